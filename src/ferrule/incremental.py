@@ -1,0 +1,253 @@
+"""Keyed tables and pure functions over them, recomputed only where their inputs changed.
+
+A `Table` holds inputs. A `@derived` function is remembered for as long as something reads it.
+A `@for_each` rule runs for every key of its sources and yields entries of an `Index` or an
+`Output`. These are declarations; the values live in a `World`, which tracks every read, of
+missing keys too.
+
+One law makes a single pass enough: a function reads only what was defined before it, and an
+index only once all its writers are defined. Dirty work then runs in order of definition, each
+piece at most once, and stops wherever a value comes out equal.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import Any, Generic, TypeVar, cast
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+Entry = tuple["Index[Any, Any]", Hashable, Hashable]
+
+_definition_order = itertools.count()
+
+
+class _Node:
+    def __init__(self) -> None:
+        self.rank = next(_definition_order)
+        self.rules: list[Rule[Any]] = []  # those that run for each of this node's keys
+
+
+class Table(_Node, Generic[K, V]):
+    """Inputs, written with `World.put`."""
+
+    def get(self, world: World, key: K) -> V | None:
+        return cast("V | None", world._read(self, key))
+
+    def require(self, world: World, key: K) -> V:
+        value = self.get(world, key)
+        if value is None:
+            raise KeyError(key)
+        return value
+
+
+class Index(_Node, Generic[K, V]):
+    """Sets of members by key. A member stays while any rule yields it."""
+
+    def entry(self, key: K, member: V) -> Entry:
+        return self, key, member
+
+    def get(self, world: World, key: K) -> Collection[V]:
+        """A live view in no particular order: sort it, and do not keep it."""
+        return cast("Collection[V]", world._read(self, key) or ())
+
+
+class Output(Index[K, V]):
+    """An index of one member a key, whose changes `World.commit` reports."""
+
+
+class Derived(_Node, Generic[K, V]):
+    """A remembered function. It must accept a key whose inputs have just been deleted."""
+
+    def __init__(self, function: Callable[[World, K], V]) -> None:
+        super().__init__()
+        self.function = function
+
+    def __call__(self, world: World, key: K) -> V:
+        return cast("V", world._read(self, key))
+
+
+class Rule(_Node, Generic[K]):
+    def __init__(
+        self, function: Callable[[World, K], Iterable[Entry]], sources: tuple[_Node, ...]
+    ) -> None:
+        super().__init__()
+        self.function = function
+        self.sources = sources
+        for source in sources:
+            source.rules.append(self)
+
+
+def derived(function: Callable[[World, K], V]) -> Derived[K, V]:
+    return Derived(function)
+
+
+def for_each(
+    *sources: Table[K, Any] | Index[K, Any],
+) -> Callable[[Callable[[World, K], Iterable[Entry]]], Rule[K]]:
+    return lambda function: Rule(function, sources)
+
+
+class Changes:
+    """What one commit did to the outputs. `None` stands for a removed key."""
+
+    def __init__(self) -> None:
+        self._by_output: defaultdict[_Node, dict[Any, Any]] = defaultdict(dict)
+
+    def __getitem__(self, output: Output[K, V]) -> dict[K, V | None]:
+        return self._by_output[output]
+
+
+class _Cell:
+    """One key of one node. The value is `None` where a table or an index lacks the key."""
+
+    __slots__ = ("key", "node", "readers", "reads", "value")
+
+    def __init__(self, node: _Node, key: Hashable) -> None:
+        self.node = node
+        self.key = key
+        self.value: Any = None
+        self.reads: tuple[_Cell, ...] = ()
+        self.readers: set[_Cell] | None = None  # most cells have none, and a set is 216 bytes
+
+
+class World:
+    """The values of all nodes. Reads between `put` and `commit` may be stale."""
+
+    def __init__(self) -> None:
+        self._cells: defaultdict[_Node, dict[Hashable, _Cell]] = defaultdict(dict)
+        self._dirty: defaultdict[_Node, set[Hashable]] = defaultdict(set)
+        self._maybe_unused: set[_Cell] = set()
+        self._outputs_before: dict[_Cell, Any] = {}
+        self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
+        self._settled_rank = -1
+
+    def __len__(self) -> int:
+        return sum(map(len, self._cells.values()))
+
+    def put(self, table: Table[K, V], key: K, value: V | None) -> None:
+        cell = self._cell(table, key)
+        if value is None:
+            self._maybe_unused.add(cell)
+        if value != cell.value:
+            appeared_or_left = value is None or cell.value is None
+            cell.value = value
+            self._invalidate(cell, appeared_or_left)
+
+    def commit(self) -> Changes:
+        while self._dirty:
+            node = min(self._dirty, key=lambda node: node.rank)
+            if node.rank <= self._settled_rank:
+                raise RuntimeError(f"{vars(node)['function']} reads what is defined after it")
+            self._settled_rank = node.rank
+            for key in self._dirty.pop(node):
+                if isinstance(node, Rule):
+                    self._run_rule(node, key)
+                else:
+                    self._recompute(self._cells[node][key])
+        self._settled_rank = -1
+        changes = self._take_changes()
+        self._drop_unused()
+        return changes
+
+    def _cell(self, node: _Node, key: Hashable) -> _Cell:
+        cells = self._cells[node]
+        cell = cells.get(key)
+        if cell is None:
+            cell = cells[key] = _Cell(node, key)
+            if isinstance(node, Derived):
+                cell.value = self._track(cell, node.function)
+        return cell
+
+    def _read(self, node: _Node, key: Hashable) -> Any:
+        cell = self._cell(node, key)
+        self._reading.add(cell)
+        return cell.value
+
+    def _track(self, cell: _Cell, function: Callable[[World, Any], V]) -> V:
+        outer, self._reading = self._reading, set()
+        try:
+            value = function(self, cell.key)
+            self._replace_reads(cell, self._reading)
+            return value
+        finally:
+            self._reading = outer
+
+    def _replace_reads(self, cell: _Cell, reads: set[_Cell]) -> None:
+        for source in cell.reads:
+            if source not in reads and source.readers:
+                source.readers.discard(cell)
+                self._maybe_unused.add(source)
+        for source in reads:
+            if source.readers is None:
+                source.readers = set()
+            source.readers.add(cell)
+        cell.reads = tuple(reads)
+
+    def _invalidate(self, cell: _Cell, appeared_or_left: bool) -> None:
+        for reader in cell.readers or ():
+            self._dirty[reader.node].add(reader.key)
+        if appeared_or_left:
+            for rule in cell.node.rules:
+                self._dirty[rule].add(cell.key)
+
+    def _recompute(self, cell: _Cell) -> None:
+        value = self._track(cell, cast("Derived[Any, Any]", cell.node).function)
+        if value != cell.value:
+            cell.value = value
+            self._invalidate(cell, appeared_or_left=False)
+
+    def _run_rule(self, rule: Rule[Any], key: Hashable) -> None:
+        cell = self._cell(rule, key)
+        entries: set[Entry] = set()
+        if any(self._has(source, key) for source in rule.sources):
+            entries = self._track(cell, lambda world, key: set(rule.function(world, key)))
+        else:
+            self._replace_reads(cell, set())
+            del self._cells[rule][key]
+        before = set(cell.value or ())
+        cell.value = tuple(entries)
+        for entry in entries - before:
+            self._count(entry, +1)
+        for entry in before - entries:
+            self._count(entry, -1)
+
+    def _has(self, node: _Node, key: Hashable) -> bool:
+        cell = self._cells[node].get(key)
+        return cell is not None and cell.value is not None
+
+    def _count(self, entry: Entry, step: int) -> None:
+        """Counts the rules that yield a member, and tells readers when the set changes."""
+        index, key, member = entry
+        cell = self._cell(index, key)
+        counts: dict[Hashable, int] = cell.value or {}
+        if isinstance(index, Output):
+            self._outputs_before.setdefault(cell, next(iter(counts), None))
+        size = len(counts)
+        if count := counts.get(member, 0) + step:
+            counts[member] = count
+        else:
+            del counts[member]
+            self._maybe_unused.add(cell)
+        cell.value = counts or None
+        if len(counts) != size:
+            self._invalidate(cell, appeared_or_left=not (size and counts))
+
+    def _take_changes(self) -> Changes:
+        changes = Changes()
+        for cell, before in self._outputs_before.items():
+            (after,) = cell.value or (None,)
+            if after != before:
+                changes._by_output[cell.node][cell.key] = after
+        self._outputs_before.clear()
+        return changes
+
+    def _drop_unused(self) -> None:
+        while self._maybe_unused:
+            cell = self._maybe_unused.pop()
+            if not cell.readers and (cell.value is None or isinstance(cell.node, Derived)):
+                self._cells[cell.node].pop(cell.key, None)
+                self._replace_reads(cell, set())
