@@ -1,0 +1,65 @@
+"""A hop is one way out of the proxy. Its security is always stated: nothing defaults to plain."""
+
+from enum import Enum
+
+from ferrule.model.base import Value
+from ferrule.model.certificates import Identity, Roots
+from ferrule.ref import Ref
+
+
+class Plaintext(Value, frozen=True):
+    decided_by: Ref | None  # `None` where nobody said anything
+
+
+class Verification(Value, frozen=True):
+    """The server must chain to the roots and hold one of the names."""
+
+    server_name: str
+    roots: Roots
+    dns_names: tuple[str, ...]
+    uris: tuple[str, ...] = ()
+
+
+class Tls(Value, frozen=True):
+    decided_by: Ref
+    verification: Verification
+    identity: Identity | None  # for mutual TLS
+
+
+class Refused(Value, frozen=True):
+    """The traffic gets a 500, and no connection is made."""
+
+    decided_by: Ref | None
+    reason: str
+    message: str
+
+
+Security = Plaintext | Tls | Refused
+
+
+class Protocol(Enum):
+    HTTP1 = "http1"
+    HTTP2 = "http2"
+
+
+class Address(Value, frozen=True, order=True):
+    host: str
+    port: int
+
+
+class Server(Value, frozen=True):
+    """One port of a service. Its IP addresses change often, so they are looked up apart."""
+
+    service: Ref
+    port: int
+    port_name: str
+    dns_names: tuple[Address, ...] = ()  # when set, resolved in place of IP addresses
+
+    def __str__(self) -> str:
+        return f"{self.service.path}:{self.port}"
+
+
+class Hop(Value, frozen=True):
+    server: Server
+    protocol: Protocol
+    security: Plaintext | Tls

@@ -1,0 +1,97 @@
+"""What all kinds share: metadata, and the helpers that state their validation rules."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterable, Set
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Self
+
+from msgspec import Meta, Struct
+
+from ferrule.ref import Ref
+from ferrule.resources.strings import NamespaceName, ObjectName
+
+GATEWAY_GROUP = "gateway.networking.k8s.io"
+FERRULE_GROUP = "ferrule.dev"
+
+Age = tuple[float, str]
+
+
+class Partial(Struct, frozen=True, rename="camel", gc=False):
+    """The fields that Ferrule reads from a wider type."""
+
+
+class Spec(Partial, frozen=True, forbid_unknown_fields=True):
+    """A whole type. An unknown field is an error: it may be a misspelt guard."""
+
+
+class Metadata(Partial, frozen=True):
+    name: ObjectName
+    namespace: NamespaceName = "default"
+    labels: dict[str, str] | None = None
+    generation: int = 1
+    creation_timestamp: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class Resource(Partial, frozen=True):
+    group: ClassVar[str] = ""
+    versions: ClassVar[tuple[str, ...]] = ("v1",)
+    namespaced: ClassVar[bool] = True
+
+    metadata: Metadata
+
+    @classmethod
+    def named(cls, namespace: str, name: str) -> Ref:
+        return Ref(cls.__name__, namespace if cls.namespaced else "", name)
+
+    @property
+    def ref(self) -> Ref:
+        return self.named(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def age(self) -> Age:
+        """Sorts the oldest first, then by name. An undated object is newer than any dated one."""
+        created = self.metadata.creation_timestamp
+        return created.timestamp() if created else math.inf, self.ref.path
+
+    def validate(self) -> None:
+        """Raises `ValueError` for a rule that the closed form of this kind need not meet."""
+
+    def protections(self) -> Set[Hashable]:
+        """The guards and TLS settings stated here, as values that an edit can be seen to remove."""
+        return frozenset()
+
+    def waivers(self) -> Set[Hashable]:
+        """The protections that this object switches off."""
+        return frozenset()
+
+
+class Guarding(Resource, frozen=True):
+    """A route or a policy. When invalid it cannot be left out: that could open its traffic."""
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        """What an invalid spec aims at, with nothing that would let a request through.
+
+        Raises `ValidationError` where the aim itself cannot be read.
+        """
+        raise NotImplementedError
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise ValueError(message)
+
+
+def require_unique(values: Iterable[Hashable], what: str) -> None:
+    for value, count in Counter(values).items():
+        require(count == 1, f"{what} {value} appears {count} times")
+
+
+def require_union(struct: Partial, tag: str, field_by_tag: dict[str, str]) -> None:
+    """The field that the tag selects is set, and no other of the union's fields is."""
+    spelling = dict(zip(struct.__struct_encode_fields__, struct.__struct_fields__, strict=True))
+    for choice, field in field_by_tag.items():
+        is_set = getattr(struct, spelling[field]) is not None
+        require(is_set or choice != tag, f"{tag} needs `{field}`")
+        require(not is_set or choice == tag, f"`{field}` does not go with {tag}")

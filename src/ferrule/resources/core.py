@@ -1,0 +1,145 @@
+"""The parts of Kubernetes' own kinds that a gateway reads."""
+
+import base64
+import re
+from collections.abc import Hashable, Set
+from ipaddress import IPv4Address, IPv6Address
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from ferrule.resources.base import Partial, Resource, Spec, require, require_unique
+from ferrule.resources.strings import HOSTNAME, Port
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+
+Transport = Literal["TCP", "UDP", "SCTP"]
+
+
+def _require_dns_name(name: str) -> None:
+    precise = len(name) <= 254 and not name.startswith("*")
+    require(
+        precise and re.fullmatch(HOSTNAME, name.removesuffix(".")),
+        f"{name!r} is not a lower-case DNS name",
+    )
+
+
+class Namespace(Resource, frozen=True):
+    namespaced = False
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.metadata.labels or {}
+
+
+class ServicePort(Spec, frozen=True):
+    port: Port
+    name: str = ""
+    protocol: Transport = "TCP"
+    app_protocol: str | None = None
+    target_port: int | str | None = None
+    node_port: int | None = None
+
+
+class ServiceSpec(Partial, frozen=True):
+    type: Literal["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"] = "ClusterIP"
+    ports: tuple[ServicePort, ...] = ()
+    external_name: str = ""
+
+    def __post_init__(self) -> None:
+        require_unique((repr(port.name) for port in self.ports), "port name")
+        require_unique((f"{port.port}/{port.protocol}" for port in self.ports), "port")
+        if self.type == "ExternalName":
+            require(self.external_name, "type ExternalName needs `externalName`")
+            _require_dns_name(self.external_name)
+
+
+class Service(Resource, frozen=True):
+    spec: ServiceSpec = ServiceSpec()
+
+    def protections(self) -> Set[Hashable]:
+        # A TLS policy may hang on a port's name.
+        return {(port.port, port.name) for port in self.spec.ports if port.name}
+
+
+class EndpointConditions(Partial, frozen=True):
+    ready: bool = True
+
+
+class Endpoint(Partial, frozen=True):
+    addresses: Annotated[tuple[str, ...], Meta(min_length=1, max_length=100)]
+    conditions: EndpointConditions = EndpointConditions()
+
+
+class EndpointPort(Partial, frozen=True):
+    name: str = ""
+    port: Port | None = None
+    protocol: Transport = "TCP"
+
+
+class EndpointSlice(Resource, frozen=True):
+    group = "discovery.k8s.io"
+
+    address_type: Literal["IPv4", "IPv6", "FQDN"]
+    endpoints: Annotated[tuple[Endpoint, ...], Meta(max_length=1000)] = ()
+    ports: tuple[EndpointPort, ...] = ()
+
+    def __post_init__(self) -> None:
+        for endpoint in self.endpoints:
+            for address in endpoint.addresses:
+                if self.address_type == "FQDN":
+                    _require_dns_name(address)
+                    continue
+                ip = (IPv4Address if self.address_type == "IPv4" else IPv6Address)(address)
+                ordinary = not (ip.is_link_local or ip.is_unspecified or "%" in address)
+                require(ordinary, f"{address} is link-local or unspecified")
+
+
+class _KeyedData(Resource, frozen=True):
+    """A Secret or a ConfigMap: values by key, some as text and some in base64."""
+
+    def _text(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def _encoded(self) -> dict[str, str]:
+        raise NotImplementedError
+
+    def read(self, key: str) -> bytes | None:
+        if (text := self._text().get(key)) is not None:
+            return text.encode(errors="replace")
+        if (encoded := self._encoded().get(key)) is not None:
+            # The API server lets base64 wrap over lines.
+            return base64.b64decode("".join(encoded.splitlines()), validate=True)
+        return None
+
+    def __post_init__(self) -> None:
+        for key in self._encoded():
+            try:
+                self.read(key)
+            except ValueError:
+                raise ValueError(f"the value of {key!r} is not base64") from None
+
+
+class Secret(_KeyedData, frozen=True):
+    data: dict[str, str] = field(default_factory=dict)
+    string_data: dict[str, str] = field(default_factory=dict)
+
+    def _text(self) -> dict[str, str]:
+        return self.string_data
+
+    def _encoded(self) -> dict[str, str]:
+        return self.data
+
+    def __repr__(self) -> str:
+        return f"<{self.ref}>"
+
+
+class ConfigMap(_KeyedData, frozen=True):
+    data: dict[str, str] = field(default_factory=dict)
+    binary_data: dict[str, str] = field(default_factory=dict)
+
+    def _text(self) -> dict[str, str]:
+        return self.data
+
+    def _encoded(self) -> dict[str, str]:
+        return self.binary_data

@@ -1,0 +1,213 @@
+"""HTTPRoute."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Set
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta, convert
+
+from ferrule.resources.base import (
+    GATEWAY_GROUP,
+    Guarding,
+    Metadata,
+    Partial,
+    Spec,
+    require,
+    require_unique,
+)
+from ferrule.resources.filters import Filters, Method, require_compatible
+from ferrule.resources.references import BackendRef, ParentRef
+from ferrule.resources.strings import (
+    URL_PATH,
+    Duration,
+    HeaderName,
+    HeaderValue,
+    Hostname,
+    SectionName,
+)
+
+_MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_AMBIGUOUS_PATH = re.compile(r"//|/\.\.?(?:/|\Z)|%2[fF]")
+
+
+def milliseconds(duration: str) -> int:
+    parts = re.findall(r"(\d+)(\D+)", duration)
+    return sum(int(amount) * _MILLISECONDS[unit] for amount, unit in parts)
+
+
+class PathMatch(Spec, frozen=True):
+    type: Literal["Exact", "PathPrefix", "RegularExpression"] = "PathPrefix"
+    value: Annotated[str, Meta(max_length=1024)] = "/"
+
+    def __post_init__(self) -> None:
+        if self.type != "RegularExpression":
+            require(self.value.startswith("/"), "a path must start with /")
+            require(re.fullmatch(URL_PATH, self.value), "a path must be percent-encoded")
+            require(not _AMBIGUOUS_PATH.search(self.value), "a path cannot hold //, ., .. or %2F")
+
+
+class HeaderMatch(Spec, frozen=True):
+    name: HeaderName
+    value: HeaderValue
+    type: Literal["Exact", "RegularExpression"] = "Exact"
+
+
+class QueryParamMatch(Spec, frozen=True):
+    name: HeaderName
+    value: Annotated[str, Meta(min_length=1, max_length=1024)]
+    type: Literal["Exact", "RegularExpression"] = "Exact"
+
+
+class RouteMatch(Spec, frozen=True):
+    path: PathMatch = PathMatch()
+    method: Method | None = None
+    headers: Annotated[tuple[HeaderMatch, ...], Meta(max_length=16)] = ()
+    query_params: Annotated[tuple[QueryParamMatch, ...], Meta(max_length=16)] = ()
+
+    def __post_init__(self) -> None:
+        require_unique((header.name for header in self.headers), "header")
+        require_unique((param.name for param in self.query_params), "query parameter")
+
+
+class RouteBackend(BackendRef, frozen=True, kw_only=True):
+    weight: Annotated[int, Meta(ge=0, le=1_000_000)] = 1
+    filters: Filters = ()
+
+    def __post_init__(self) -> None:
+        BackendRef.__post_init__(self)
+        require_compatible(self.filters)
+
+
+class Timeouts(Spec, frozen=True):
+    request: Duration | None = None
+    backend_request: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.request and self.backend_request and (whole := milliseconds(self.request)):
+            require(milliseconds(self.backend_request) <= whole, "`backendRequest` is too long")
+
+
+class Retry(Spec, frozen=True):
+    codes: tuple[Annotated[int, Meta(ge=400, le=599)], ...] = ()
+    attempts: Annotated[int, Meta(ge=1)] | None = None
+    backoff: Duration | None = None
+
+
+class CookieConfig(Spec, frozen=True):
+    lifetime_type: Literal["Permanent", "Session"] = "Session"
+
+
+class SessionPersistence(Spec, frozen=True):
+    type: Literal["Cookie", "Header"] = "Cookie"
+    session_name: Annotated[str, Meta(max_length=128)] | None = None
+    absolute_timeout: Duration | None = None
+    cookie_config: CookieConfig | None = None
+
+    def __post_init__(self) -> None:
+        if self.cookie_config:
+            require(self.type == "Cookie", "`cookieConfig` needs type Cookie")
+            if self.cookie_config.lifetime_type == "Permanent":
+                require(self.absolute_timeout, "a Permanent cookie needs `absoluteTimeout`")
+
+
+Matches = Annotated[tuple[RouteMatch, ...], Meta(max_length=64)]
+ParentRefs = Annotated[tuple[ParentRef, ...], Meta(max_length=32)]
+Hostnames = Annotated[tuple[Hostname, ...], Meta(max_length=16)]
+
+_EVERY_REQUEST = (RouteMatch(),)
+
+
+class RouteRule(Spec, frozen=True):
+    name: SectionName | None = None
+    matches: Matches = _EVERY_REQUEST
+    filters: Filters = ()
+    backend_refs: Annotated[tuple[RouteBackend, ...], Meta(max_length=16)] = ()
+    timeouts: Timeouts | None = None
+    retry: Retry | None = None
+    session_persistence: SessionPersistence | None = None
+
+    def __post_init__(self) -> None:
+        require_compatible(self.filters)
+        if self.backend_refs:
+            redirects = any(each.request_redirect for each in self.filters)
+            require(not redirects, "a rule that redirects takes no `backendRefs`")
+        if any(each.replaces_prefix for each in self.all_filters):
+            require(
+                [match.path.type for match in self.matches] == ["PathPrefix"],
+                "ReplacePrefixMatch needs exactly one PathPrefix match",
+            )
+
+    @property
+    def all_filters(self) -> Filters:
+        return sum((backend.filters for backend in self.backend_refs), self.filters)
+
+    @property
+    def effective_matches(self) -> Matches:
+        return self.matches or _EVERY_REQUEST
+
+
+def require_distinct_parents(parents: ParentRefs) -> None:
+    sections = defaultdict(list)
+    for parent in parents:
+        whole = (parent.group, parent.kind, parent.namespace, parent.name)
+        sections[whole].append((parent.section_name, parent.port))
+    for (*_, name), named in sections.items():
+        alike = len({(bool(section), bool(port)) for section, port in named}) == 1
+        require(
+            alike and len(set(named)) == len(named),
+            f"references to parent {name} must each give a different `sectionName` or `port`",
+        )
+
+
+class HTTPRouteSpec(Spec, frozen=True):
+    parent_refs: ParentRefs = ()
+    hostnames: Hostnames = ()
+    rules: Annotated[tuple[RouteRule, ...], Meta(min_length=1, max_length=16)] = (RouteRule(),)
+    use_default_gateways: Literal["All", "None"] = "None"
+
+
+class _RuleAim(Partial, frozen=True):
+    matches: tuple[RouteMatch, ...] = ()
+
+
+class _RouteAim(Partial, frozen=True):
+    parent_refs: tuple[ParentRef, ...] = ()
+    hostnames: tuple[Hostname, ...] = ()
+    rules: tuple[_RuleAim, ...] = ()
+
+
+class HTTPRoute(Guarding, frozen=True):
+    group = GATEWAY_GROUP
+    versions = ("v1", "v1beta1", "v1alpha2")
+
+    spec: HTTPRouteSpec
+
+    def validate(self) -> None:
+        rules = self.spec.rules
+        require_distinct_parents(self.spec.parent_refs)
+        require_unique((rule.name for rule in rules if rule.name), "rule name")
+        require(
+            sum(len(rule.matches) for rule in rules) <= 128, "a route takes 128 matches at most"
+        )
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        aim = convert(spec, _RouteAim)
+        rules = tuple(RouteRule(matches=rule.matches) for rule in aim.rules) or (RouteRule(),)
+        return cls(metadata, HTTPRouteSpec(aim.parent_refs, aim.hostnames, rules))
+
+    def protections(self) -> Set[Hashable]:
+        spec = self.spec
+        # A TLS override may hang on a rule's name.
+        stated: set[Hashable] = {rule.name for rule in spec.rules if rule.name}
+        stated.update(
+            (each.external_auth, parent, hostname, match)
+            for rule in spec.rules
+            for each in rule.filters
+            if each.external_auth
+            for parent in spec.parent_refs
+            for hostname in spec.hostnames or ("*",)
+            for match in rule.effective_matches
+        )
+        return stated

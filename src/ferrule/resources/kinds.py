@@ -1,0 +1,47 @@
+"""The kinds that Ferrule reads, and the batches in which a source reports them."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from ferrule.ref import Ref
+from ferrule.resources.base import Resource
+from ferrule.resources.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
+from ferrule.resources.gateway import Gateway, GatewayClass
+from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.references import ReferenceGrant
+from ferrule.resources.status import Problem
+from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+
+KINDS: dict[str, type[Resource]] = {
+    kind.__name__: kind
+    for kind in (
+        GatewayClass,
+        Gateway,
+        HTTPRoute,
+        ReferenceGrant,
+        BackendTLSPolicy,
+        BackendTLSOverride,
+        Namespace,
+        Service,
+        EndpointSlice,
+        Secret,
+        ConfigMap,
+    )
+}
+
+
+class Invalid(Struct, frozen=True):
+    """An object that fails validation, and what serves in its place, if anything."""
+
+    ref: Ref
+    problem: Problem
+    stand_in: Resource | None = None
+
+
+Decoded = Resource | Invalid
+Batch = Mapping[Ref, Decoded | None]  # `None` deletes
+
+
+def in_force(decoded: Decoded | None) -> Resource | None:
+    return decoded.stand_in if isinstance(decoded, Invalid) else decoded

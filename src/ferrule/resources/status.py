@@ -1,0 +1,86 @@
+"""Status in the shape that Gateway API gives it, and the problems that it is made from."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from ferrule.resources.base import Partial
+from ferrule.resources.gateway import GatewayAddress, RouteKind
+from ferrule.resources.references import ParentRef
+
+
+class Problem(Struct, frozen=True):
+    """Something that the user must fix."""
+
+    condition: str  # the one that it spoils
+    reason: str
+    message: str
+    field: str = ""  # a path like spec.rules[0].filters[1]
+
+
+class Condition(Partial, frozen=True):
+    type: str
+    status: Literal["True", "False", "Unknown"]
+    reason: str
+    message: str = ""
+
+
+Conditions = tuple[Condition, ...]
+
+
+def condition(type: str, problems: Iterable[Problem]) -> Condition:
+    """True, with its own name as the reason, unless one of the problems spoils it."""
+    spoiling = [problem for problem in problems if problem.condition == type]
+    if not spoiling:
+        return Condition(type, "True", type)
+    messages = dict.fromkeys(problem.message for problem in spoiling)
+    return Condition(type, "False", spoiling[0].reason, " ".join(messages))
+
+
+class GatewayClassStatus(Partial, frozen=True):
+    conditions: Conditions
+
+
+class ListenerStatus(Partial, frozen=True):
+    name: str
+    supported_kinds: tuple[RouteKind, ...]
+    attached_routes: int
+    conditions: Conditions
+
+
+class GatewayStatus(Partial, frozen=True):
+    conditions: Conditions
+    addresses: tuple[GatewayAddress, ...] = ()
+    listeners: tuple[ListenerStatus, ...] = ()
+
+
+class ParentStatus(Partial, frozen=True):
+    parent_ref: ParentRef
+    controller_name: str
+    conditions: Conditions
+
+
+class RouteStatus(Partial, frozen=True):
+    parents: tuple[ParentStatus, ...]
+
+
+class AncestorStatus(Partial, frozen=True):
+    ancestor_ref: ParentRef
+    controller_name: str
+    conditions: Conditions
+
+
+class PolicyStatus(Partial, frozen=True):
+    ancestors: tuple[AncestorStatus, ...]
+
+
+Status = GatewayClassStatus | GatewayStatus | RouteStatus | PolicyStatus
+
+
+class Report(Struct, frozen=True):
+    """All that Ferrule has to say about one generation of an object."""
+
+    generation: int
+    status: Status
+    problems: tuple[Problem, ...] = ()

@@ -1,0 +1,68 @@
+"""Constrained strings and numbers. Patterns end in `\\Z`: Python's `$` admits a newline."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+# What each pattern asks for, in the words that an error uses.
+EXPECTED: dict[str, str] = {}
+
+
+def _shaped(pattern: str, expected: str, max_length: int) -> Meta:
+    anchored = rf"^(?:{pattern})\Z"
+    EXPECTED[anchored] = expected
+    return Meta(pattern=anchored, max_length=max_length)
+
+
+_LABEL = "[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_DOMAIN = rf"{_LABEL}(?:\.{_LABEL})*"
+_PREFIXED = rf"{_DOMAIN}/[A-Za-z0-9/\-._~%!$&'()*+,;=:]+"
+_SHORT_NAME = "(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9]"
+
+HOSTNAME = rf"(?:\*\.)?{_DOMAIN}"
+HEADER_NAME = r"[A-Za-z0-9!#$%&'*+\-.^_`|~]+"
+URL_PATH = r"(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+"
+
+DomainName = Annotated[str, _shaped(_DOMAIN, "a lower-case DNS name", 253)]
+ObjectName = DomainName
+SectionName = DomainName
+NamespaceName = Annotated[str, _shaped(_LABEL, "lower-case letters, digits and dashes", 63)]
+ReferencedName = Annotated[str, Meta(min_length=1, max_length=253)]
+Hostname = Annotated[
+    str, _shaped(HOSTNAME, "a lower-case host name without a port, or *. and one", 253)
+]
+Group = Annotated[str, _shaped(f"|{_DOMAIN}", "an API group without a version", 253)]
+Kind = Annotated[str, _shaped("[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "a kind's name", 63)]
+ControllerName = Annotated[str, _shaped(_PREFIXED, "a name like example.com/controller", 253)]
+Protocol = Annotated[
+    str,
+    _shaped(rf"[a-zA-Z0-9](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?|{_DOMAIN}/[A-Za-z0-9]+", "a protocol", 255),
+]
+AddressType = Annotated[
+    str, _shaped(f"Hostname|IPAddress|NamedAddress|{_PREFIXED}", "an address type", 253)
+]
+HeaderName = Annotated[str, _shaped(HEADER_NAME, "a header name", 256)]
+HeaderValue = Annotated[
+    str, _shaped(r"[!-~]+(?:[\t ][!-~]+)*", "printable ASCII with single spaces", 4096)
+]
+UrlPath = Annotated[str, _shaped(URL_PATH, "a percent-encoded path", 1024)]
+AbsoluteUri = Annotated[str, _shaped("[^:/?#]+://.*", "a URI with a scheme", 253)]
+Duration = Annotated[
+    str, _shaped("(?:[0-9]{1,5}(?:h|m|s|ms)){1,4}", "a duration like 500ms or 1m30s", 28)
+]
+Origin = Annotated[
+    str,
+    _shaped(
+        r"\*|https?://(?:(?:\*\.)?(?:[a-zA-Z0-9-]+\.)*[a-zA-Z0-9-]+|\*)(?::[0-9]{1,5})?",
+        "an origin like https://example.com, or *",
+        253,
+    ),
+]
+WellKnownCA = Annotated[
+    str, _shaped(f"System|{_DOMAIN}/{_SHORT_NAME}", "System, or a name like example.com/roots", 253)
+]
+LabelKey = Annotated[str, _shaped(f"(?:{_DOMAIN}/)?{_SHORT_NAME}", "a label's key", 316)]
+LabelValue = Annotated[str, _shaped(f"|{_SHORT_NAME}", "a label's value", 63)]
+AnnotationValue = Annotated[str, Meta(max_length=4096)]
+Options = Annotated[dict[str, AnnotationValue], Meta(max_length=16)]
+Port = Annotated[int, Meta(ge=1, le=65535)]
