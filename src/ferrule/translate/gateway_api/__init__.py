@@ -1,0 +1,1 @@
+"""Gateway API: classes, Gateways and HTTPRoutes."""

@@ -1,0 +1,75 @@
+"""An HTTPRoute's matches, and their precedence."""
+
+import re
+
+from ferrule.model.routes import Compare, Match, Pattern
+from ferrule.resources.http_route import HeaderMatch, PathMatch, QueryParamMatch, RouteMatch
+from ferrule.translate.regexes import regex_fault
+
+_COMPARE = {
+    "Exact": Compare.EXACT,
+    "PathPrefix": Compare.PREFIX,
+    "RegularExpression": Compare.REGEX,
+}
+# The specification leaves regexes open. Above prefixes, a catch-all / cannot hide them.
+_PATH_ORDER = (Compare.EXACT, Compare.REGEX, Compare.PREFIX)
+# The plain characters with which a regex starts, less one that a quantifier makes optional.
+_LITERAL_START = re.compile(r"\^?((?:[A-Za-z0-9_/-](?![*?{])){1,200})")
+
+
+def _pattern(match: PathMatch | HeaderMatch | QueryParamMatch) -> Pattern:
+    return Pattern(_COMPARE[match.type], match.value)
+
+
+def _path(match: PathMatch) -> Pattern:
+    if match.type == "RegularExpression":
+        return _pattern(match)
+    path = re.sub("%[0-9a-fA-F]{2}", _normal_escape, match.value)
+    return Pattern(_COMPARE[match.type], path if match.type == "Exact" else path.rstrip("/") or "/")
+
+
+def _normal_escape(escape: re.Match[str]) -> str:
+    """Requests are normalised before they are matched, so a match must be too."""
+    character = chr(int(escape[0][1:], 16))
+    return character if re.fullmatch("[-A-Za-z0-9._~]", character) else escape[0].upper()
+
+
+def translate_match(match: RouteMatch) -> Match:
+    headers: dict[str, Pattern] = {}
+    for header in match.headers:  # of names that differ only in case, the first counts
+        headers.setdefault(header.name.lower(), _pattern(header))
+    query = tuple((param.name, _pattern(param)) for param in match.query_params)
+    return Match(_path(match.path), match.method, tuple(headers.items()), query)
+
+
+def specificity(match: Match) -> tuple[int, ...]:
+    """The lowest wins."""
+    return (
+        _PATH_ORDER.index(match.path.compare),
+        -len(match.path.value),
+        match.method is None,
+        -len(match.headers),
+        -len(match.query),
+    )
+
+
+def _fault(pattern: Pattern) -> str | None:
+    return regex_fault(pattern.value) if pattern.compare is Compare.REGEX else None
+
+
+def match_fault(match: Match) -> str | None:
+    for pattern in (match.path, *(pattern for _, pattern in match.headers + match.query)):
+        if fault := _fault(pattern):
+            return f"The regular expression {pattern.value!r} cannot be used: {fault}."
+    return None
+
+
+def widened(match: Match) -> Match:
+    """A match free of bad regexes that takes every request that this one could have meant."""
+    path = match.path
+    if _fault(path):
+        literal = None if "|" in path.value else _LITERAL_START.match(path.value)
+        path = Pattern(Compare.REGEX, f"{literal[1] if literal else ''}.*")
+    headers = tuple(each for each in match.headers if not _fault(each[1]))
+    query = tuple(each for each in match.query if not _fault(each[1]))
+    return Match(path, match.method, headers, query)

@@ -1,0 +1,65 @@
+"""Everything that translation reads: the users' objects, and facts about this installation."""
+
+from datetime import datetime
+from typing import Any, TypeVar, cast
+
+from msgspec import Struct
+
+from ferrule.incremental import Table, World
+from ferrule.model.ports import LogFormat
+from ferrule.ref import Ref
+from ferrule.resources.base import Resource
+from ferrule.resources.kinds import KINDS, Batch, Invalid, in_force
+from ferrule.resources.status import Problem
+
+R = TypeVar("R", bound=Resource)
+
+CONTROLLER_NAME = "ferrule.dev/gateway-controller"
+
+
+class Settings(Struct, frozen=True):
+    controller_name: str = CONTROLLER_NAME
+    bind: str = "127.0.0.1"
+    port_offset: int = 0
+    log_format: LogFormat = "text"
+    runs_proxies: bool = False  # if not, status tells what a proxy would do
+
+
+class ProxyState(Struct, frozen=True):
+    """What a gateway's proxy made of its configuration."""
+
+    open_ports: frozenset[int] = frozenset()
+    refused_ports: tuple[tuple[int, str], ...] = ()
+    other_refusals: tuple[str, ...] = ()
+
+
+_objects: dict[str, Table[Ref, Any]] = {kind: Table() for kind in KINDS}
+
+# Why an object is invalid. What the tables hold under its name is a stand-in.
+flaws: Table[Ref, Problem] = Table()
+proxy_states: Table[Ref, ProxyState] = Table()
+
+settings: Table[None, Settings] = Table()
+system_roots: Table[None, bytes] = Table()
+clock: Table[None, datetime] = Table()
+
+
+def table(kind: type[R]) -> Table[Ref, R]:
+    return _objects[kind.__name__]
+
+
+def find(world: World, ref: Ref) -> Resource | None:
+    """The object of whichever kind the reference names."""
+    objects = _objects.get(ref.kind)
+    return cast("Resource | None", objects.get(world, ref)) if objects else None
+
+
+def settings_of(world: World) -> Settings:
+    return settings.require(world, None)
+
+
+def put_batch(world: World, batch: Batch) -> None:
+    for ref, decoded in batch.items():
+        if objects := _objects.get(ref.kind):
+            world.put(objects, ref, in_force(decoded))
+            world.put(flaws, ref, decoded.problem if isinstance(decoded, Invalid) else None)

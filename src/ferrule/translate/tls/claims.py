@@ -1,0 +1,72 @@
+"""Which hops each TLS policy claims. Both kinds of policy come down to the same claims."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ferrule.incremental import Entry, Index, World, for_each
+from ferrule.ref import Ref
+from ferrule.resources.base import GATEWAY_GROUP, Age
+from ferrule.resources.core import Namespace, Service
+from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+from ferrule.translate.inputs import find, table
+
+TlsPolicy = BackendTLSPolicy | BackendTLSOverride
+
+
+class Subject(NamedTuple):
+    """The hops from a consumer (an object, or all of a Namespace) to a Service."""
+
+    consumer: Ref
+    service: Ref | None  # `None`: to every backend
+
+
+class Claim(NamedTuple):
+    subject: Subject
+    rule: str | None  # of the consumer
+    port_name: str | None
+    age: Age
+    policy: Ref
+    field: str
+
+    @property
+    def rank(self) -> tuple[bool, bool, Age, Ref, str]:
+        """The lowest wins, among claims of one consumer that cover a hop."""
+        return self.rule is None, self.port_name is None, self.age, self.policy, self.field
+
+
+def find_policy(world: World, ref: Ref) -> TlsPolicy | None:
+    policy = find(world, ref)
+    return policy if isinstance(policy, TlsPolicy) else None
+
+
+def claims_of(policy: TlsPolicy) -> Iterator[Claim]:
+    """One claim a target. A stock policy's target of an unsupported kind claims nothing."""
+    ref = policy.ref
+    home = Namespace.named("", ref.namespace)
+
+    def claim(index: int, subject: Subject, rule: str | None, port_name: str | None) -> Claim:
+        return Claim(subject, rule, port_name, policy.age, ref, f"spec.targetRefs[{index}]")
+
+    if isinstance(policy, BackendTLSOverride):
+        for index, aim in enumerate(policy.spec.target_refs):
+            service = Service.named(aim.namespace or ref.namespace, aim.name)
+            consumer = Ref(aim.from_.kind, ref.namespace, aim.from_.name) if aim.from_ else home
+            rule = aim.from_.section_name if aim.from_ else None
+            yield claim(index, Subject(consumer, service), rule, aim.section_name)
+        return
+    for index, target in enumerate(policy.spec.target_refs):
+        named = Ref(target.kind, ref.namespace, target.name)
+        if target.kind == "Service" and target.group in ("", "core"):
+            yield claim(index, Subject(home, named), None, target.section_name)
+        elif target.kind in ("HTTPRoute", "Gateway") and target.group == GATEWAY_GROUP:
+            yield claim(index, Subject(named, None), target.section_name, None)
+
+
+claims: Index[Subject, Claim] = Index()
+
+
+@for_each(table(BackendTLSPolicy), table(BackendTLSOverride))
+def _index_claims(world: World, ref: Ref) -> Iterator[Entry]:
+    if policy := find_policy(world, ref):
+        for claim in claims_of(policy):
+            yield claims.entry(claim.subject, claim)

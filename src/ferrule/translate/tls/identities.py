@@ -1,0 +1,47 @@
+"""A certificate and its key, from a Secret."""
+
+from ferrule.incremental import World, derived
+from ferrule.model.certificates import Identity
+from ferrule.model.hops import Refused
+from ferrule.ref import Ref
+from ferrule.resources.core import Secret
+from ferrule.resources.gateway import Gateway
+from ferrule.resources.references import SecretRef
+from ferrule.translate import grants
+from ferrule.translate.inputs import flaws, table
+from ferrule.translate.tls import pem
+
+
+@derived
+def _identity_or_fault(world: World, ref: Ref) -> Identity | str:
+    secret = table(Secret).get(world, ref)
+    if secret is None:
+        return f"{ref} is invalid." if flaws.get(world, ref) else f"{ref} does not exist."
+    chain, key = secret.read("tls.crt"), secret.read("tls.key")
+    if not chain or not key:
+        return f"{ref} has no {'tls.key' if chain else 'tls.crt'}."
+    try:
+        return pem.read_identity(chain, key)
+    except pem.PemError as error:
+        return f"In {ref}, {error}."
+
+
+def find_identity(
+    world: World, referrer: Ref, secret: SecretRef, reason: str
+) -> Identity | Refused:
+    """`reason` is what the referrer's status calls a bad certificate."""
+    ref = secret.seen_from(referrer.namespace)
+    if (secret.group, secret.kind) != ("", "Secret"):
+        return Refused(referrer, reason, f"A certificate must be a core Secret, not {ref}.")
+    if denial := grants.denial(world, referrer, ref):
+        return Refused(referrer, "RefNotPermitted", denial)
+    found = _identity_or_fault(world, ref)
+    return Refused(referrer, reason, found) if isinstance(found, str) else found
+
+
+@derived
+def gateway_identity(world: World, ref: Ref) -> Identity | Refused | None:
+    """The client certificate of a Gateway's hops, if it names one."""
+    gateway = table(Gateway).get(world, ref)
+    secret = gateway and gateway.spec.tls.backend.client_certificate_ref
+    return find_identity(world, ref, secret, "InvalidClientCertificateRef") if secret else None

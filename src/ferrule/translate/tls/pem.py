@@ -1,0 +1,75 @@
+"""Checks PEM as Envoy would, so that one tenant's bad key never reaches a shared proxy."""
+
+import hashlib
+from collections.abc import Iterable
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+
+from ferrule.model.certificates import Identity, Roots
+
+_PEM = serialization.Encoding.PEM
+_CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+
+
+class PemError(Exception):
+    """Reads as a predicate: "tls.crt holds no certificate"."""
+
+
+def _fingerprint(pem: bytes) -> str:
+    return hashlib.sha256(pem).hexdigest()[:32]
+
+
+def read_certificates(pem: bytes, key: str) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(pem)
+    except (ValueError, x509.InvalidVersion):
+        raise PemError(f"{key} is not a list of PEM certificates") from None
+
+
+def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
+    """Equal sets give equal roots, whatever their order and wrapping."""
+    pem = b"".join(sorted({each.public_bytes(_PEM) for each in certificates}))
+    return Roots(pem, _fingerprint(pem)) if pem else None
+
+
+def read_identity(chain_pem: bytes, key_pem: bytes) -> Identity:
+    chain = read_certificates(chain_pem, "tls.crt")
+    try:
+        # The full test for primes costs 50 ms a key; `_require_usable` checks the arithmetic.
+        key = serialization.load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
+        matches = key.public_key() == chain[0].public_key()
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise PemError("tls.key is not an unencrypted PEM private key") from None
+    if not matches:
+        raise PemError("tls.key does not belong to the first certificate of tls.crt")
+    _require_usable(key)
+    normal_chain = b"".join(each.public_bytes(_PEM) for each in chain)
+    normal_key = key.private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return Identity(normal_chain, normal_key, _fingerprint(normal_chain))
+
+
+def _require_usable(key: PrivateKeyTypes) -> None:
+    if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= 2048:
+        if not _is_consistent(key.private_numbers()):
+            raise PemError("tls.key is damaged")
+    elif not (isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, _CURVES)):
+        raise PemError("tls.key must be RSA of 2048 bits or more, or ECDSA on P-256, 384 or 521")
+
+
+def _is_consistent(key: rsa.RSAPrivateNumbers) -> bool:
+    public = key.public_numbers
+    return (
+        min(key.p, key.q) > 2
+        and key.p * key.q == public.n
+        and key.iqmp * key.q % key.p == 1
+        and all(
+            key.d % (prime - 1) == exponent and public.e * exponent % (prime - 1) == 1
+            for prime, exponent in ((key.p, key.dmp1), (key.q, key.dmq1))
+        )
+    )

@@ -1,0 +1,88 @@
+"""Which TLS a hop gets. Exactly one policy decides, and nothing is merged."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.hops import Plaintext, Refused, Security, Server, Tls
+from ferrule.ref import Ref
+from ferrule.resources.core import Namespace
+from ferrule.translate.tls.claims import Claim, Subject, claims
+from ferrule.translate.tls.identities import gateway_identity
+from ferrule.translate.tls.policies import verdict_of
+
+
+class Consumer(NamedTuple):
+    """The object that names a hop, and the gateway that makes it."""
+
+    owner: Ref
+    rule: str | None
+    gateway: Ref
+    side_service: str | None = None  # what the server is for, if it is not a backend
+
+
+def _scopes(consumer: Consumer, service: Ref) -> Iterator[Ref]:
+    """Whose word counts, the nearest to the request first and the producer last."""
+    for holder in (consumer.owner, consumer.gateway):
+        yield holder
+        if holder.namespace != service.namespace:
+            yield Namespace.named("", holder.namespace)
+    yield Namespace.named("", service.namespace)
+
+
+def ranked_claims(world: World, consumer: Consumer, server: Server) -> Iterator[Claim]:
+    """The claims that cover a hop, the winner first."""
+    for scope in _scopes(consumer, server.service):
+        found = [*claims.get(world, Subject(scope, server.service))]
+        if scope.kind != "Namespace" and not consumer.side_service:
+            found += claims.get(world, Subject(scope, None))
+        yield from sorted(
+            (
+                claim
+                for claim in found
+                if claim.port_name in (None, server.port_name)
+                and (scope != consumer.owner or claim.rule in (None, consumer.rule))
+            ),
+            key=lambda claim: claim.rank,
+        )
+
+
+def security_of(world: World, consumer: Consumer, server: Server) -> Security:
+    """The first claim decides, even a broken one: falling through could weaken TLS."""
+    claim = next(ranked_claims(world, consumer, server), None)
+    security = verdict_of(world, claim.policy).security if claim else Plaintext(None)
+    match security:
+        case Plaintext() if consumer.side_service and not _is_consent(claim, server):
+            return _needs_tls(consumer, server, security.decided_by)
+        case Tls(identity=None):
+            return _with_gateway_identity(world, consumer.gateway, security)
+    return security
+
+
+def _is_consent(claim: Claim | None, server: Server) -> bool:
+    producer = Namespace.named("", server.service.namespace)
+    return claim is not None and claim.subject.consumer != producer
+
+
+def _needs_tls(consumer: Consumer, server: Server, producer_says: Ref | None) -> Refused:
+    fault = (
+        f"is plaintext by {producer_says}, which has no `from` and so speaks for the server alone"
+        if producer_says
+        else "has no TLS settings"
+    )
+    return Refused(
+        producer_says,
+        "BackendTLSRequired",
+        f"The {consumer.side_service} {server} {fault}. Add a BackendTLSPolicy for it, or allow "
+        f"plaintext with a `mode: None` override from this {consumer.owner.kind}.",
+    )
+
+
+def _with_gateway_identity(world: World, gateway: Ref, tls: Tls) -> Tls | Refused:
+    identity = gateway_identity(world, gateway)
+    if isinstance(identity, Refused):
+        message = f"The client certificate of {gateway} is broken: {identity.message}"
+        return Refused(gateway, "InvalidBackendTLS", message)
+    return replace(tls, identity=identity) if identity else tls

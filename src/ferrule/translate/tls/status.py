@@ -1,0 +1,95 @@
+"""The status of TLS policies: what they say, whether their targets exist, and who beat them."""
+
+from collections.abc import Iterator
+
+from ferrule.incremental import Entry, World, for_each
+from ferrule.ref import Ref
+from ferrule.resources.core import Service
+from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.references import ParentRef
+from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
+from ferrule.resources.tls_policies import CONSUMER_GROUPS, BackendTLSOverride, BackendTLSPolicy
+from ferrule.translate.inputs import find, settings_of, table
+from ferrule.translate.reports import reports
+from ferrule.translate.routing import gateways_of
+from ferrule.translate.tls.claims import Claim, TlsPolicy, claims, claims_of, find_policy
+from ferrule.translate.tls.policies import verdict_of
+
+_MAX_ANCESTORS = 16
+
+
+@for_each(table(BackendTLSPolicy), table(BackendTLSOverride))
+def _report_policy(world: World, ref: Ref) -> Iterator[Entry]:
+    policy = find_policy(world, ref)
+    if policy is None:
+        return
+    own_claims = list(claims_of(policy))
+    problems = [*verdict_of(world, ref).problems, *_unsupported_targets(policy, own_claims)]
+    for claim in own_claims:
+        if missing := _missing_target(world, claim):
+            problems.append(Problem("Accepted", "TargetNotFound", missing, claim.field))
+        elif winner := _conflict(world, claim):
+            message = f"{winner} has the same target, and wins by age or by name."
+            problems.append(Problem("Accepted", "Conflicted", message, claim.field))
+
+    conditions = (condition("Accepted", problems), condition("ResolvedRefs", problems))
+    ancestors = sorted({each for claim in own_claims for each in _ancestors(world, claim)})
+    status = PolicyStatus(
+        tuple(
+            AncestorStatus(_parent_ref(each), settings_of(world).controller_name, conditions)
+            for each in ancestors[:_MAX_ANCESTORS]
+        )
+    )
+    yield reports.entry(ref, Report(policy.metadata.generation, status, tuple(problems)))
+
+
+def _unsupported_targets(policy: TlsPolicy, own_claims: list[Claim]) -> Iterator[Problem]:
+    claimed = {claim.field for claim in own_claims}
+    targets = policy.spec.target_refs if isinstance(policy, BackendTLSPolicy) else ()
+    for index, target in enumerate(targets):
+        if (field := f"spec.targetRefs[{index}]") not in claimed:
+            kind = f"{target.group}/{target.kind}".lstrip("/")
+            message = f"A target must be a Service, an HTTPRoute or a Gateway, not {kind}."
+            yield Problem("Accepted", "Invalid", message, field)
+
+
+def _missing_target(world: World, claim: Claim) -> str | None:
+    consumer, service_ref = claim.subject
+    if service_ref:
+        service = table(Service).get(world, service_ref)
+        if service is None:
+            return f"{service_ref} does not exist."
+        if claim.port_name and all(port.name != claim.port_name for port in service.spec.ports):
+            return f"{service_ref} has no port named {claim.port_name}."
+    if consumer.kind != "Namespace":
+        found = find(world, consumer)
+        if found is None:
+            return f"{consumer} does not exist."
+        rules = found.spec.rules if isinstance(found, HTTPRoute) else None
+        if claim.rule and rules and all(rule.name != claim.rule for rule in rules):
+            return f"{consumer} has no rule named {claim.rule}."
+    return None
+
+
+def _conflict(world: World, claim: Claim) -> Ref | None:
+    rivals = (
+        rival
+        for rival in claims.get(world, claim.subject)
+        if (rival.rule, rival.port_name) == (claim.rule, claim.port_name)
+    )
+    winner = min(rivals, key=lambda rival: rival.rank).policy
+    return winner if winner != claim.policy else None
+
+
+def _ancestors(world: World, claim: Claim) -> list[Ref]:
+    """The Gateways that a claim reaches. One that reaches none answers to its own target."""
+    consumer, service = claim.subject
+    if consumer.kind == "Gateway":
+        return [consumer]
+    target = service if service and consumer.kind == "Namespace" else consumer
+    return [*gateways_of.get(world, target)] or [target]
+
+
+def _parent_ref(ref: Ref) -> ParentRef:
+    group = CONSUMER_GROUPS.get(ref.kind, "")
+    return ParentRef(group=group, kind=ref.kind, namespace=ref.namespace, name=ref.name)

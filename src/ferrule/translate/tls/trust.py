@@ -1,0 +1,113 @@
+"""The CAs that a `validation` block trusts. One stale member is reported, and the rest serve."""
+
+from typing import NamedTuple
+
+from cryptography import x509
+
+from ferrule.incremental import World, derived
+from ferrule.model.certificates import Roots
+from ferrule.model.hops import Verification
+from ferrule.ref import Ref
+from ferrule.resources.core import ConfigMap, Secret
+from ferrule.resources.references import LocalRef
+from ferrule.resources.status import Problem
+from ferrule.resources.tls_policies import CaRef, OverrideValidation, Validation
+from ferrule.translate.inputs import clock, find, flaws, system_roots
+from ferrule.translate.tls import pem
+
+_OPENSHIFT_SERVICE_CA = "ferrule.dev/openshift-service-ca"
+_FIELD = "spec.validation"
+
+
+class _Bundle(NamedTuple):
+    certificates: tuple[x509.Certificate, ...] = ()
+    faults: tuple[str, ...] = ()
+
+
+def _unexpired(world: World, data: bytes, key: str, where: object) -> _Bundle:
+    try:
+        certificates = pem.read_certificates(data, key)
+    except pem.PemError as error:
+        return _Bundle(faults=(f"In {where}, {error}.",))
+    now = clock.require(world, None)
+    return _Bundle(
+        tuple(each for each in certificates if each.not_valid_after_utc >= now),
+        tuple(
+            f"In {where}, CA number {number} expired on {each.not_valid_after_utc:%Y-%m-%d}."
+            for number, each in enumerate(certificates, 1)
+            if each.not_valid_after_utc < now
+        ),
+    )
+
+
+@derived
+def _stored_bundle(world: World, place: tuple[Ref, str]) -> _Bundle:
+    ref, key = place
+    holder = find(world, ref)
+    if not isinstance(holder, ConfigMap | Secret):
+        return _Bundle(
+            faults=(f"{ref} {'is invalid' if flaws.get(world, ref) else 'does not exist'}.",)
+        )
+    if not (data := holder.read(key)):
+        return _Bundle(faults=(f"{ref} has no {key}, or it is empty.",))
+    return _unexpired(world, data, key, ref)
+
+
+@derived
+def _system_roots(world: World, _: None) -> Roots | None:
+    # The system's bundle is not the user's to mend, so its stale members go unreported.
+    data = system_roots.get(world, None) or b""
+    return pem.bundle(_unexpired(world, data, "the bundle", "the system").certificates)
+
+
+def _roots(
+    world: World, namespace: str, validation: Validation | OverrideValidation
+) -> tuple[Roots | None, list[Problem]]:
+    well_known = f"{_FIELD}.wellKnownCACertificates"
+    if validation.well_known_ca == "System":
+        roots = _system_roots(world, None)
+        message = "This system has no CA bundle. Install one, or set SSL_CERT_FILE."
+        return roots, [] if roots else [Problem("Accepted", "Invalid", message, well_known)]
+
+    problems: list[Problem] = []
+    bundles: dict[str, _Bundle] = {}
+    if validation.well_known_ca == _OPENSHIFT_SERVICE_CA:
+        holder = ConfigMap.named(namespace, "openshift-service-ca.crt")
+        bundles[well_known] = _stored_bundle(world, (holder, "service-ca.crt"))
+    elif validation.well_known_ca:
+        message = f"wellKnownCACertificates must be System or {_OPENSHIFT_SERVICE_CA}."
+        return None, [Problem("Accepted", "Invalid", message, well_known)]
+    if isinstance(validation, OverrideValidation) and validation.ca_certificates:
+        inline = validation.ca_certificates.encode(errors="replace")
+        bundles[f"{_FIELD}.caCertificates"] = _unexpired(
+            world, inline, "the text", "caCertificates"
+        )
+    stored: tuple[LocalRef | CaRef, ...] = validation.ca_certificate_refs
+    for index, ca in enumerate(stored):
+        field = f"{_FIELD}.caCertificateRefs[{index}]"
+        if ca.group or ca.kind not in ("ConfigMap", "Secret"):
+            message = f"A CA must be in a core ConfigMap or Secret, not in {ca.kind} {ca.name}."
+            problems.append(Problem("ResolvedRefs", "InvalidKind", message, field))
+        else:
+            bundles[field] = _stored_bundle(world, (Ref(ca.kind, namespace, ca.name), "ca.crt"))
+    problems += [
+        Problem("ResolvedRefs", "InvalidCACertificateRef", fault, field)
+        for field, bundle in bundles.items()
+        for fault in bundle.faults
+    ]
+    return pem.bundle(each for bundle in bundles.values() for each in bundle.certificates), problems
+
+
+def verification_of(
+    world: World, namespace: str, validation: Validation | OverrideValidation
+) -> tuple[Verification | None, list[Problem]]:
+    """There is at least one problem whenever there is no verification."""
+    roots, problems = _roots(world, namespace, validation)
+    if roots is None:
+        return None, problems
+    names = validation.subject_alt_names
+    dns_names = (
+        [each.hostname for each in names if each.hostname] if names else [validation.hostname]
+    )
+    uris = [each.uri for each in names if each.uri]
+    return Verification(validation.hostname, roots, tuple(dns_names), tuple(uris)), problems

@@ -1,0 +1,27 @@
+"""What each API makes of one of its routing objects. From here on, the APIs are alike."""
+
+from typing import NamedTuple
+
+from ferrule.model.ports import Entrance
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.resources.status import Report
+
+
+class ListenerId(NamedTuple):
+    entrance: Entrance
+    hostname: str
+    name: str
+
+
+class Placement(NamedTuple):
+    listener: ListenerId
+    hostnames: tuple[str, ...]
+    routes: tuple[Route, ...]
+    accepted: bool  # if not, the routes are closed and only hold their matches
+
+
+class Translation(NamedTuple):
+    placements: list[Placement]
+    services: set[tuple[Ref, Ref]]  # (gateway, Service) for every reference, also a refused one
+    report: Report | None
