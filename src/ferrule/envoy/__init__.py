@@ -1,0 +1,1 @@
+"""From the model to Envoy's protobuf messages."""

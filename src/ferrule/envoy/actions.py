@@ -1,0 +1,100 @@
+"""What a route does with a request: forward it, redirect it, or refuse it."""
+
+import re
+from typing import Any
+
+from ferrule.envoy import headers
+from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.resource import seconds
+from ferrule.model.hops import Hop
+from ferrule.model.ports import Socket
+from ferrule.model.routes import UNEDITED, Backend, Edits, Forward, Match, Redirect, ReplacePath
+
+# No cluster has this name, so its share of a rule's traffic gets a 500.
+_NO_CLUSTER = "refused"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_REDIRECT_CODES = {
+    301: "MOVED_PERMANENTLY",
+    302: "FOUND",
+    303: "SEE_OTHER",
+    307: "TEMPORARY_REDIRECT",
+    308: "PERMANENT_REDIRECT",
+}
+
+
+def header_fields(edits: Edits) -> dict[str, Any]:
+    if edits == UNEDITED:
+        return {}
+    return {
+        "request_headers_to_remove": edits.request.remove,
+        "request_headers_to_add": headers.additions(edits.request),
+        "response_headers_to_remove": edits.response.remove,
+        "response_headers_to_add": headers.additions(edits.response),
+    }
+
+
+def _substitute(regex: str, text: str) -> dict[str, Any]:
+    # A replacement is a URL path, so it holds no backslash that could name a group.
+    return {"regex_rewrite": {"pattern": {"regex": regex}, "substitution": text}}
+
+
+def _path_rewrite(match: Match, path: ReplacePath | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    if not path.prefix_only:
+        return _substitute("^/.*$", path.value)
+    old, new = match.path.value.rstrip("/"), path.value.rstrip("/")
+    if old and new:
+        return {"prefix_rewrite": new}
+    return _substitute(f"^{re.escape(old)}/?", f"{new}/")
+
+
+def _cluster_of(backend: Backend) -> str:
+    return cluster_name(backend.hop) if isinstance(backend.hop, Hop) else _NO_CLUSTER
+
+
+def _share(backend: Backend) -> dict[str, Any]:
+    return {
+        "name": _cluster_of(backend),
+        "weight": {"value": backend.weight},
+        "host_rewrite_literal": backend.edits.host,
+        **header_fields(backend.edits),
+    }
+
+
+def forward(action: Forward, match: Match, host: str | None) -> dict[str, Any]:
+    first, *others = action.backends
+    target: dict[str, Any] = {"cluster": _cluster_of(first)}
+    if others or first.edits != UNEDITED:
+        target = {"weighted_clusters": {"clusters": [_share(each) for each in action.backends]}}
+    return {
+        **target,
+        **_path_rewrite(match, action.path),
+        "cluster_not_found_response_code": "INTERNAL_SERVER_ERROR",
+        "host_rewrite_literal": host,
+        "append_x_forwarded_host": bool(host),
+        # Envoy's 15 s would cut downloads and streams. The idle timeout bounds a stuck one.
+        "timeout": seconds(0),
+    }
+
+
+def redirect(action: Redirect, match: Match, socket: Socket, host_has_port: bool) -> dict[str, Any]:
+    path = action.path
+    whole_path = {"path_redirect": path.value} if path and not path.prefix_only else None
+    return {
+        "response_code": _REDIRECT_CODES[action.status],
+        "scheme_redirect": action.scheme,
+        "host_redirect": action.host,
+        "port_redirect": _redirect_port(action, socket, host_has_port),
+        **(whole_path or _path_rewrite(match, path)),
+    }
+
+
+def _redirect_port(action: Redirect, socket: Socket, host_has_port: bool) -> int | None:
+    """A default port is left out, unless it must displace one that the client's Host carries."""
+    default = _DEFAULT_PORTS[action.scheme or ("https" if socket.secure else "http")]
+    port = action.port or (default if action.scheme else socket.port)
+    if port == default and not (host_has_port and not action.host):
+        return None
+    stays_here = not action.port and not action.host
+    return port + socket.offset if stays_here else port

@@ -1,0 +1,83 @@
+"""The configuration with which an Envoy starts: where its controller is, and its own limits."""
+
+from typing import Any
+
+from envoy.config.bootstrap.v3.bootstrap_pb2 import Bootstrap
+from envoy.extensions.network.dns_resolver.cares.v3.cares_dns_resolver_pb2 import (
+    CaresDnsResolverConfig,
+)
+from envoy.extensions.resource_monitors.downstream_connections.v3.downstream_connections_pb2 import (  # noqa: E501
+    DownstreamConnectionsConfig,
+)
+from google.protobuf.struct_pb2 import Struct
+
+from ferrule.envoy import clusters, http
+from ferrule.envoy.resource import FROM_ADS_PATIENTLY, OFF, extension, seconds, serialise
+
+_CONTROLLER = "ferrule-xds"
+_MAX_CONNECTIONS = 50_000
+# Above what translation admits, so that Envoy never refuses a shared table over one regex.
+_MAX_REGEX_PROGRAM = 4096
+
+_CONNECTION_LIMIT = extension(
+    "envoy.resource_monitors.global_downstream_max_connections",
+    DownstreamConnectionsConfig(max_active_downstream_connections=_MAX_CONNECTIONS),
+)
+# A starting proxy waits for its DNS names, so one dead name must not hold it for long.
+_IMPATIENT_DNS = extension(
+    "envoy.network.dns_resolver.cares",
+    CaresDnsResolverConfig(query_timeout_seconds={"value": 1}, query_tries={"value": 2}),
+)
+# Envoy does not ask for scopes again once its last subscriber has gone, so this one never goes.
+_SCOPE_SUBSCRIBER = {
+    "name": "scopes",
+    "address": {"pipe": {"path": "@never-bound"}},
+    "bind_to_port": OFF,
+    "filter_chains": [{"filters": [http.scope_subscriber()]}],
+}
+
+
+def _runtime() -> dict[str, Any]:
+    values = Struct()
+    values.update({"re2.max_program_size.error_level": _MAX_REGEX_PROGRAM})
+    return {"layers": [{"name": "ferrule", "static_layer": values}]}
+
+
+def bootstrap(node_id: str, xds_socket: str, admin_socket: str) -> bytes:
+    endpoint = {"endpoint": {"address": {"pipe": {"path": xds_socket}}}}
+    controller = {
+        "name": _CONTROLLER,
+        "connect_timeout": seconds(1),
+        "typed_extension_protocol_options": clusters.HTTP2,
+        "load_assignment": {
+            "cluster_name": _CONTROLLER,
+            "endpoints": [{"lb_endpoints": [endpoint]}],
+        },
+    }
+    ads = {
+        "api_type": "DELTA_GRPC",
+        "grpc_services": [{"envoy_grpc": {"cluster_name": _CONTROLLER}}],
+        "set_node_on_first_message_only": True,
+    }
+    return serialise(
+        Bootstrap(
+            node={"id": node_id, "cluster": "ferrule"},
+            admin={"address": {"pipe": {"path": admin_socket}}, "ignore_global_conn_limit": True},
+            static_resources={"clusters": [controller], "listeners": [_SCOPE_SUBSCRIBER]},
+            dynamic_resources={
+                "ads_config": ads,
+                "cds_config": FROM_ADS_PATIENTLY,
+                "lds_config": FROM_ADS_PATIENTLY,
+            },
+            layered_runtime=_runtime(),
+            overload_manager={"resource_monitors": [_CONNECTION_LIMIT]},
+            typed_dns_resolver_config=_IMPATIENT_DNS,
+            # Together these halve the proxy's memory at thousands of clusters.
+            cluster_manager={"enable_deferred_cluster_creation": True},
+            deferred_stat_options={"enable_deferred_creation_stats": True},
+            stats_config={
+                "stats_matcher": {"exclusion_list": {"patterns": [{"prefix": "cluster."}]}}
+            },
+            stats_flush_on_admin=True,
+        )
+    )

@@ -1,0 +1,92 @@
+"""The HTTP connection manager, with defaults for a proxy that faces the internet."""
+
+from typing import Any
+
+from envoy.extensions.filters.http.router.v3.router_pb2 import Router
+from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (  # noqa: E501
+    HttpConnectionManager,
+)
+from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutation_pb2 import (
+    HeaderMutation,
+)
+
+from ferrule.envoy import filter_chain, shards
+from ferrule.envoy.access_log import access_logs
+from ferrule.envoy.headers import LISTENER_HEADER, PRIVATE_PREFIX, SHARD_HEADER, overwrite
+from ferrule.envoy.resource import ON, extension, seconds
+from ferrule.model.ports import Listener, LogFormat, Socket
+
+_NAME = "envoy.filters.network.http_connection_manager"
+_ROUTER = extension("envoy.filters.http.router", Router(suppress_envoy_headers=True))
+
+# Servers behind a proxy believe these, so a client must not be able to send them.
+_UNTRUSTED_HEADERS = ("forwarded", "x-real-ip", "x-original-url", "x-original-uri", "x-rewrite-url")
+_UNTRUSTED_PREFIXES = ("x-forwarded-", "x-envoy-", PRIVATE_PREFIX)
+
+_ONE_READING_OF_A_REQUEST = {
+    "normalize_path": ON,
+    "merge_slashes": True,
+    "path_with_escaped_slashes_action": "REJECT_REQUEST",
+    "strip_trailing_host_dot": True,
+}
+_LIMITS = {
+    "max_request_headers_kb": {"value": 60},
+    "request_headers_timeout": seconds(10),
+    "stream_idle_timeout": seconds(300),
+    "common_http_protocol_options": {
+        "idle_timeout": seconds(3600),
+        "max_headers_count": {"value": 100},
+        # CGI-style servers would read x_user as x-user.
+        "headers_with_underscores_action": "DROP_HEADER",
+    },
+    "http2_protocol_options": {
+        "max_concurrent_streams": {"value": 100},
+        "initial_stream_window_size": {"value": 64 << 10},
+        "initial_connection_window_size": {"value": 1 << 20},
+    },
+}
+# Envoy's own text names addresses and certificates. That belongs in the log, not the reply.
+_DISCREET_FAILURES = {
+    "mappers": [
+        {
+            "filter": {"response_flag_filter": {"flags": ["UF", "UC", "UR", "UPE"]}},
+            "body": {"inline_string": "The server behind this gateway could not be reached.\n"},
+        }
+    ]
+}
+
+
+def _early_mutation(socket: Socket, listener: Listener) -> dict[str, Any]:
+    mutations: list[dict[str, Any]] = [{"remove": name} for name in _UNTRUSTED_HEADERS]
+    mutations += [{"remove_on_match": {"key_matcher": {"prefix": p}}} for p in _UNTRUSTED_PREFIXES]
+    mutations.append({"append": overwrite(SHARD_HEADER, shards.shard_format(socket.port))})
+    if socket.secure:
+        mutations.append({"append": overwrite(LISTENER_HEADER, listener.hostname)})
+    name = "envoy.http.early_header_mutation.header_mutation"
+    return extension(name, HeaderMutation(mutations=mutations))
+
+
+def connection_manager(socket: Socket, listener: Listener, log_format: LogFormat) -> dict[str, Any]:
+    manager = HttpConnectionManager(
+        stat_prefix="gateway",
+        scoped_routes=shards.SCOPED_ROUTES,
+        early_header_mutation_extensions=[_early_mutation(socket, listener)],
+        http_filters=[filter_chain.HTTP_FILTER, _ROUTER],
+        upgrade_configs=[{"upgrade_type": "websocket"}],
+        use_remote_address=ON,
+        scheme_header_transformation={"scheme_to_overwrite": "https" if socket.secure else "http"},
+        server_header_transformation="PASS_THROUGH",
+        local_reply_config=_DISCREET_FAILURES,
+        access_log=access_logs(log_format),
+        **_ONE_READING_OF_A_REQUEST,
+        **_LIMITS,
+    )
+    return extension(_NAME, manager)
+
+
+def scope_subscriber() -> dict[str, Any]:
+    """A manager that serves nothing, and shares the others' subscription to scopes."""
+    manager = HttpConnectionManager(
+        stat_prefix="scopes", scoped_routes=shards.SCOPED_ROUTES, http_filters=[_ROUTER]
+    )
+    return extension(_NAME, manager)

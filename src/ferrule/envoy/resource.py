@@ -1,0 +1,69 @@
+"""One serialised xDS resource."""
+
+import hashlib
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+_API = "type.googleapis.com/envoy"
+
+
+class Kind(StrEnum):
+    CLUSTER = f"{_API}.config.cluster.v3.Cluster"
+    ENDPOINTS = f"{_API}.config.endpoint.v3.ClusterLoadAssignment"
+    SECRET = f"{_API}.extensions.transport_sockets.tls.v3.Secret"
+    ROUTES = f"{_API}.config.route.v3.RouteConfiguration"
+    SCOPE = f"{_API}.config.route.v3.ScopedRouteConfiguration"
+    LISTENER = f"{_API}.config.listener.v3.Listener"
+
+
+Key = tuple[Kind, str]
+
+
+class Resource(NamedTuple):
+    kind: Kind
+    name: str
+    body: bytes
+    needs: tuple[Key, ...] = ()  # what Envoy will ask for before this can serve
+    resolves_dns: bool = False
+
+    @property
+    def version(self) -> str:
+        """From the content, so that a restarted controller sends a proxy nothing that it has."""
+        return digest(self.body)
+
+    def __repr__(self) -> str:
+        return f"Resource({self.kind.name}, {self.name}, {self.version})"
+
+
+def digest(data: bytes) -> str:
+    return hashlib.blake2b(data, digest_size=12).hexdigest()
+
+
+def serialise(message: Any) -> bytes:
+    """Equal messages give equal bytes: Envoy drains a listener whose bytes change."""
+    return bytes(message.SerializeToString(deterministic=True))
+
+
+def packed(message: Any) -> dict[str, Any]:
+    """The fields of an `Any` that holds the message."""
+    type_url = f"type.googleapis.com/{message.DESCRIPTOR.full_name}"
+    return {"type_url": type_url, "value": serialise(message)}
+
+
+def extension(name: str, config: Any) -> dict[str, Any]:
+    return {"name": name, "typed_config": packed(config)}
+
+
+def seconds(amount: float) -> dict[str, int]:
+    return {"seconds": int(amount), "nanos": round(amount % 1 * 1e9)}
+
+
+def socket_address(host: str, port: int) -> dict[str, Any]:
+    return {"socket_address": {"address": host, "port_value": port}}
+
+
+ON = {"value": True}
+OFF = {"value": False}
+FROM_ADS: dict[str, Any] = {"ads": {}}
+# Without routes a proxy would answer 404 for hosts that exist, so it waits however long it takes.
+FROM_ADS_PATIENTLY = FROM_ADS | {"initial_fetch_timeout": seconds(0)}

@@ -1,0 +1,110 @@
+"""Routes and virtual hosts.
+
+Each is serialised once, as a message of its parent's type. Protobuf merges messages that are
+joined, so a parent is rebuilt from its children's bytes.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from envoy.config.route.v3.route_pb2 import RouteConfiguration
+
+from ferrule.envoy import actions, filter_chain, guards
+from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
+from ferrule.envoy.resource import Kind, Resource, serialise
+from ferrule.model.ports import Host, Socket
+from ferrule.model.routes import Closed, Compare, Forward, Match, Pattern, Redirect, Route
+
+_HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
+_COMMON = serialise(
+    RouteConfiguration(
+        ignore_port_in_host_matching=True,
+        # Servlet containers read /admin;x as /admin, so it must meet the guard of /admin.
+        ignore_path_parameters_in_path_matching=True,
+        most_specific_header_mutations_wins=True,
+        request_headers_to_remove=[SHARD_HEADER, LISTENER_HEADER],
+    )
+)
+
+
+def _text_matcher(pattern: Pattern) -> dict[str, Any]:
+    if pattern.compare is Compare.REGEX:
+        return {"safe_regex": {"regex": pattern.value}}
+    return {"exact": pattern.value}
+
+
+def _path_matcher(path: Pattern) -> dict[str, Any]:
+    match path.compare:
+        case Compare.EXACT:
+            return {"path": path.value}
+        case Compare.REGEX:
+            return _text_matcher(path)
+    return {"prefix" if path.value == "/" else "path_separated_prefix": path.value}
+
+
+def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]:
+    headers = [*match.headers, *more_headers]
+    if match.method:
+        headers.append((":method", Pattern(Compare.EXACT, match.method)))
+    return {
+        **_path_matcher(match.path),
+        "headers": [
+            {"name": ":authority" if name == "host" else name, "string_match": _text_matcher(each)}
+            for name, each in headers
+        ],
+        "query_parameters": [
+            {"name": name, "string_match": _text_matcher(each)} for name, each in match.query
+        ],
+    }
+
+
+def encode_route(route: Route, socket: Socket) -> bytes:
+    filters = [each for guard in route.guards for each in guards.filters_of(guard)]
+    common = {
+        "name": f"{route.origin} rule {route.rule}",
+        "match": _matcher(route.match),
+        "typed_per_filter_config": filter_chain.per_route(filters),
+        **actions.header_fields(route.edits),
+    }
+    variants: list[dict[str, Any]]
+    match route.action:
+        case Forward() as forward:
+            variants = [{"route": actions.forward(forward, route.match, route.edits.host)}]
+        case Closed(reason):
+            name = f"{common['name']} (closed: {reason})"
+            variants = [{"name": name, "direct_response": {"status": 500}}]
+        case Redirect() as redirect:
+            bare = actions.redirect(redirect, route.match, socket, host_has_port=False)
+            ported = actions.redirect(redirect, route.match, socket, host_has_port=True)
+            variants = [{"redirect": bare}]
+            if ported != bare:
+                variants.insert(
+                    0, {"match": _matcher(route.match, _HOST_HAS_PORT), "redirect": ported}
+                )
+    return serialise(VirtualHost(routes=[common | variant for variant in variants]))
+
+
+def _misdirected(host: Host) -> dict[str, Any]:
+    """Answers a request that came through another listener's TLS."""
+    elsewhere = {
+        "name": LISTENER_HEADER,
+        "string_match": {"exact": host.listener},
+        "invert_match": True,
+        "treat_missing_header_as_empty": True,
+    }
+    match = {"prefix": "", "headers": [elsewhere]}
+    return {"name": "misdirected", "match": match, "direct_response": {"status": 421}}
+
+
+def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> bytes:
+    table = RouteConfiguration()
+    first = [_misdirected(host)] if socket.secure else []
+    virtual_host = table.virtual_hosts.add(name=host.name, domains=[host.name], routes=first)
+    virtual_host.MergeFromString(b"".join(encoded_routes))
+    return serialise(table)
+
+
+def route_table(name: str, encoded_hosts: Iterable[bytes]) -> Resource:
+    body = b"".join((serialise(RouteConfiguration(name=name)), _COMMON, *encoded_hosts))
+    return Resource(Kind.ROUTES, name, body)

@@ -1,0 +1,87 @@
+"""Splits a port's hosts over route tables, so that Envoy rebuilds one small table for a change.
+
+Envoy picks a scope by a hash of the request's host, and `shard_of` computes the same hash. Every
+table also holds the wildcard hosts. A shard with no exact host shares the port's wildcard table.
+
+Envoy's expressions can only match regexes, so each bit of the hash is a parity that a regex can
+test: whether an odd number of the characters at even (or odd) places lie in a fixed set.
+"""
+
+import functools
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
+
+from ferrule.envoy.headers import SHARD_HEADER
+from ferrule.envoy.resource import FROM_ADS_PATIENTLY, Kind, Resource, serialise
+
+_BITS = 4
+SHARDS = range(1 << 2 * _BITS)
+
+# A Gray code keeps each bit's set to a few ranges, and so each regex under Envoy's size limit.
+_ALPHABET = "-.0123456789abcdefghijklmnopqrstuvwxyz"
+_CODES = {char: (i % 16) ^ (i % 16 >> 1) for i, char in enumerate(_ALPHABET)}
+
+SCOPED_ROUTES: dict[str, Any] = {
+    "name": "shards",
+    "scope_key_builder": {
+        "fragments": [{"header_value_extractor": {"name": SHARD_HEADER, "index": 0}}]
+    },
+    "rds_config_source": FROM_ADS_PATIENTLY,
+    "scoped_rds": {"scoped_rds_config_source": FROM_ADS_PATIENTLY},
+}
+
+
+def shard_of(hostname: str) -> int:
+    even, odd = (
+        functools.reduce(operator.xor, map(_CODES.__getitem__, hostname[start::2]), 0)
+        for start in (0, 1)
+    )
+    return even | odd << _BITS
+
+
+def _one_of(characters: Iterable[str]) -> str:
+    # Both cases are spelt out: (?i) would add Unicode's, and take the regex past the limit.
+    return "[{}]".format("".join(char + char.upper() * char.isalpha() for char in characters))
+
+
+def _odd_parity(bit: int, start: int) -> str:
+    hit = _one_of(char for char in _ALPHABET if _CODES[char] >> bit & 1)
+    miss = _one_of(char for char in _ALPHABET if not _CODES[char] >> bit & 1)
+    skip = "[--9a-zA-Z]"
+    even_count = f"(?:{miss}{skip}|{hit}{skip}(?:{miss}{skip})*{hit}{skip})*"
+    return f"^{skip * start}{even_count}{hit}(?:{skip}{miss})*{skip}?(?::|$)"
+
+
+_SHARD_EXPRESSION = "+".join(
+    f"(request.host.matches('{_odd_parity(bit, start)}')?{1 << start * _BITS + bit}:0)"
+    for start in (0, 1)
+    for bit in range(_BITS)
+)
+
+
+def shard_format(port: int) -> str:
+    """A format string that gives the key of a request's scope."""
+    return f"{port}/%CEL({_SHARD_EXPRESSION})%"
+
+
+def table_name(port: int, shard: int | None) -> str:
+    return f"{port}/{'wildcards' if shard is None else shard}"
+
+
+def _scope(key: str, table: str) -> Resource:
+    scope = ScopedRouteConfiguration(
+        name=key, route_configuration_name=table, key={"fragments": [{"string_key": key}]}
+    )
+    return Resource(Kind.SCOPE, key, serialise(scope), needs=((Kind.ROUTES, table),))
+
+
+def scope(port: int, shard: int, has_own_table: bool) -> Resource:
+    return _scope(f"{port}/{shard}", table_name(port, shard if has_own_table else None))
+
+
+def pin(table: str) -> Resource:
+    """A scope that no request selects. It keeps a table loaded, so a real one can switch to it."""
+    return _scope(f"pin/{table}", table)

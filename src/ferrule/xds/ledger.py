@@ -1,0 +1,96 @@
+"""What one proxy has asked for, been sent, and accepted. No I/O."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
+
+from ferrule.envoy.resource import Key, Kind, Resource
+
+# Envoy asks for all of these. The others it asks for by name, and drops by itself.
+WHOLE_KINDS = (Kind.CLUSTER, Kind.SCOPE, Kind.LISTENER)
+
+Update = Mapping[str, Resource | None]  # `None` removes
+
+
+class Verdict(NamedTuple):
+    """A proxy's last word on its configuration."""
+
+    listeners: frozenset[str] = frozenset()  # accepted
+    refusals: tuple[tuple[Key, str], ...] = ()
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._wanted: dict[Kind, set[str]] = {}
+        self.held: dict[Kind, dict[str, str]] = {kind: {} for kind in Kind}  # versions by name
+        self.unanswered: dict[str, tuple[Kind, Update]] = {}  # by nonce
+        self._listeners: set[str] = set()
+        self._refusals: dict[Key, str] = {}
+        self._nonces = itertools.count(1)
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(frozenset(self._listeners), tuple(sorted(self._refusals.items())))
+
+    def has_asked_for(self, kind: Kind) -> bool:
+        return kind in self._wanted
+
+    def wants(self, kind: Kind, name: str) -> bool:
+        return kind in self._wanted and (kind in WHOLE_KINDS or name in self._wanted[kind])
+
+    def subscribe(self, kind: Kind, request: Any) -> None:
+        wanted = self._wanted.setdefault(kind, set())
+        wanted.difference_update(request.resource_names_unsubscribe)
+        wanted.update(request.resource_names_subscribe)
+        self.forget(kind, (*request.resource_names_subscribe, *request.resource_names_unsubscribe))
+        for name in request.resource_names_unsubscribe:
+            self._refusals.pop((kind, name), None)
+        self.held[kind].update(request.initial_resource_versions)
+        if kind is Kind.LISTENER:
+            self._listeners.update(request.initial_resource_versions)
+
+    def forget(self, kind: Kind, names: Iterable[str]) -> None:
+        """Makes these count as not sent."""
+        for name in names:
+            self.held[kind].pop(name, None)
+
+    def news(self, kind: Kind, update: Update) -> Update:
+        """The part of an update that the proxy wants and lacks."""
+        held = self.held[kind]
+        return {
+            name: resource
+            for name, resource in update.items()
+            if self.wants(kind, name)
+            and (
+                held.get(name) != resource.version
+                if resource
+                else name in held and kind in WHOLE_KINDS
+            )
+        }
+
+    def respond(self, kind: Kind, update: Update) -> Any:
+        response = DeltaDiscoveryResponse(type_url=kind, nonce=str(next(self._nonces)))
+        for name, resource in update.items():
+            if resource:
+                self.held[kind][name] = version = resource.version
+                body = {"type_url": kind, "value": resource.body}
+                response.resources.add(name=name, version=version, resource=body)
+            else:
+                self.forget(kind, [name])
+                response.removed_resources.append(name)
+        self.unanswered[response.nonce] = kind, update
+        return response
+
+    def settle(self, nonce: str, error: str | None) -> Update:
+        """Records an ACK or a NACK, and returns what was refused."""
+        kind, update = self.unanswered.pop(nonce, (Kind.CLUSTER, {}))
+        for name, resource in update.items():
+            if error is None or resource is None:
+                self._refusals.pop((kind, name), None)
+                if kind is Kind.LISTENER:
+                    (self._listeners.add if resource else self._listeners.discard)(name)
+            elif len(update) == 1:  # of several, Envoy does not say which was at fault
+                self._refusals[kind, name] = error
+        return {} if error is None else update

@@ -1,0 +1,37 @@
+"""The resources that one gateway's proxies should have."""
+
+import asyncio
+from collections.abc import Callable
+
+from ferrule.envoy.resource import Key, Kind, Resource
+
+# A request that waits on its auth server still needs the cluster that its route named.
+LINGER_SECONDS = 30
+_LINGERING_KINDS = (Kind.CLUSTER, Kind.ENDPOINTS, Kind.SECRET)
+
+
+class Store:
+    def __init__(self) -> None:
+        self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
+        self.watchers: set[Callable[[Kind, str], None]] = set()
+        self._removals: dict[Key, asyncio.TimerHandle] = {}
+
+    def put(self, kind: Kind, name: str, resource: Resource | None) -> None:
+        if removal := self._removals.pop((kind, name), None):
+            removal.cancel()
+        if resource is None and kind in _LINGERING_KINDS:
+            loop = asyncio.get_running_loop()
+            self._removals[kind, name] = loop.call_later(
+                LINGER_SECONDS, self._set, kind, name, None
+            )
+        else:
+            self._set(kind, name, resource)
+
+    def _set(self, kind: Kind, name: str, resource: Resource | None) -> None:
+        if resource is None:
+            self._removals.pop((kind, name), None)
+            self.resources[kind].pop(name, None)
+        else:
+            self.resources[kind][name] = resource
+        for watcher in self.watchers:
+            watcher(kind, name)

@@ -1,0 +1,199 @@
+"""Brings one proxy up to date, making before it breaks.
+
+Changes go out in rounds. A round takes the store's state at one moment and sends it so that
+nothing is named before it is loaded: clusters, new scopes, routes, scopes that switch tables,
+listeners. Endpoints and secrets need no order, and are sent as soon as they are asked for.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from typing import Any
+
+from ferrule.envoy import clusters
+from ferrule.envoy.resource import Key, Kind, Resource
+from ferrule.xds.ledger import WHOLE_KINDS, Ledger, Update, Verdict
+from ferrule.xds.store import LINGER_SECONDS, Store
+
+_UNORDERED_KINDS = (Kind.ENDPOINTS, Kind.SECRET)
+_SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
+_DNS_SECONDS = 2  # how long one tenant's slow name may hold back the others' changes
+_RETRY_SECONDS = 1
+
+
+class Stream:
+    def __init__(
+        self,
+        store: Store,
+        write: Callable[[Any], Awaitable[None]],
+        on_verdict: Callable[[Verdict], None],
+        on_nack: Callable[[Kind], None],
+    ) -> None:
+        self._store = store
+        self._write = write
+        self._on_verdict = on_verdict
+        self._on_nack = on_nack
+        self._ledger = Ledger()
+        self._writing = asyncio.Lock()
+        self._dirty: dict[Kind, set[str]] = {kind: set() for kind in Kind}
+        self._has_work = asyncio.Event()
+        self._heard = asyncio.Event()
+        self._in_round = False
+        self._owed_first_answer: set[Kind] = set()
+        self._suspects: set[Key] = set()  # refused together, and to be sent again one by one
+        self._refused_nonce = ""
+        self._verdict = Verdict()
+        self.was_whole = False  # the proxy has, at some moment, accepted all that there was
+
+    async def run(self, requests: AsyncIterable[Any]) -> None:
+        self._store.watchers.add(self._mark)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                sender = tasks.create_task(self._send_rounds())
+                async for request in requests:
+                    await self._hear(request)
+                sender.cancel()
+        finally:
+            self._store.watchers.discard(self._mark)
+
+    def _mark(self, kind: Kind, name: str) -> None:
+        self._dirty[kind].add(name)
+        self._has_work.set()
+
+    def _resend(self, kind: Kind, name: str) -> None:
+        if name in self._ledger.held[kind]:
+            self._ledger.held[kind][name] = ""
+        self._mark(kind, name)
+
+    async def _hear(self, request: Any) -> None:
+        kind = Kind(request.type_url)
+        if request.response_nonce:
+            self._settle(kind, request)
+        first = not self._ledger.has_asked_for(kind)
+        self._ledger.subscribe(kind, request)
+        if kind in _UNORDERED_KINDS:
+            await self._send_current(kind, request.resource_names_subscribe)
+        elif kind not in WHOLE_KINDS:
+            for name in request.resource_names_subscribe:
+                self._mark(kind, name)
+        elif first:
+            self._start(kind)
+        self._heard.set()
+        self._note_wholeness()
+
+    def _note_wholeness(self) -> None:
+        ledger = self._ledger
+        busy = self._in_round or self._has_work.is_set() or ledger.unanswered
+        if not busy and not self._verdict.refusals and all(map(ledger.has_asked_for, WHOLE_KINDS)):
+            self.was_whole = True
+
+    def _start(self, kind: Kind) -> None:
+        self._owed_first_answer.add(kind)  # even an empty one: a starting Envoy waits for it
+        self._has_work.set()
+        current = self._store.resources[kind]
+        self._dirty[kind].update(current)
+        delay = LINGER_SECONDS if kind is Kind.CLUSTER else 0
+        for stale in self._ledger.held[kind].keys() - current.keys():
+            asyncio.get_running_loop().call_later(delay, self._mark, kind, stale)
+
+    def _settle(self, kind: Kind, request: Any) -> None:
+        error = request.error_detail.message if request.HasField("error_detail") else None
+        refused = self._ledger.settle(request.response_nonce, error)
+        if refused:
+            self._refused_nonce = request.response_nonce
+            self._on_nack(kind)
+        for name in refused:
+            if len(refused) > 1:
+                self._suspects.add((kind, name))
+                self._resend(kind, name)
+            elif kind is Kind.LISTENER:  # its port may come free
+                asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._resend, kind, name)
+        if (verdict := self._ledger.verdict) != self._verdict:
+            self._verdict = verdict
+            self._on_verdict(verdict)
+
+    async def _send_rounds(self) -> None:
+        while await self._has_work.wait():
+            self._has_work.clear()
+            if self._ledger.has_asked_for(Kind.CLUSTER):
+                self._in_round = True
+                await self._send_round()
+                self._in_round = False
+                self._note_wholeness()
+
+    async def _send_round(self) -> None:
+        dirty, self._dirty = self._dirty, {kind: set() for kind in Kind}
+        first_answers, self._owed_first_answer = self._owed_first_answer, set()
+        now = {kind: self._current(kind, names) for kind, names in dirty.items()}
+        held_scopes = self._ledger.held[Kind.SCOPE]
+        new_scopes = {n: s for n, s in now[Kind.SCOPE].items() if s and n not in held_scopes}
+        tables = (name for _, name in _needs(new_scopes))
+        routes = {**now[Kind.ROUTES], **self._current(Kind.ROUTES, tables)}
+
+        for kind in _UNORDERED_KINDS:
+            await self._send_current(kind, dirty[kind])
+        await self._load(Kind.CLUSTER, now[Kind.CLUSTER], Kind.CLUSTER in first_answers)
+        await self._load(Kind.SCOPE, new_scopes, Kind.SCOPE in first_answers)
+        await self._send(Kind.ROUTES, routes)
+        await self._send(Kind.SCOPE, now[Kind.SCOPE])
+        await self._send(Kind.LISTENER, now[Kind.LISTENER], Kind.LISTENER in first_answers)
+
+    def _current(self, kind: Kind, names: Iterable[str]) -> Update:
+        return {name: self._store.resources[kind].get(name) for name in names}
+
+    async def _load(self, kind: Kind, update: Update, even_empty: bool) -> None:
+        """Sends resources, and returns once the proxy has asked for all that they need.
+
+        Waiting for the ACK would not do: one warming cluster holds back that of every other.
+        """
+        update = self._ledger.news(kind, update)
+        awaited = _needs(update)
+        asked_before = {need for need in awaited if self._ledger.wants(*need)}
+        nonce = await self._send(kind, update, even_empty)
+        # Envoy will not ask twice, though a replaced cluster waits for its endpoints again.
+        for need_kind, name in asked_before:
+            self._ledger.forget(need_kind, [name])
+        for need_kind in _UNORDERED_KINDS:
+            await self._send_current(need_kind, [n for k, n in asked_before if k is need_kind])
+
+        def is_loaded() -> bool:
+            while awaited and self._ledger.wants(*awaited[-1]):
+                awaited.pop()
+            return not awaited or nonce == self._refused_nonce
+
+        await self._until(is_loaded, _SUBSCRIBE_SECONDS)
+        if any(resource and resource.resolves_dns for resource in update.values()):
+            await self._until(lambda: nonce not in self._ledger.unanswered, _DNS_SECONDS)
+
+    async def _until(self, holds: Callable[[], bool], seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not holds():
+                    self._heard.clear()
+                    await self._heard.wait()
+
+    async def _send_current(self, kind: Kind, names: Iterable[str]) -> None:
+        update = self._current(kind, names)
+        if kind is Kind.ENDPOINTS:  # unanswered, its cluster would stay warming
+            update = {name: each or clusters.endpoints(name, ()) for name, each in update.items()}
+        await self._send(kind, update)
+
+    async def _send(self, kind: Kind, update: Update, even_empty: bool = False) -> str | None:
+        """Returns the nonce of the last response, if there was anything to send."""
+        together = dict(self._ledger.news(kind, update))
+        suspects = [name for name in together if (kind, name) in self._suspects]
+        self._suspects.difference_update((kind, name) for name in suspects)
+        parts: list[dict[str, Resource | None]] = [{name: together.pop(name)} for name in suspects]
+        if together or even_empty:
+            parts.append(together)
+        responses = [self._ledger.respond(kind, part) for part in parts]
+        if not responses:
+            return None
+        async with self._writing:
+            for response in responses:
+                await self._write(response)
+        return str(responses[-1].nonce)
+
+
+def _needs(update: Update) -> list[Key]:
+    return [need for resource in update.values() if resource for need in resource.needs]
