@@ -1,0 +1,43 @@
+from ferrule.cli.usage import BAD_CONFIGURATION, FINE, Output, Paths, Switch
+
+
+def check(paths: Paths, /, *, syntax_only: Switch = False, output: Output = "text") -> int:
+    """Print the status that each object would get, with file and line for each problem.
+
+    Parameters
+    ----------
+    syntax_only
+        Validate each object alone, as the API server would.
+    """
+    from ferrule.cli.printing import Terminal, counted, finding_data, ref_data, status_data, summary
+    from ferrule.local.workspace import Workspace
+    from ferrule.translate.inputs import Settings
+
+    workspace = Workspace(paths, Settings())
+    catalogue = workspace.folder.catalogue
+    if syntax_only:
+        findings = workspace.syntax_findings()
+    else:
+        workspace.build()
+        findings = workspace.findings()
+    refs = sorted(catalogue)
+    reports = {ref: report for ref in refs if (report := workspace.report_of(ref))}
+
+    terminal = Terminal()
+    if output == "json":
+        objects = [
+            ref_data(ref) | {"file": catalogue.file_of(ref), "status": status_data(report)}
+            for ref, report in reports.items()
+        ]
+        terminal.json({"objects": objects, "problems": [*map(finding_data, findings)]}, indent=2)
+    else:
+        width = max((len(str(ref)) for ref in reports), default=0)
+        for ref, report in reports.items():
+            terminal.line(f"{ref!s:{width}}  ", summary(report.status))
+        if reports and findings:
+            terminal.line()
+        for finding in findings:
+            terminal.finding(finding)
+        total = f"{counted(len(refs), 'object')}, {counted(len(findings), 'problem')}."
+        terminal.line((total, "bold"))
+    return BAD_CONFIGURATION if findings else FINE

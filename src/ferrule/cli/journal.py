@@ -1,0 +1,111 @@
+"""What `run` prints as things change. Envoy writes its access log to the same stream."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from ferrule.cli.printing import (
+    Part,
+    Terminal,
+    counted,
+    finding_data,
+    finding_parts,
+    ref_data,
+    status_data,
+    summary,
+)
+from ferrule.local.manifest import Finding
+from ferrule.local.workspace import Workspace
+from ferrule.ref import Ref
+from ferrule.resources.status import GatewayStatus, Problem, Report
+from ferrule.translate.inputs import Settings
+from ferrule.translate.proxies import ports_of
+
+_MOST_LISTED = 20  # healthy objects in one batch; past it, they are counted
+
+
+class Journal:
+    def __init__(self, workspace: Workspace, settings: Settings) -> None:
+        self._workspace = workspace
+        self._as_json = settings.log_format == "json"
+        self._terminal = Terminal()
+        self._told_status: dict[Ref, str] = {}
+        self._told_problems: dict[Ref, list[Problem]] = {}
+        self._told_files: dict[str, Finding] = {}
+
+    def started(self) -> None:
+        self.news_of(self._workspace.folder.catalogue)
+        if not any(ref.kind == "Gateway" for ref in self._told_status):
+            self.notice("There is no Gateway of class ferrule yet. Waiting for one.")
+
+    def notice(self, message: str, about: Ref | None = None) -> None:
+        subject = (f"{about}  " if about else "", "bold")
+        self._say({"event": "notice", **ref_data(about), "message": message}, subject, message)
+        self._terminal.flush()
+
+    def news_of(self, refs: Iterable[Ref]) -> None:
+        self._tell_bad_files()
+        reports = {ref: self._workspace.report_of(ref) for ref in sorted(refs)}
+        brief = not self._as_json and sum(map(bool, reports.values())) > _MOST_LISTED
+        unlisted = 0
+        for ref, report in reports.items():
+            unlisted += self._tell_status(ref, report, brief)
+            self._tell_problems(ref)
+        if unlisted:
+            self.notice(f"{counted(unlisted, 'more object')} accepted.")
+        self._terminal.flush()
+
+    def _tell_status(self, ref: Ref, report: Report | None, brief: bool) -> bool:
+        """Returns whether the status changed and was left out for brevity."""
+        subject = (f"{ref}  ", "bold")
+        if report is None:
+            if self._told_status.pop(ref, None) is not None:
+                self._say({"event": "removed", **ref_data(ref)}, subject, "is no longer served")
+            return False
+        text, style = summary(report.status)
+        is_gateway = isinstance(report.status, GatewayStatus)
+        urls = self._urls(ref) if is_gateway and style == "green" else ""
+        if self._told_status.get(ref) == text + urls:
+            return False
+        self._told_status[ref] = text + urls
+        if brief and style == "green" and not is_gateway:
+            return True
+        data = {"event": "status", **ref_data(ref), "status": status_data(report)}
+        self._say(data, subject, (text, style), urls)
+        return False
+
+    def _urls(self, gateway: Ref) -> str:
+        return "".join(
+            f"  {'https' if port.socket.secure else 'http'}://"
+            f"{f'[{ip}]' if ':' in ip else ip}:{port.socket.port + port.socket.offset}"
+            for port in ports_of(self._workspace.world, gateway)
+            for ip in port.addresses
+        )
+
+    def _tell_problems(self, ref: Ref) -> None:
+        findings = self._workspace.findings_of(ref)
+        told = self._told_problems.pop(ref, [])
+        for finding in findings:
+            if finding.problem not in told:
+                self._tell(finding)
+        if findings:
+            self._told_problems[ref] = [finding.problem for finding in findings]
+
+    def _tell_bad_files(self) -> None:
+        bad = {finding.file: finding for finding in self._workspace.folder.bad_files.values()}
+        for file, finding in bad.items():
+            if self._told_files.get(file) != finding:
+                self._tell(finding)
+                self.notice(f"{file} is not applied. Its last good content keeps serving.")
+        for file in self._told_files.keys() - bad.keys():
+            self.notice(f"{file} is no longer at fault.")
+        self._told_files = bad
+
+    def _tell(self, finding: Finding) -> None:
+        self._say({"event": "problem", **finding_data(finding)}, *finding_parts(finding))
+
+    def _say(self, data: dict[str, Any], *parts: Part) -> None:
+        if self._as_json:
+            self._terminal.json(data)
+        else:
+            self._terminal.line((time.strftime("%H:%M:%S  "), "dim"), *parts)

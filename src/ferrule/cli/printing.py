@@ -1,0 +1,106 @@
+"""Findings and statuses, as text for people and as plain data for programs."""
+
+import json
+import sys
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import msgspec
+from rich.console import Console
+from rich.style import Style
+
+from ferrule.local.manifest import Finding
+from ferrule.ref import Ref
+from ferrule.resources.status import (
+    Condition,
+    GatewayStatus,
+    PolicyStatus,
+    Report,
+    RouteStatus,
+    Status,
+)
+
+Part = str | tuple[str, str]  # text, or text and its style
+
+_TRUE_WHEN_BAD = ("PartiallyInvalid",)
+
+
+class Terminal:
+    """Writes styled lines itself: rich's layout would cost more than the change it reports."""
+
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._file = file or sys.stdout
+        self._in_colour = Console(file=self._file).color_system is not None
+
+    def line(self, *parts: Part) -> None:
+        self._file.write("".join(map(self._render, parts)) + "\n")
+
+    def _render(self, part: Part) -> str:
+        text, style = (part, "") if isinstance(part, str) else part
+        if not text.isprintable():  # a manifest must not be able to steer the terminal
+            text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+        return Style.parse(style).render(text) if style and self._in_colour else text
+
+    def finding(self, finding: Finding) -> None:
+        self.line(*finding_parts(finding))
+
+    def json(self, value: Any, indent: int | None = None) -> None:
+        self._file.write(json.dumps(value, indent=indent) + "\n")
+
+    def flush(self) -> None:
+        self._file.flush()
+
+
+def finding_parts(finding: Finding) -> list[Part]:
+    subject = f"{finding.ref}  " if finding.ref else ""
+    return [(f"{finding.file}:{finding.line}  ", "red"), (subject, "bold"), finding.problem.message]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _conditions(status: Status) -> Iterator[Condition]:
+    if isinstance(status, RouteStatus):
+        yield from (each for parent in status.parents for each in parent.conditions)
+    elif isinstance(status, PolicyStatus):
+        yield from (each for ancestor in status.ancestors for each in ancestor.conditions)
+    else:
+        yield from status.conditions
+
+
+def summary(status: Status) -> tuple[str, str]:
+    """The conditions in a line, and the style for it."""
+    good, bad = [], []
+    for each in _conditions(status):
+        if each.status == "True" and each.type not in _TRUE_WHEN_BAD:
+            good.append(each.type if each.reason == each.type else f"{each.type} ({each.reason})")
+        else:
+            bad.append(f"{each.type}={each.status} ({each.reason})")
+    if isinstance(status, GatewayStatus) and not status.listeners:
+        return f"not served: {status.conditions[0].message}", "yellow"
+    return ", ".join(dict.fromkeys(good + bad)), "yellow" if bad else "green"
+
+
+def ref_data(ref: Ref | None) -> dict[str, str]:
+    return ref._asdict() if ref else {}
+
+
+def finding_data(finding: Finding) -> dict[str, Any]:
+    problem = finding.problem
+    place = {"file": finding.file, "line": finding.line, "field": problem.field}
+    return place | ref_data(finding.ref) | {"reason": problem.reason, "message": problem.message}
+
+
+def status_data(report: Report) -> Any:
+    """As the API server would hold it, less the times of transition."""
+
+    def complete(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [complete(each) for each in value]
+        if not isinstance(value, dict):
+            return value
+        fields = {key: complete(each) for key, each in value.items() if each is not None}
+        return fields | {"observedGeneration": report.generation} if "reason" in fields else fields
+
+    return complete(msgspec.to_builtins(report.status))

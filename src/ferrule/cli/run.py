@@ -1,0 +1,74 @@
+import shutil
+import sys
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from cyclopts import Parameter
+
+from ferrule.cli.usage import BAD_CONFIGURATION, FINE, Bind, Output, Paths, PortOffset
+
+
+def _host_and_port(address: str) -> tuple[str, int]:
+    parts = urlsplit(f"//{address}")
+    if not parts.hostname or parts.port is None:
+        raise ValueError("Give a host and a port, like 127.0.0.1:9900.")
+    return parts.hostname, parts.port
+
+
+def _must_be_executable(_: type, program: str | None) -> None:
+    if program and not shutil.which(program):
+        raise ValueError(f"{program} is not an executable file.")
+
+
+def run(
+    paths: Paths,
+    /,
+    *,
+    bind: Bind = "127.0.0.1",
+    port_offset: PortOffset = 0,
+    admin_address: Annotated[
+        str, Parameter(validator=lambda _, address: _host_and_port(address))
+    ] = "127.0.0.1:9900",
+    envoy: Annotated[str | None, Parameter(validator=_must_be_executable)] = None,
+    output: Output = "text",
+) -> int:
+    """Serve the manifests with no cluster: one Envoy for each Gateway, following every edit.
+
+    Parameters
+    ----------
+    admin_address
+        Where /healthz, /readyz and /metrics are served.
+    envoy
+        Another Envoy binary than the packaged one.
+    """
+    import asyncio
+
+    from ferrule.admin import AdminAddressError
+    from ferrule.cli.journal import Journal
+    from ferrule.cli.printing import Terminal
+    from ferrule.local.proxy import packaged_envoy
+    from ferrule.local.runner import Runner
+    from ferrule.local.workspace import Workspace
+    from ferrule.translate.inputs import Settings
+
+    settings = Settings(bind=bind, port_offset=port_offset, log_format=output, runs_proxies=True)
+    workspace = Workspace(paths, settings)
+    errors = Terminal(sys.stderr)
+    if blockers := workspace.blockers():
+        for finding in blockers:
+            errors.finding(finding)
+        errors.line(("Not starting: what could not be read may have held a guard.", "bold"))
+        return BAD_CONFIGURATION
+
+    async def serve() -> None:
+        binary = Path(shutil.which(envoy) or envoy) if envoy else packaged_envoy()
+        journal = Journal(workspace, settings)
+        await Runner(workspace, binary, journal).run(*_host_and_port(admin_address))
+
+    try:
+        asyncio.run(serve())
+    except AdminAddressError as error:
+        errors.line(f"Cannot listen on {admin_address}: {error}. Choose another --admin-address.")
+        return BAD_CONFIGURATION
+    return FINE

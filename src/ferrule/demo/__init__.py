@@ -1,0 +1,1 @@
+"""`ferrule demo`: a working example, its servers, and a tour of it."""

@@ -1,0 +1,1 @@
+"""Ferrule without a cluster: manifests from files, and Envoys as child processes."""

@@ -1,0 +1,100 @@
+"""The objects of all manifests together: which definition of each is in force, and where it is."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from ferrule.local.manifest import Definition, Edit, Finding, Manifest
+from ferrule.ref import Ref
+from ferrule.resources.base import Guarding
+from ferrule.resources.kinds import KINDS, Batch, Decoded, Invalid, in_force
+from ferrule.resources.status import Problem
+
+# An invalid edit of these leaves the last good version serving, as the API server would.
+# Nothing here is a credential or a permission, whose stale version could be a leak.
+_KEPT_WHEN_INVALID = ("GatewayClass", "Gateway", "Service", "EndpointSlice", "Namespace")
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        # The first definition is the one in force.
+        self._definitions: dict[Ref, tuple[Definition, ...]] = {}
+        self._served: dict[Ref, Decoded] = {}
+        self._touched: set[Ref] = set()
+
+    def __contains__(self, ref: Ref) -> bool:
+        return ref in self._definitions
+
+    def __iter__(self) -> Iterator[Ref]:
+        return iter(self._definitions)
+
+    def apply(self, manifest: Manifest, edit: Edit) -> None:
+        manifest.accept(edit)
+        removed = {id(each) for each in edit.removed}
+        for definition in edit.added:
+            ref = definition.decoded.ref
+            known = self._definitions.get(ref, ())
+            takes_over = bool(known) and id(known[0]) in removed
+            self._definitions[ref] = (definition, *known) if takes_over else (*known, definition)
+            self._touched.add(ref)
+        for ref in {each.decoded.ref for each in edit.removed}:
+            if left := tuple(each for each in self._definitions[ref] if id(each) not in removed):
+                self._definitions[ref] = left
+            else:
+                del self._definitions[ref]
+            self._touched.add(ref)
+
+    def take_batch(self) -> Batch:
+        """What changed since the last batch."""
+        batch = {ref: self._choose(ref) for ref in self._touched}
+        self._touched = set()
+        for ref, decoded in batch.items():
+            if decoded:
+                self._served[ref] = decoded
+            else:
+                self._served.pop(ref, None)
+        return batch
+
+    def _choose(self, ref: Ref) -> Decoded | None:
+        if ref not in self._definitions:
+            return None
+        decoded = self._definitions[ref][0].decoded
+        if isinstance(decoded, Invalid) and ref.kind in _KEPT_WHEN_INVALID:
+            return replace(decoded, stand_in=in_force(self._served.get(ref)))
+        return decoded
+
+    def locate(self, ref: Ref, problem: Problem) -> Finding:
+        return _finding(self._definitions[ref][0], problem)
+
+    def file_of(self, ref: Ref) -> str:
+        return self._definitions[ref][0].manifest.name
+
+    def invalid_objects(self) -> Iterator[Finding]:
+        return (finding for each in self._definitions.values() for finding in _flaws(each))
+
+    def findings(self, ref: Ref) -> Iterator[Finding]:
+        """What is wrong with the object alone."""
+        yield from _flaws(self._definitions.get(ref, ()))
+        for rival in self._rivals(ref):
+            place = f"{self.file_of(ref)}:{self._definitions[ref][0].line_of('')}"
+            message = f"It is already defined, differently, at {place}. Remove one."
+            yield _finding(rival, Problem("Accepted", "Duplicate", message))
+
+    def is_ambiguous_guard(self, ref: Ref) -> bool:
+        """Of two routes or policies with one name, the one left out may be the guarded one."""
+        return bool(self._rivals(ref)) and issubclass(KINDS.get(ref.kind, object), Guarding)
+
+    def _rivals(self, ref: Ref) -> list[Definition]:
+        definitions = self._definitions.get(ref, ())
+        return [each for each in definitions[1:] if each.decoded != definitions[0].decoded]
+
+
+def _flaws(definitions: tuple[Definition, ...]) -> Iterator[Finding]:
+    for definition in definitions:
+        if isinstance(definition.decoded, Invalid):
+            yield _finding(definition, definition.decoded.problem)
+
+
+def _finding(definition: Definition, problem: Problem) -> Finding:
+    line = definition.line_of(problem.field)
+    return Finding(definition.manifest.name, line, definition.decoded.ref, problem)

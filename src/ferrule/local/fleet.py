@@ -1,0 +1,67 @@
+"""Keeps one Envoy for each gateway."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable, Coroutine, Mapping
+from pathlib import Path
+
+from ferrule.local.proxy import Proxy
+from ferrule.ref import Ref
+
+_HEAD_START_SECONDS = 2
+
+
+class Fleet:
+    def __init__(
+        self,
+        tasks: asyncio.TaskGroup,
+        binary: Path,
+        xds_socket: Path,
+        say: Callable[[str, Ref], None],
+    ) -> None:
+        self._tasks = tasks
+        self._binary = binary
+        self._xds_socket = xds_socket
+        self._say = say
+        self._numbers = itertools.count()
+        self._starting = asyncio.Lock()
+        self._running: set[asyncio.Task[None]] = set()
+        self._stops: dict[Ref, asyncio.Event] = {}
+        self.proxies: dict[Ref, Proxy] = {}
+
+    def update(self, wanted: Mapping[Ref, bool | None]) -> None:
+        for gateway, is_wanted in sorted(wanted.items()):
+            if is_wanted:
+                # A socket's path is too short for a gateway's name.
+                stem = self._xds_socket.with_name(str(next(self._numbers)))
+                proxy = Proxy(gateway, self._binary, stem, self._xds_socket, self._say)
+                self.proxies[gateway] = proxy
+                self._stops[gateway] = stop = asyncio.Event()
+                self._spawn(self._supervise(proxy, stop))
+            else:
+                del self.proxies[gateway]
+                self._stops.pop(gateway).set()
+
+    def stop(self) -> None:
+        self.update(dict.fromkeys(self.proxies))
+
+    def kill(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = self._tasks.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def _supervise(self, proxy: Proxy, stop: asyncio.Event) -> None:
+        # One at a time, so that the same gateway always gets a port that two ask for.
+        async with self._starting:
+            running = self._spawn(proxy.keep_running())
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(proxy.live.wait(), _HEAD_START_SECONDS)
+        await stop.wait()
+        await proxy.drain()
+        running.cancel()
