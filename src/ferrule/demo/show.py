@@ -1,0 +1,77 @@
+"""The demo from start to end."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from pathlib import Path
+
+from ferrule.demo.auth import auth_server
+from ferrule.demo.backend import Visit, backend
+from ferrule.demo.example import LOOPBACK, Ports, example_files
+from ferrule.demo.folder import write_example
+from ferrule.demo.gateway import Gateway, GatewayError, running_gateway
+from ferrule.demo.narrator import Narrator
+from ferrule.demo.tour import STEPS, take
+
+
+async def show(folder: Path, narrator: Narrator, *, once: bool) -> bool:
+    """Returns whether all went as expected. A signal before the tour's end cancels it."""
+    _cancel_on_stop_signals()
+    ports = _free_ports()
+    kept = write_example(folder, example_files(ports))
+    narrator.opening(folder, ports, kept)
+    async with (
+        backend(ports.backend, folder / "certs") as visits,
+        auth_server(ports.auth, folder / "certs") as verdicts,
+        running_gateway(folder, ports) as gateway,
+    ):
+        try:
+            await gateway.wait_until_ready()
+            await _tour(gateway, verdicts, visits, narrator)
+            if not once:
+                await _stay_up(folder, gateway, narrator)
+        except GatewayError as error:
+            await gateway.drain()  # its last words may hold the cause
+            narrator.failure(str(error), gateway.unshown)
+            return False
+    return True
+
+
+async def _tour(
+    gateway: Gateway, verdicts: list[str], visits: list[Visit], narrator: Narrator
+) -> None:
+    failed = 0
+    for number, step in enumerate(STEPS, start=1):
+        seen = await take(step, gateway, verdicts, visits)
+        surprises = list(step.surprises(seen))
+        narrator.step(number, step, seen, surprises)
+        failed += bool(surprises)
+    if failed:
+        raise GatewayError(f"{failed} of {len(STEPS)} steps did not go as expected.")
+    narrator.success()
+
+
+async def _stay_up(folder: Path, gateway: Gateway, narrator: Narrator) -> None:
+    narrator.invitation(folder, gateway.url)
+    try:
+        async for event in gateway.events():
+            narrator.event(event)
+    except asyncio.CancelledError:  # Ctrl-C is the normal way out
+        narrator.stopping()
+    else:
+        raise GatewayError("`ferrule run` stopped unexpectedly.")
+
+
+def _free_ports() -> Ports:
+    """All are held until the last is found, so that they differ."""
+    with contextlib.ExitStack() as held:
+        sockets = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in Ports._fields]
+        return Ports(*(each.getsockname()[1] for each in sockets))
+
+
+def _cancel_on_stop_signals() -> None:
+    """The first signal drains the gateway. A second cancels the draining, which kills it."""
+    if task := asyncio.current_task():
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            task.get_loop().add_signal_handler(number, task.cancel)
