@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -90,6 +90,11 @@ def _compile_port(world: World, entrance: Entrance) -> Iterator[Entry]:
     for listener in port.listeners:
         for source, identity in listener.certificates:
             yield _serve(entrance.gateway, tls.server_secret(source, identity))
+    refusal = routes.refusing_table(shards.table_name(entrance.port, shards.AMBIGUOUS))
+    yield _serve(entrance.gateway, refusal)
+    yield _serve(
+        entrance.gateway, shards.scope(entrance.port, shards.AMBIGUOUS, has_own_table=True)
+    )
     for shard in (None, *shards.SHARDS):
         yield _open_shards.entry((entrance, shard), True)
 

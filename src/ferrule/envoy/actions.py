@@ -1,9 +1,8 @@
 """What a route does with a request: forward it, redirect it, or refuse it."""
 
-import re
 from typing import Any
 
-from ferrule.envoy import headers
+from ferrule.envoy import headers, paths
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.resource import seconds
 from ferrule.model.hops import Hop
@@ -44,38 +43,47 @@ def _path_rewrite(match: Match, path: ReplacePath | None) -> dict[str, Any]:
     if not path.prefix_only:
         return _substitute("^/.*$", path.value)
     old, new = match.path.value.rstrip("/"), path.value.rstrip("/")
-    if old and new:
+    if not (old and new):
+        return _substitute(f"^{paths.regex_of(old)}/?", f"{new}/")
+    if paths.has_one_spelling(old):
         return {"prefix_rewrite": new}
-    return _substitute(f"^{re.escape(old)}/?", f"{new}/")
+    return _substitute(f"^{paths.regex_of(old)}", new)
 
 
 def _cluster_of(backend: Backend) -> str:
     return cluster_name(backend.hop) if isinstance(backend.hop, Hop) else _NO_CLUSTER
 
 
-def _share(backend: Backend) -> dict[str, Any]:
+def _share(backend: Backend, rule_edits: Edits) -> dict[str, Any]:
+    edits = rule_edits.then(backend.edits)
     return {
         "name": _cluster_of(backend),
         "weight": {"value": backend.weight},
-        "host_rewrite_literal": backend.edits.host,
-        **header_fields(backend.edits),
+        "host_rewrite_literal": edits.host,
+        **header_fields(edits),
     }
 
 
-def forward(action: Forward, match: Match, host: str | None) -> dict[str, Any]:
+def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
+    """The fields of a route."""
     first, *others = action.backends
-    target: dict[str, Any] = {"cluster": _cluster_of(first)}
-    if others or first.edits != UNEDITED:
-        target = {"weighted_clusters": {"clusters": [_share(each) for each in action.backends]}}
-    return {
+    target: dict[str, Any]
+    if others:
+        # Envoy would apply a rule's edits after a share's, so each share carries both.
+        target = {"weighted_clusters": {"clusters": [_share(b, edits) for b in action.backends]}}
+        edits = UNEDITED
+    else:
+        edits = edits.then(first.edits)
+        target = {"cluster": _cluster_of(first), "host_rewrite_literal": edits.host}
+    fields = {
         **target,
         **_path_rewrite(match, action.path),
         "cluster_not_found_response_code": "INTERNAL_SERVER_ERROR",
-        "host_rewrite_literal": host,
-        "append_x_forwarded_host": bool(host),
+        "append_x_forwarded_host": True,  # only where Host is rewritten
         # Envoy's 15 s would cut downloads and streams. The idle timeout bounds a stuck one.
         "timeout": seconds(0),
     }
+    return {"route": fields, **header_fields(edits)}
 
 
 def redirect(action: Redirect, match: Match, socket: Socket, host_has_port: bool) -> dict[str, Any]:

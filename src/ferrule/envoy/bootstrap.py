@@ -12,12 +12,19 @@ from envoy.extensions.resource_monitors.downstream_connections.v3.downstream_con
 from google.protobuf.struct_pb2 import Struct
 
 from ferrule.envoy import clusters, http
-from ferrule.envoy.resource import FROM_ADS_PATIENTLY, OFF, extension, seconds, serialise
+from ferrule.envoy.resource import (
+    FROM_ADS_PATIENTLY,
+    OFF,
+    extension,
+    seconds,
+    serialise,
+    socket_address,
+)
 
 _CONTROLLER = "ferrule-xds"
 _MAX_CONNECTIONS = 50_000
 # Above what translation admits, so that Envoy never refuses a shared table over one regex.
-_MAX_REGEX_PROGRAM = 4096
+_MAX_REGEX_PROGRAM = 16_384
 
 _CONNECTION_LIMIT = extension(
     "envoy.resource_monitors.global_downstream_max_connections",
@@ -31,7 +38,7 @@ _IMPATIENT_DNS = extension(
 # Envoy does not ask for scopes again once its last subscriber has gone, so this one never goes.
 _SCOPE_SUBSCRIBER = {
     "name": "scopes",
-    "address": {"pipe": {"path": "@never-bound"}},
+    "address": socket_address("127.0.0.1", 0),
     "bind_to_port": OFF,
     "filter_chains": [{"filters": [http.scope_subscriber()]}],
 }

@@ -10,7 +10,7 @@ from typing import Any
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
-from ferrule.envoy import actions, filter_chain, guards
+from ferrule.envoy import actions, filter_chain, guards, paths
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.resource import Kind, Resource, serialise
 from ferrule.model.ports import Host, Socket
@@ -22,7 +22,6 @@ _COMMON = serialise(
         ignore_port_in_host_matching=True,
         # Servlet containers read /admin;x as /admin, so it must meet the guard of /admin.
         ignore_path_parameters_in_path_matching=True,
-        most_specific_header_mutations_wins=True,
         request_headers_to_remove=[SHARD_HEADER, LISTENER_HEADER],
     )
 )
@@ -34,21 +33,12 @@ def _text_matcher(pattern: Pattern) -> dict[str, Any]:
     return {"exact": pattern.value}
 
 
-def _path_matcher(path: Pattern) -> dict[str, Any]:
-    match path.compare:
-        case Compare.EXACT:
-            return {"path": path.value}
-        case Compare.REGEX:
-            return _text_matcher(path)
-    return {"prefix" if path.value == "/" else "path_separated_prefix": path.value}
-
-
 def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]:
     headers = [*match.headers, *more_headers]
     if match.method:
         headers.append((":method", Pattern(Compare.EXACT, match.method)))
     return {
-        **_path_matcher(match.path),
+        **paths.matcher(match.path),
         "headers": [
             {"name": ":authority" if name == "host" else name, "string_match": _text_matcher(each)}
             for name, each in headers
@@ -61,20 +51,20 @@ def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]
 
 def encode_route(route: Route, socket: Socket) -> bytes:
     filters = [each for guard in route.guards for each in guards.filters_of(guard)]
-    common = {
+    common: dict[str, Any] = {
         "name": f"{route.origin} rule {route.rule}",
         "match": _matcher(route.match),
         "typed_per_filter_config": filter_chain.per_route(filters),
-        **actions.header_fields(route.edits),
     }
     variants: list[dict[str, Any]]
     match route.action:
         case Forward() as forward:
-            variants = [{"route": actions.forward(forward, route.match, route.edits.host)}]
+            variants = [actions.forward(forward, route.match, route.edits)]
         case Closed(reason):
             name = f"{common['name']} (closed: {reason})"
             variants = [{"name": name, "direct_response": {"status": 500}}]
         case Redirect() as redirect:
+            common |= actions.header_fields(route.edits)
             bare = actions.redirect(redirect, route.match, socket, host_has_port=False)
             ported = actions.redirect(redirect, route.match, socket, host_has_port=True)
             variants = [{"redirect": bare}]
@@ -103,6 +93,16 @@ def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> 
     virtual_host = table.virtual_hosts.add(name=host.name, domains=[host.name], routes=first)
     virtual_host.MergeFromString(b"".join(encoded_routes))
     return serialise(table)
+
+
+def refusing_table(name: str) -> Resource:
+    refusal = {
+        "name": "ambiguous path",
+        "match": {"prefix": ""},
+        "direct_response": {"status": 400},
+    }
+    host = {"name": name, "domains": ["*"], "routes": [refusal]}
+    return route_table(name, [serialise(RouteConfiguration(virtual_hosts=[host]))])
 
 
 def route_table(name: str, encoded_hosts: Iterable[bytes]) -> Resource:

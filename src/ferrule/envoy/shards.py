@@ -19,6 +19,10 @@ from ferrule.envoy.resource import FROM_ADS_PATIENTLY, Kind, Resource, serialise
 
 _BITS = 4
 SHARDS = range(1 << 2 * _BITS)
+# One more shard takes the paths that normalisation leaves open to two readings. It is the
+# cheapest place to refuse them: a servlet container reads /a/;x/b as /a/b, and Envoy as /a//b.
+AMBIGUOUS = len(SHARDS)
+_AMBIGUOUS_PATH = "/;[^/]*/"
 
 # A Gray code keeps each bit's set to a few ranges, and so each regex under Envoy's size limit.
 _ALPHABET = "-.0123456789abcdefghijklmnopqrstuvwxyz"
@@ -64,7 +68,8 @@ _SHARD_EXPRESSION = "+".join(
 
 def shard_format(port: int) -> str:
     """A format string that gives the key of a request's scope."""
-    return f"{port}/%CEL({_SHARD_EXPRESSION})%"
+    ambiguous = f"request.url_path.matches('{_AMBIGUOUS_PATH}')"
+    return f"{port}/%CEL({ambiguous}?{AMBIGUOUS}:{_SHARD_EXPRESSION})%"
 
 
 def table_name(port: int, shard: int | None) -> str:

@@ -10,6 +10,7 @@ from ferrule.local.proxy import Proxy
 from ferrule.ref import Ref
 
 _HEAD_START_SECONDS = 2
+_EXIT_SECONDS = 1
 
 
 class Fleet:
@@ -64,4 +65,5 @@ class Fleet:
                 await asyncio.wait_for(proxy.live.wait(), _HEAD_START_SECONDS)
         await stop.wait()
         await proxy.drain()
+        await asyncio.wait([running], timeout=_EXIT_SECONDS)
         running.cancel()

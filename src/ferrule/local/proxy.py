@@ -47,14 +47,17 @@ class Proxy:
         config = stem.with_suffix(".pb")
         config.write_bytes(bootstrap(gateway.path, str(xds_socket), str(self._admin_socket)))
         self._command = (str(binary), "--config-path", str(config), *_FLAGS)
+        self._is_leaving = False
         self.live = asyncio.Event()
 
     async def keep_running(self) -> None:
-        """Runs until it is cancelled, which kills the Envoy."""
+        """Runs until it is drained, or cancelled, which kills the Envoy."""
         backoff = 0.0
         while True:
             started = time.monotonic()
             status = await self._run_once()
+            if self._is_leaving:
+                return
             ran_well = time.monotonic() - started > _LONGEST_BACKOFF
             backoff = 0 if ran_well else min(backoff * 2 + 0.1, _LONGEST_BACKOFF)
             self._say(f"Envoy exited with status {status}. Starting it again.", self._gateway)
@@ -78,12 +81,14 @@ class Proxy:
 
     async def drain(self) -> None:
         """Stops accepting, and lets the requests under way finish, for a bounded time."""
+        self._is_leaving = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 await self._admin("POST", "/drain_listeners?graceful")  # asks clients to leave
                 await self._admin("POST", "/drain_listeners")  # closes the ports
                 while await self._is_busy():  # noqa: ASYNC110
                     await asyncio.sleep(_POLL_SECONDS)
+                await self._admin("POST", "/quitquitquit")  # flushes the access log
 
     async def _is_busy(self) -> bool:
         gauges = await self._admin("GET", "/stats", filter=_BUSY_GAUGES)

@@ -37,6 +37,14 @@ class HeaderEdits(Value, frozen=True):
     def __bool__(self) -> bool:
         return bool(self.remove or self.set or self.add)
 
+    def then(self, later: "HeaderEdits") -> "HeaderEdits":
+        undone = {*later.remove, *dict(later.set)}
+        return HeaderEdits(
+            self.remove + later.remove,
+            tuple(each for each in self.set if each[0] not in undone) + later.set,
+            tuple(each for each in self.add if each[0] not in undone) + later.add,
+        )
+
 
 NO_EDITS = HeaderEdits()
 
@@ -45,6 +53,10 @@ class Edits(Value, frozen=True):
     request: HeaderEdits = NO_EDITS
     response: HeaderEdits = NO_EDITS
     host: str | None = None
+
+    def then(self, later: "Edits") -> "Edits":
+        request, response = self.request.then(later.request), self.response.then(later.response)
+        return Edits(request, response, later.host or self.host)
 
 
 UNEDITED = Edits()

@@ -1,6 +1,7 @@
 """An HTTPRoute's matches, and their precedence."""
 
 import re
+from urllib.parse import unquote
 
 from ferrule.model.routes import Compare, Match, Pattern
 from ferrule.resources.http_route import HeaderMatch, PathMatch, QueryParamMatch, RouteMatch
@@ -22,16 +23,9 @@ def _pattern(match: PathMatch | HeaderMatch | QueryParamMatch) -> Pattern:
 
 
 def _path(match: PathMatch) -> Pattern:
-    if match.type == "RegularExpression":
-        return _pattern(match)
-    path = re.sub("%[0-9a-fA-F]{2}", _normal_escape, match.value)
-    return Pattern(_COMPARE[match.type], path if match.type == "Exact" else path.rstrip("/") or "/")
-
-
-def _normal_escape(escape: re.Match[str]) -> str:
-    """Requests are normalised before they are matched, so a match must be too."""
-    character = chr(int(escape[0][1:], 16))
-    return character if re.fullmatch("[-A-Za-z0-9._~]", character) else escape[0].upper()
+    if match.type == "PathPrefix":
+        return Pattern(Compare.PREFIX, match.value.rstrip("/") or "/")
+    return _pattern(match)
 
 
 def translate_match(match: RouteMatch) -> Match:
@@ -46,7 +40,7 @@ def specificity(match: Match) -> tuple[int, ...]:
     """The lowest wins."""
     return (
         _PATH_ORDER.index(match.path.compare),
-        -len(match.path.value),
+        -len(unquote(match.path.value)),
         match.method is None,
         -len(match.headers),
         -len(match.query),
@@ -57,7 +51,13 @@ def _fault(pattern: Pattern) -> str | None:
     return regex_fault(pattern.value) if pattern.compare is Compare.REGEX else None
 
 
+def _has_parameters(path: Pattern) -> bool:
+    return path.compare is not Compare.REGEX and ";" in path.value
+
+
 def match_fault(match: Match) -> str | None:
+    if _has_parameters(match.path):
+        return "A path cannot be matched on its ;parameters."
     for pattern in (match.path, *(pattern for _, pattern in match.headers + match.query)):
         if fault := _fault(pattern):
             return f"The regular expression {pattern.value!r} cannot be used: {fault}."
@@ -65,9 +65,11 @@ def match_fault(match: Match) -> str | None:
 
 
 def widened(match: Match) -> Match:
-    """A match free of bad regexes that takes every request that this one could have meant."""
+    """A usable match that takes every request that this one could have meant."""
     path = match.path
-    if _fault(path):
+    if _has_parameters(path):
+        path = Pattern(Compare.PREFIX, path.value.partition(";")[0].rstrip("/") or "/")
+    elif _fault(path):
         literal = None if "|" in path.value else _LITERAL_START.match(path.value)
         path = Pattern(Compare.REGEX, f"{literal[1] if literal else ''}.*")
     headers = tuple(each for each in match.headers if not _fault(each[1]))

@@ -1,0 +1,212 @@
+"""`ferrule run` as a user runs it, and clients for the Envoy that it starts."""
+
+import http.client
+import itertools
+import json
+import os
+import signal
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from typing import NamedTuple
+
+import psutil
+import yaml
+
+from tests.support.builders import flattened
+from tests.support.waiting import eventually
+
+_numbers = itertools.count(1)
+PORT_OFFSET = 20_000
+ADMIN_PORT = 29_900
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict
+    body: bytes
+
+    @property
+    def seen(self):
+        """The request as the backend saw it."""
+        assert self.status == 200, self
+        return json.loads(self.body)
+
+    @property
+    def outcome(self):
+        """The backend's name, or else the status."""
+        return self.headers.get("x-backend", self.status)
+
+
+class Client(http.client.HTTPConnection):
+    """One connection, which sends paths and hosts exactly as given."""
+
+    def __init__(self, address, port, tls=None, sni=None):
+        super().__init__(address, port, timeout=20)
+        self._tls, self._sni = tls, sni
+
+    def connect(self):
+        super().connect()
+        if self._tls:
+            self.sock = self._tls.wrap_socket(self.sock, server_hostname=self._sni)
+
+    def ask(self, url, headers=None, method="GET", body=None):
+        """`url` is host/path."""
+        host, slash, path = url.partition("/")
+        self.request(method, slash + path or "/", body, {"host": host} | (headers or {}))
+        response = self.getresponse()
+        received = {name.lower(): response.getheader(name) for name in response.headers}
+        return Reply(response.status, received, response.read())
+
+
+def trusting_client(ca, check_hostname=True):
+    context = ssl.create_default_context()
+    context.check_hostname = check_hostname
+    ca.configure_trust(context)
+    return context
+
+
+class Ferrule:
+    """Each has a loopback address of its own, so that all can use the same ports."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        pid = os.getpid()
+        self.address = f"127.{pid // 250 % 250 + 1}.{pid % 250}.{next(_numbers) % 250 + 1}"
+        self.lines = []
+        self.process = None
+
+    def save(self, *objects, file="main.yaml", text=None):
+        """Writes in place, as most editors do."""
+        text = yaml.dump_all(flattened(objects), Dumper=yaml.CSafeDumper) if text is None else text
+        (self.folder / file).write_text(text)
+
+    def start(self, *objects, output="json", ready=True, env=None):
+        if objects:
+            self.save(*objects)
+        self.process = subprocess.Popen(
+            [
+                *(sys.executable, "-m", "ferrule", "run", self.folder, "-o", output),
+                *("--bind", self.address, "--port-offset", str(PORT_OFFSET)),
+                *("--admin-address", f"{self.address}:{ADMIN_PORT}"),
+            ],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            env=os.environ | (env or {}),
+        )
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
+        if ready:
+            eventually(lambda: self.process.poll() is not None or self.is_ready())
+            assert self.process.poll() is None, self.output
+        return self
+
+    def _read(self):
+        with self.process.stdout as stream:
+            for line in stream:
+                self.lines.append(line)  # noqa: PERF402 (one at a time, as they come)
+
+    def stop(self):
+        if self.process:
+            self.process.send_signal(signal.SIGINT)
+            self.wait()
+            print(self.output[-8000:])
+            assert "Traceback" not in self.output
+
+    def wait(self):
+        status = self.process.wait(30)
+        self._reader.join(30)
+        return status
+
+    @property
+    def output(self):
+        return "".join(self.lines)
+
+    def events(self, event, **fields):
+        parsed = (json.loads(line) for line in self.lines if line.startswith("{"))
+        return [each for each in parsed if (fields | {"event": event}).items() <= each.items()]
+
+    def awaits(self, event, **fields):
+        return eventually(lambda: self.events(event, **fields))[-1]
+
+    def envoys(self):
+        family = psutil.Process(self.process.pid).children()
+        return [each for each in family if each.name() == "envoy"]
+
+    def admin(self, path):
+        return self._once(Client(self.address, ADMIN_PORT), f"{self.address}{path}")
+
+    def is_ready(self):
+        try:
+            return self.admin("/readyz").status == 200
+        except OSError:
+            return False
+
+    def client(self, port=80, tls=None, sni=None):
+        return Client(self.address, port + PORT_OFFSET, tls, sni)
+
+    def connect(self, port=80):
+        return socket.create_connection((self.address, port + PORT_OFFSET), timeout=20)
+
+    def get(self, url, headers=None, *, port=80, tls=None, sni=None, **request):
+        return self._once(self.client(port, tls, sni), url, headers, **request)
+
+    def outcome(self, url, headers=None, **options):
+        """The backend's name, the status, or `None` where nothing listens."""
+        try:
+            return self.get(url, headers, **options).outcome
+        except ConnectionError:
+            return None
+
+    def comes_to(self, expected, url, headers=None, **options):
+        eventually(lambda: self.outcome(url, headers, **options) == expected)
+
+    @staticmethod
+    def _once(client, *arguments, **options):
+        try:
+            return client.ask(*arguments, **options)
+        finally:
+            client.close()
+
+
+class Load:
+    """Steady requests on kept-alive connections, for as long as a `with` block lasts."""
+
+    MOST_REQUESTS = 200_000
+
+    def __init__(self, ferrule, url, headers=None, **connection):
+        self.outcomes = []
+        self._done = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._send, args=(ferrule.client(**connection), url, headers))
+            for _ in range(3)
+        ]
+
+    def _send(self, client, url, headers):
+        client.connect()
+        client.auto_open = False  # a connection that the proxy closes counts as a failure
+        while not self._done.is_set() and len(self.outcomes) < self.MOST_REQUESTS:
+            try:
+                self.outcomes.append(client.ask(url, headers).outcome)
+            except (OSError, http.client.HTTPException) as error:
+                self.outcomes.append(repr(error))
+                break
+        client.close()
+
+    def runs_on(self, requests=50):
+        target = len(self.outcomes) + requests
+        eventually(lambda: len(self.outcomes) >= target)
+
+    def __enter__(self):
+        for thread in self._threads:
+            thread.start()
+        self.runs_on()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        for thread in self._threads:
+            thread.join()
