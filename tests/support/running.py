@@ -83,7 +83,7 @@ class Ferrule:
         text = yaml.dump_all(flattened(objects), Dumper=yaml.CSafeDumper) if text is None else text
         (self.folder / file).write_text(text)
 
-    def start(self, *objects, output="json", ready=True, env=None):
+    def start(self, *objects, output="json", ready=True, quiet=False, env=None):
         if objects:
             self.save(*objects)
         self.process = subprocess.Popen(
@@ -92,8 +92,8 @@ class Ferrule:
                 *("--bind", self.address, "--port-offset", str(PORT_OFFSET)),
                 *("--admin-address", f"{self.address}:{ADMIN_PORT}"),
             ],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
+            stdout=subprocess.DEVNULL if quiet else subprocess.PIPE,
+            stderr=subprocess.PIPE if quiet else subprocess.STDOUT,
             text=True,
             env=os.environ | (env or {}),
         )
@@ -105,7 +105,7 @@ class Ferrule:
         return self
 
     def _read(self):
-        with self.process.stdout as stream:
+        with self.process.stdout or self.process.stderr as stream:
             for line in stream:
                 self.lines.append(line)  # noqa: PERF402 (one at a time, as they come)
 
@@ -113,7 +113,7 @@ class Ferrule:
         if self.process:
             self.process.send_signal(signal.SIGINT)
             self.wait()
-            print(self.output[-8000:])
+            print(self.output[-8000:], end="")
             assert "Traceback" not in self.output
 
     def wait(self):

@@ -1,0 +1,1 @@
+"""Benchmarks, through the commands that users run. docs/performance.md gives the method."""
