@@ -1,0 +1,40 @@
+"""Path matches that hold for every spelling which a backend would read as the same path.
+
+Envoy's normalisation settles dots, slashes and unreserved characters. It leaves `@` apart from
+`%40`, and `%c3` apart from `%C3`, so a path that has such characters is matched by a regex.
+"""
+
+import re
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from ferrule.model.routes import Compare, Pattern
+
+_SETTLED = re.compile("[-A-Za-z0-9._~/]*")
+_TWO_FORMS = "!$&'()*+,=:@"
+
+
+def _spellings(byte: int) -> str:
+    character, escape = chr(byte), f"%(?i:{byte:02x})"
+    if _SETTLED.fullmatch(character):
+        return re.escape(character)
+    return f"(?:{re.escape(character)}|{escape})" if character in _TWO_FORMS else escape
+
+
+def has_one_spelling(path: str) -> bool:
+    return bool(_SETTLED.fullmatch(path))
+
+
+def regex_of(path: str) -> str:
+    return "".join(map(_spellings, unquote_to_bytes(path)))
+
+
+def matcher(path: Pattern) -> dict[str, Any]:
+    if path.compare is Compare.REGEX:
+        return {"safe_regex": {"regex": path.value}}
+    is_exact = path.compare is Compare.EXACT
+    if not has_one_spelling(path.value):
+        return {"safe_regex": {"regex": regex_of(path.value) + ("" if is_exact else "(?:/.*)?")}}
+    if is_exact:
+        return {"path": path.value}
+    return {"prefix" if path.value == "/" else "path_separated_prefix": path.value}
