@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterable, Iterator, Set
+from contextlib import contextmanager
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Self
 
@@ -29,7 +30,7 @@ class Metadata(Partial, frozen=True):
     name: ObjectName
     namespace: NamespaceName = "default"
     labels: dict[str, str] | None = None
-    generation: int = 1
+    generation: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
     creation_timestamp: Annotated[datetime, Meta(tz=True)] | None = None
 
 
@@ -76,6 +77,15 @@ class Guarding(Resource, frozen=True):
         Raises `ValidationError` where the aim itself cannot be read.
         """
         raise NotImplementedError
+
+
+@contextmanager
+def at_field(path: str) -> Iterator[None]:
+    """Blames a field for a broken rule, in the form that msgspec gives its own errors."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{error} - at `$.{path}`") from None
 
 
 def require(holds: object, message: str) -> None:

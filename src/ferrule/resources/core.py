@@ -4,11 +4,11 @@ import base64
 import re
 from collections.abc import Hashable, Set
 from ipaddress import IPv4Address, IPv6Address
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
-from ferrule.resources.base import Partial, Resource, Spec, require, require_unique
+from ferrule.resources.base import Partial, Resource, Spec, at_field, require, require_unique
 from ferrule.resources.strings import HOSTNAME, Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
@@ -84,19 +84,25 @@ class EndpointSlice(Resource, frozen=True):
     endpoints: Annotated[tuple[Endpoint, ...], Meta(max_length=1000)] = ()
     ports: tuple[EndpointPort, ...] = ()
 
-    def __post_init__(self) -> None:
-        for endpoint in self.endpoints:
-            for address in endpoint.addresses:
-                if self.address_type == "FQDN":
-                    _require_dns_name(address)
-                    continue
-                ip = (IPv4Address if self.address_type == "IPv4" else IPv6Address)(address)
-                ordinary = not (ip.is_link_local or ip.is_unspecified or "%" in address)
-                require(ordinary, f"{address} is link-local or unspecified")
+    def validate(self) -> None:
+        for index, endpoint in enumerate(self.endpoints):
+            with at_field(f"endpoints[{index}].addresses"):
+                for address in endpoint.addresses:
+                    self._require_usable(address)
+
+    def _require_usable(self, address: str) -> None:
+        if self.address_type == "FQDN":
+            _require_dns_name(address)
+            return
+        ip = (IPv4Address if self.address_type == "IPv4" else IPv6Address)(address)
+        ordinary = not (ip.is_link_local or ip.is_unspecified or "%" in address)
+        require(ordinary, f"{address} is link-local or unspecified")
 
 
 class _KeyedData(Resource, frozen=True):
     """A Secret or a ConfigMap: values by key, some as text and some in base64."""
+
+    _encoded_field: ClassVar[str]
 
     def _text(self) -> dict[str, str]:
         raise NotImplementedError
@@ -112,15 +118,18 @@ class _KeyedData(Resource, frozen=True):
             return base64.b64decode("".join(encoded.splitlines()), validate=True)
         return None
 
-    def __post_init__(self) -> None:
+    def validate(self) -> None:
         for key in self._encoded():
-            try:
-                self.read(key)
-            except ValueError:
-                raise ValueError(f"the value of {key!r} is not base64") from None
+            with at_field(f"{self._encoded_field}.{key}"):
+                try:
+                    self.read(key)
+                except ValueError:
+                    raise ValueError("the value is not base64") from None
 
 
 class Secret(_KeyedData, frozen=True):
+    _encoded_field = "data"
+
     data: dict[str, str] = field(default_factory=dict)
     string_data: dict[str, str] = field(default_factory=dict)
 
@@ -135,6 +144,8 @@ class Secret(_KeyedData, frozen=True):
 
 
 class ConfigMap(_KeyedData, frozen=True):
+    _encoded_field = "binaryData"
+
     data: dict[str, str] = field(default_factory=dict)
     binary_data: dict[str, str] = field(default_factory=dict)
 

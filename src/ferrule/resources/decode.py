@@ -12,7 +12,7 @@ from ferrule.ref import Ref
 from ferrule.resources.base import FERRULE_GROUP, GATEWAY_GROUP, Guarding, Metadata, Resource
 from ferrule.resources.kinds import KINDS, Decoded, Invalid
 from ferrule.resources.status import Problem
-from ferrule.resources.strings import EXPECTED
+from ferrule.resources.strings import EXPECTED, NamespaceName
 
 _UNSUPPORTED_KINDS = ("GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute", "ListenerSet")
 _OWN_GROUPS = (GATEWAY_GROUP, FERRULE_GROUP)
@@ -23,8 +23,14 @@ _METADATA_FIELDS = {
     *("annotations", "deletionGracePeriodSeconds", "deletionTimestamp", "finalizers"),
     *("generateName", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid"),
 }
-# The fields that say which traffic a route or a policy is about.
-_AIMING_FIELDS = ("namespace", "spec", "parentRefs", "hostnames", "rules", "matches", "targetRefs")
+_LIST_FIELDS = {"apiVersion", "kind", "metadata", "items"}
+_LIST_KINDS = tuple(f"{kind}List" for kind in ("", *KINDS, *_UNSUPPORTED_KINDS))
+# The fields that say which traffic a route or a policy is about, by how people spell them.
+_AIMING_FIELDS = {
+    **{field: field for field in ("metadata", "namespace", "spec", "targetRefs")},
+    **{field: field for field in ("parentRefs", "hostnames", "rules", "matches", "path")},
+    "hosts": "hostnames",
+}
 
 
 class UnreadableError(Exception):
@@ -36,24 +42,33 @@ class UnreadableError(Exception):
         self.ref = ref
 
 
-def objects_in(document: Any, field: str = "") -> Iterator[tuple[str, Any]]:
+def objects_in(document: Any) -> Iterator[tuple[str, Any]]:
     """Each object of a document with the path to it, lists unpacked."""
-    if isinstance(document, list):
-        for index, item in enumerate(document):
-            yield from objects_in(item, f"{field}[{index}]")
-    elif isinstance(document, dict) and _is_list(document):
-        kind = document["kind"].removesuffix("List")
-        # The API server leaves the type out of a typed list's items.
-        implied = {"kind": kind, "apiVersion": document.get("apiVersion")} if kind else {}
-        for path, item in objects_in(document.get("items"), join_fields(field, "items")):
-            yield path, implied | item if isinstance(item, dict) else item
-    elif document is not None:
-        yield field, document
+    pending = [("", document)]
+    while pending:
+        field, value = pending.pop()
+        if isinstance(value, list):
+            pending += reversed([(f"{field}[{index}]", item) for index, item in enumerate(value)])
+        elif _is_list(value):
+            pending.append((join_fields(field, "items"), _typed_items(value)))
+        elif value is not None:
+            yield field, value
 
 
-def _is_list(document: dict[str, Any]) -> bool:
-    kind = document.get("kind")
-    return isinstance(kind, str) and kind.endswith("List") and "spec" not in document
+def _is_list(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.get("kind") in _LIST_KINDS
+        and value.keys() <= _LIST_FIELDS
+        and isinstance(value.get("items", []), list)
+    )
+
+
+def _typed_items(listing: dict[str, Any]) -> list[Any]:
+    """The API server leaves the type out of a typed list's items."""
+    kind = listing["kind"].removesuffix("List")
+    implied = {"kind": kind, "apiVersion": listing.get("apiVersion")} if kind else {}
+    return [implied | item if isinstance(item, dict) else item for item in listing.get("items", [])]
 
 
 def join_fields(outer: str, inner: str) -> str:
@@ -63,8 +78,12 @@ def join_fields(outer: str, inner: str) -> str:
 def decode(raw: Any) -> Decoded | None:
     """`None` for a kind that is not Ferrule's business."""
     group, version, kind_name = _type_of(raw)
+    if _metadata_of(raw).get("namespace") == "":  # as templates leave it
+        raw = raw | {"metadata": raw["metadata"] | {"namespace": "default"}}
     kind = KINDS.get(kind_name)
     if kind is None or kind.group != group:
+        if kind and not group:
+            raise UnreadableError(f"The group of {kind_name} is {kind.group}.", "apiVersion")
         if group not in _OWN_GROUPS:
             return None
         if kind_name not in _UNSUPPORTED_KINDS:
@@ -83,6 +102,8 @@ def decode(raw: Any) -> Decoded | None:
 def _type_of(raw: Any) -> tuple[str, str, str]:
     if not isinstance(raw, dict):
         raise UnreadableError("This is not a Kubernetes object.")
+    if raw.get("kind") in _LIST_KINDS:
+        raise UnreadableError("A list holds its objects in an array `items`, and nothing else.")
     for field in ("apiVersion", "kind"):
         if not (raw.get(field) and isinstance(raw[field], str)):
             raise UnreadableError(f"This object has no `{field}`.")
@@ -99,15 +120,16 @@ def _metadata_of(raw: dict[str, Any]) -> dict[str, Any]:
 
 def _ref_of(raw: dict[str, Any]) -> Ref:
     metadata = _metadata_of(raw)
-    namespace, name = str(metadata.get("namespace", "default")), str(metadata.get("name", "?"))
+    namespace, name = (
+        str(value) if isinstance(value, str | int | float) else "?"
+        for value in (metadata.get("namespace", "default"), metadata.get("name"))
+    )
     return KINDS.get(raw["kind"], Resource).named(namespace, name)._replace(kind=raw["kind"])
 
 
 def _check_envelope(raw: dict[str, Any], kind: type[Resource], version: str) -> None:
     if version not in kind.versions:
         raise ValueError(f"Expected version {kind.versions[0]} - at `$.apiVersion`")
-    if _metadata_of(raw).get("namespace") == "":  # as templates leave it
-        del raw["metadata"]["namespace"]
     for stray in sorted(_metadata_of(raw).keys() - _METADATA_FIELDS):
         raise ValueError(f"Object contains unknown field `{stray}` - at `$.metadata`")
     if kind.group in _OWN_GROUPS:
@@ -132,11 +154,21 @@ def _closed(raw: dict[str, Any], kind: type[Guarding], ref: Ref) -> Guarding:
     _refuse_misspelt_aim(raw, ref)
     if not isinstance(spec, dict):
         raise UnreadableError("This object has no `spec`.", ref=ref)
+    return kind.closed(_salvaged_metadata(raw, ref), spec)
+
+
+def _salvaged_metadata(raw: dict[str, Any], ref: Ref) -> Metadata:
+    """Any name will do for closing, but the namespace is part of the aim."""
+    if not isinstance(raw.get("metadata"), dict):
+        raise UnreadableError("This object has no `metadata`.", "metadata", ref)
     try:
-        metadata = convert(_metadata_of(raw), Metadata)
+        convert(raw["metadata"].get("namespace", "default"), NamespaceName)
+    except ValidationError as error:
+        raise UnreadableError(*explain(error, "metadata.namespace"), ref) from None
+    try:
+        return convert(raw["metadata"], Metadata)
     except ValidationError:
-        metadata = Metadata(ref.name, ref.namespace)
-    return kind.closed(metadata, spec)
+        return Metadata(ref.name, ref.namespace)
 
 
 def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
@@ -144,7 +176,7 @@ def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
     spec = raw.get("spec")
     rules = spec.get("rules") if isinstance(spec, dict) else None
     places = [
-        ("", raw, {"spec"}),
+        ("", raw, {"metadata", "spec"}),
         ("metadata", raw.get("metadata"), {"namespace", "name"}),
         ("spec", spec, {"parentRefs", "hostnames", "rules", "targetRefs"}),
     ]
@@ -152,7 +184,8 @@ def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
         places += [(f"spec.rules[{i}]", rule, {"matches", "name"}) for i, rule in enumerate(rules)]
     for path, mapping, in_place in places:
         for key in sorted(mapping.keys() - in_place if isinstance(mapping, dict) else ()):
-            for meant in difflib.get_close_matches(key, _AIMING_FIELDS, n=1, cutoff=0.8):
+            for close in difflib.get_close_matches(key, _AIMING_FIELDS, n=1, cutoff=0.8):
+                meant = _AIMING_FIELDS[close]
                 fault = "misplaced field." if key == meant else f"did you mean `{meant}`?"
                 field = join_fields(path, key)
                 raise UnreadableError(f"{field}: {fault}", field, ref)
@@ -161,7 +194,7 @@ def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
 def explain(error: Exception, under: str = "") -> tuple[str, str]:
     """A validation error as a sentence, and the path of the field at fault."""
     text, _, path = str(error).partition(" - at `")
-    field = join_fields(under, path.rpartition("$")[2].strip("`.").replace("[...]", ""))
+    field = join_fields(under, path.partition("$")[2].strip("`.").replace("[...]", ""))
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", text, re.DOTALL):
         text, field = "unknown field", join_fields(field, unknown[1])
     elif missing := re.fullmatch(r"Object missing required field (.*)", text):

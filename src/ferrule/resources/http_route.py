@@ -13,6 +13,7 @@ from ferrule.resources.base import (
     Metadata,
     Partial,
     Spec,
+    at_field,
     require,
     require_unique,
 )
@@ -172,9 +173,15 @@ class _RuleAim(Partial, frozen=True):
 
 
 class _RouteAim(Partial, frozen=True):
-    parent_refs: tuple[ParentRef, ...] = ()
-    hostnames: tuple[Hostname, ...] = ()
+    """Wider than a valid route, but bounded: the work of closing it is the product of these."""
+
+    parent_refs: Annotated[tuple[ParentRef, ...], Meta(max_length=64)] = ()
+    hostnames: Annotated[tuple[Hostname, ...], Meta(max_length=128)] = ()
     rules: tuple[_RuleAim, ...] = ()
+
+    def __post_init__(self) -> None:
+        matches = sum(len(rule.matches) or 1 for rule in self.rules)
+        require(matches <= 512, "a route takes 128 matches at most")
 
 
 class HTTPRoute(Guarding, frozen=True):
@@ -185,11 +192,12 @@ class HTTPRoute(Guarding, frozen=True):
 
     def validate(self) -> None:
         rules = self.spec.rules
-        require_distinct_parents(self.spec.parent_refs)
-        require_unique((rule.name for rule in rules if rule.name), "rule name")
-        require(
-            sum(len(rule.matches) for rule in rules) <= 128, "a route takes 128 matches at most"
-        )
+        with at_field("spec.parentRefs"):
+            require_distinct_parents(self.spec.parent_refs)
+        with at_field("spec.rules"):
+            require_unique((rule.name for rule in rules if rule.name), "rule name")
+            matches = sum(len(rule.matches) for rule in rules)
+            require(matches <= 128, "a route takes 128 matches at most")
 
     @classmethod
     def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
@@ -204,7 +212,7 @@ class HTTPRoute(Guarding, frozen=True):
         stated.update(
             (each.external_auth, parent, hostname, match)
             for rule in spec.rules
-            for each in rule.filters
+            for each in rule.all_filters
             if each.external_auth
             for parent in spec.parent_refs
             for hostname in spec.hostnames or ("*",)

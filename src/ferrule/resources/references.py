@@ -1,5 +1,6 @@
 """References between objects, and the grant that lets one cross a namespace."""
 
+from collections.abc import Hashable, Set
 from typing import Annotated
 
 from msgspec import Meta, field
@@ -79,3 +80,7 @@ class ReferenceGrant(Resource, frozen=True):
     versions = ("v1", "v1beta1", "v1alpha2")
 
     spec: ReferenceGrantSpec
+
+    def protections(self) -> Set[Hashable]:
+        # Cut off before its `name`, a grant covers every object of the kind.
+        return {target for target in self.spec.to if target.name}

@@ -13,6 +13,7 @@ from ferrule.resources.base import (
     Metadata,
     Partial,
     Spec,
+    at_field,
     require,
     require_union,
 )
@@ -109,10 +110,11 @@ class BackendTLSPolicy(Guarding, frozen=True):
         for target in self.spec.target_refs:
             sections[target.group, target.kind, target.name].append(target.section_name)
         for (*_, name), named in sections.items():
-            require(
-                len(named) == 1 or (all(named) and len(set(named)) == len(named)),
-                f"references to {name} must each give a different `sectionName`",
-            )
+            with at_field("spec.targetRefs"):
+                require(
+                    len(named) == 1 or (all(named) and len(set(named)) == len(named)),
+                    f"references to {name} must each give a different `sectionName`",
+                )
 
     @classmethod
     def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
