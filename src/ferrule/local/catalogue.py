@@ -1,6 +1,6 @@
 """The objects of all manifests together: which definition of each is in force, and where it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -18,7 +18,7 @@ _KEPT_WHEN_INVALID = ("GatewayClass", "Gateway", "Service", "EndpointSlice", "Na
 class Catalogue:
     def __init__(self) -> None:
         # The first definition is the one in force.
-        self._definitions: dict[Ref, tuple[Definition, ...]] = {}
+        self._definitions: dict[Ref, list[Definition]] = {}
         self._served: dict[Ref, Decoded] = {}
         self._touched: set[Ref] = set()
 
@@ -33,12 +33,12 @@ class Catalogue:
         removed = {id(each) for each in edit.removed}
         for definition in edit.added:
             ref = definition.decoded.ref
-            known = self._definitions.get(ref, ())
-            takes_over = bool(known) and id(known[0]) in removed
-            self._definitions[ref] = (definition, *known) if takes_over else (*known, definition)
+            known = self._definitions.setdefault(ref, [])
+            takes_over = known and id(known[0]) in removed
+            known.insert(0 if takes_over else len(known), definition)
             self._touched.add(ref)
         for ref in {each.decoded.ref for each in edit.removed}:
-            if left := tuple(each for each in self._definitions[ref] if id(each) not in removed):
+            if left := [each for each in self._definitions[ref] if id(each) not in removed]:
                 self._definitions[ref] = left
             else:
                 del self._definitions[ref]
@@ -75,21 +75,22 @@ class Catalogue:
     def findings(self, ref: Ref) -> Iterator[Finding]:
         """What is wrong with the object alone."""
         yield from _flaws(self._definitions.get(ref, ()))
-        for rival in self._rivals(ref):
+        if rivals := self._rivals(ref):
             place = f"{self.file_of(ref)}:{self._definitions[ref][0].line_of('')}"
             message = f"It is already defined, differently, at {place}. Remove one."
-            yield _finding(rival, Problem("Accepted", "Duplicate", message))
+            problem = Problem("Accepted", "Duplicate", message)
+            yield from (_finding(rival, problem) for rival in rivals)
 
     def is_ambiguous_guard(self, ref: Ref) -> bool:
         """Of two routes or policies with one name, the one left out may be the guarded one."""
         return bool(self._rivals(ref)) and issubclass(KINDS.get(ref.kind, object), Guarding)
 
     def _rivals(self, ref: Ref) -> list[Definition]:
-        definitions = self._definitions.get(ref, ())
+        definitions = self._definitions.get(ref, [])
         return [each for each in definitions[1:] if each.decoded != definitions[0].decoded]
 
 
-def _flaws(definitions: tuple[Definition, ...]) -> Iterator[Finding]:
+def _flaws(definitions: Iterable[Definition]) -> Iterator[Finding]:
     for definition in definitions:
         if isinstance(definition.decoded, Invalid):
             yield _finding(definition, definition.decoded.problem)

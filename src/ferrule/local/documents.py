@@ -4,7 +4,6 @@ PyYAML parses. Its constructor is not used: it takes dates and `1:30` for other 
 the last of two equal keys, and has no bound on nesting or on what aliases expand to.
 """
 
-import functools
 import json
 import re
 from collections.abc import Callable, Iterator
@@ -13,7 +12,8 @@ from typing import Any
 import yaml
 
 MAX_DEPTH = 100
-MAX_ALIASED_NODES = 1_000_000
+# A ratio rather than a count, which a file could multiply by holding many documents.
+MAX_ALIAS_GROWTH = 100
 
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -22,9 +22,13 @@ _WORDS: dict[str, bool | None] = {
     for spelling in (word, word.title(), word.upper())
 } | {"": None}
 _NUMBER_STARTS = frozenset("+-.0123456789")
-_INTEGER = re.compile(r"[-+]?(?:(0[0-7]+)|0x[0-9a-fA-F]+|0o[0-7]+|0b[01]+|0|[1-9][0-9]{0,18})")
+_INTEGER = re.compile(
+    r"[-+]?(?:(0[0-7]{1,21})|0x[0-9a-fA-F]{1,16}|0o[0-7]{1,21}|0b[01]{1,64}|0|[1-9][0-9]{0,18})"
+)
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
+# Consumes every escape, so that an escaped backslash does not seem to start one.
+_JSON_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]|(?P<half>ud[89a-f])|.)", re.IGNORECASE)
 
 
 class ParseError(Exception):
@@ -33,13 +37,17 @@ class ParseError(Exception):
         self.line = line  # counted from 0, within the text that was given
 
 
+def _number(text: str) -> int | float:
+    return int(number) if (number := float(text)).is_integer() else number
+
+
 def _plain_scalar(text: str) -> Any:
     if text[:1] in _NUMBER_STARTS:
         digits = text.replace("_", "")
         if integer := _INTEGER.fullmatch(digits):
             return int(digits, 8 if integer[1] else 0)
         if _FLOAT.fullmatch(digits):
-            return int(number) if (number := float(digits)).is_integer() else number
+            return _number(digits)
     return _WORDS.get(text, text)
 
 
@@ -48,14 +56,16 @@ class _Builder:
 
     def __init__(self, next_event: Callable[[], Any]) -> None:
         self._next = next_event
-        self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and the nodes in it
-        self._nodes = 0
-        self._aliased_nodes = 0
+        self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and its size
+        # Sizes count nodes and characters, since long text costs as much as many values.
+        self._written = 0
+        self._aliased = 0
 
     def node(self, event: Any, depth: int = 0) -> Any:
-        kind, nodes_before = type(event), self._nodes
-        self._nodes += 1
+        kind, size_before = type(event), self._written + self._aliased
+        self._written += 1
         if kind is yaml.ScalarEvent:
+            self._written += len(event.value)
             is_text = event.style or event.tag in _STRING_TAGS
             value = event.value if is_text else _plain_scalar(event.value)
         elif kind is yaml.AliasEvent:
@@ -69,41 +79,48 @@ class _Builder:
             while type(item := self._next()) is not yaml.SequenceEndEvent:
                 value.append(self.node(item, depth + 1))
         if event.anchor:
-            self._anchors[event.anchor] = value, self._nodes - nodes_before
+            self._anchors[event.anchor] = value, self._written + self._aliased - size_before
         return value
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise _error(event, f"The anchor {event.anchor} is not defined above")
-        value, nodes = self._anchors[event.anchor]
-        self._nodes += nodes
-        self._aliased_nodes += nodes
-        if self._aliased_nodes > MAX_ALIASED_NODES:
-            raise _error(event, f"Aliases expand to more than {MAX_ALIASED_NODES:,} values")
+            # The name is left out: it may be a password that starts with a star.
+            raise _error(event, "This alias has no anchor above it. Quote text that starts with *")
+        value, size = self._anchors[event.anchor]
+        self._aliased += size
+        if self._aliased > MAX_ALIAS_GROWTH * self._written:
+            raise _error(event, f"Aliases make the document over {MAX_ALIAS_GROWTH} times larger")
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(key := self._next()) is not yaml.MappingEndEvent:
-            name = (
-                key.value
-                if type(key) is yaml.ScalarEvent and not key.anchor
-                else self.node(key, depth)
-            )
-            if not isinstance(name, str):
-                raise _error(key, "A key must be text")
-            if name in own:
+            name = self._key(key, depth)
+            if name == "<<" and not getattr(key, "style", None):
+                merged |= _merge(key, self.node(self._next(), depth))
+            elif name in own:
                 raise _error(key, f"The key `{name}` appears twice")
-            value = self.node(self._next(), depth)
-            if name != "<<":
-                own[name] = value
-                continue
-            for source in value if isinstance(value, list) else [value]:
-                if not isinstance(source, dict):
-                    raise _error(key, "Only mappings can be merged")
-                merged = source | merged
+            else:
+                own[name] = self.node(self._next(), depth)
         return _without_nulls(merged | own if merged else own)
+
+    def _key(self, event: Any, depth: int) -> str:
+        is_bare = type(event) is yaml.ScalarEvent and not event.anchor
+        name = event.value if is_bare else self.node(event, depth)
+        if not isinstance(name, str):
+            raise _error(event, "A key must be text. If this is a template, render it first")
+        self._written += len(name)
+        return name
+
+
+def _merge(key: Any, sources: Any) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for source in reversed(sources) if isinstance(sources, list) else [sources]:
+        if not isinstance(source, dict):
+            raise _error(key, "Only mappings can be merged")
+        merged |= source
+    return merged
 
 
 def _error(event: Any, message: str) -> ParseError:
@@ -118,25 +135,31 @@ def _without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
 
 
 def parse_yaml(data: bytes) -> Iterator[Any]:
-    next_event = yaml.CSafeLoader(data).get_event
+    # Files are cut before each `---`, which parts a directive from the document that it needs.
+    may_end_in_directive = data.endswith(b"\n") and (b"%YAML " in data or b"%TAG " in data)
+    next_event = yaml.CSafeLoader(data + b"---" if may_end_in_directive else data).get_event
     try:
         while event := next_event():
             if type(event) is yaml.DocumentStartEvent:
                 yield _Builder(next_event).node(next_event())
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        # An unclosed quote or bracket is noticed only at the end, far from the fault.
-        if (
-            mark
-            and error.context_mark
-            and (mark.index >= len(data) or "scanning" in (error.context or ""))
-        ):
-            mark = error.context_mark
         message = " ".join(filter(None, (error.problem, error.context)))
-        raise ParseError(f"Invalid YAML: {message}", mark.line if mark else 0) from None
+        raise ParseError(f"Invalid YAML: {message}", _line_at_fault(error, data)) from None
     except yaml.reader.ReaderError as error:
-        line = data.count(b"\n", 0, error.position)
-        raise ParseError(f"Invalid text: {error.reason}", line) from None
+        raise _not_text(error.reason, data, error.position) from None
+
+
+def _line_at_fault(error: yaml.MarkedYAMLError, data: bytes) -> int:
+    """A missing colon, quote or bracket is noticed only later: blame what it leaves unfinished."""
+    last = len(data.splitlines()) - 1
+    noticed = error.problem_mark.line if error.problem_mark else 0
+    unfinished = noticed > last or re.search("expected ':'|end of stream", error.problem or "")
+    return min(error.context_mark.line if unfinished and error.context_mark else noticed, last)
+
+
+def _not_text(reason: str, data: bytes, position: int) -> ParseError:
+    message = f"Invalid text: {reason}. Save the file as UTF-8"
+    return ParseError(message, data.count(b"\n", 0, position))
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -148,34 +171,22 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def parse_json(data: bytes) -> Iterator[Any]:
     try:
-        yield json.loads(data, object_pairs_hook=_json_object)
+        text = data.decode(json.detect_encoding(data))
+        _refuse_half_characters(text)
+        yield json.loads(
+            text, object_pairs_hook=_json_object, parse_int=_plain_scalar, parse_float=_number
+        )
+    except UnicodeDecodeError as error:
+        raise _not_text(error.reason, data, error.start) from None
     except json.JSONDecodeError as error:
         raise ParseError(f"Invalid JSON: {error.msg}", error.lineno - 1) from None
     except (ValueError, RecursionError) as error:
+        list(parse_yaml(data))  # refuses the same faults, and knows their line
         raise ParseError(f"Invalid JSON: {error}", 0) from None
 
 
-@functools.lru_cache(maxsize=1)  # the objects of a list share one text
-def _composed(data: bytes) -> list[Any]:
-    return list(yaml.compose_all(data, yaml.CSafeLoader))
-
-
-def line_of(data: bytes, document: int, field: str) -> int:
-    """The line of a field like spec.rules[0], or of the nearest one around it, counted from 0."""
-    try:
-        node = _composed(data)[document]
-    except yaml.YAMLError:  # the little of JSON that is not YAML
-        return 0
-    line: int = node.start_mark.line
-    for key, index in re.findall(r"([^.\[\]]+)|\[(\d+)\]", field):
-        if isinstance(node, yaml.MappingNode):
-            children = [(name, value) for name, value in node.value if name.value == key]
-        elif isinstance(node, yaml.SequenceNode) and index:
-            children = [(item, item) for item in node.value[int(index) :][:1]]
-        else:
-            children = []
-        if not children:
-            break
-        start, node = children[0]
-        line = start.start_mark.line
-    return line
+def _refuse_half_characters(text: str) -> None:
+    """Python's parser lets a lone surrogate through, and nothing later could encode it."""
+    for escape in _JSON_ESCAPE.finditer(text):
+        if escape["half"]:
+            raise json.JSONDecodeError("Half of a surrogate pair", text, escape.start())

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from ferrule.local import documents
+from ferrule.local import documents, lines
 from ferrule.ref import Ref
 from ferrule.resources.decode import UnreadableError, decode, join_fields, objects_in
 from ferrule.resources.kinds import Decoded
@@ -38,12 +39,12 @@ class BadFileError(Exception):
 class Definition(NamedTuple):
     decoded: Decoded
     manifest: "Manifest"
-    chunk: bytes  # the text between two separators
+    chunk: bytes  # the text from one separator to the next
     document: int
     field: str  # the path to the object, within a list
 
     def line_of(self, field: str) -> int:
-        within = documents.line_of(self.chunk, self.document, join_fields(self.field, field))
+        within = lines.line_of(self.chunk, self.document, join_fields(self.field, field))
         return self.manifest.first_line(self.chunk) + within
 
 
@@ -75,13 +76,12 @@ class Manifest:
             line = 1
             for each in self._split(self._data):
                 self._first_lines.setdefault(each, line)
-                line += each.count(b"\n") + 1
+                line += each.count(b"\n")
         return self._first_lines.get(chunk) or _line_at(self._data, chunk)
 
     def plan(self, data: bytes) -> Edit:
         """What taking this content would change. Raises `BadFileError`."""
-        if len(data) > MAX_FILE_BYTES:
-            raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
+        self.check_size(len(data))
         old, new = (self._data, data) if self._is_json else _differing_parts(self._data, data)
         counts = Counter(self._split(new))
         counts.subtract(self._split(old))
@@ -92,6 +92,10 @@ class Manifest:
         }
         gone = (chunk for chunk, count in counts.items() if self._counts[chunk] + count == 0)
         return Edit(data, added, counts, [each for chunk in gone for each in self._chunks[chunk]])
+
+    def check_size(self, size: int) -> None:
+        if size > MAX_FILE_BYTES:
+            raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
 
     def accept(self, edit: Edit) -> None:
         self._data, self._lookups, self._first_lines = edit.data, 0, {}
@@ -107,7 +111,10 @@ class Manifest:
         )
 
     def _split(self, data: bytes) -> list[bytes]:
-        return [] if not data else [data] if self._is_json else _SEPARATOR.split(data)
+        if not data:
+            return []
+        cuts = [] if self._is_json else [each.end() for each in _SEPARATOR.finditer(data)]
+        return [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
 
     def _parse(self, chunk: bytes, data: bytes) -> Iterator[Definition]:
         parse = documents.parse_json if self._is_json else documents.parse_yaml
@@ -120,9 +127,7 @@ class Manifest:
                 try:
                     decoded = decode(raw)
                 except UnreadableError as error:
-                    within = documents.line_of(
-                        chunk, number, join_fields(field, error.problem.field)
-                    )
+                    within = lines.line_of(chunk, number, join_fields(field, error.problem.field))
                     line = _line_at(data, chunk) + within
                     raise BadFileError(Finding(self.name, line, error.ref, error.problem)) from None
                 if decoded:
@@ -130,7 +135,15 @@ class Manifest:
 
 
 def _line_at(data: bytes, chunk: bytes) -> int:
-    return data.count(b"\n", 0, max(data.find(chunk), 0)) + 1
+    """Passes over places where the same text is only part of another document."""
+    start = data.find(chunk)
+    while start >= 0 and not (_is_cut(data, start) and _is_cut(data, start + len(chunk))):
+        start = data.find(chunk, start + 1)
+    return data.count(b"\n", 0, max(start, 0)) + 1
+
+
+def _is_cut(data: bytes, position: int) -> bool:
+    return position in (0, len(data)) or bool(_SEPARATOR.match(data, position - 1))
 
 
 def _differing_parts(old: bytes, new: bytes) -> tuple[bytes, bytes]:
@@ -149,7 +162,7 @@ def _differing_parts(old: bytes, new: bytes) -> tuple[bytes, bytes]:
         if start + _SEPARATOR_BYTES <= head and _SEPARATOR.match(old, start):
             break
     after = _SEPARATOR.search(old, len(old) - tail)
-    kept = len(old) - after.start() if after else 0
+    kept = len(old) - after.end() if after else 0
     return old[start + 1 : len(old) - kept], new[start + 1 : len(new) - kept]
 
 
