@@ -11,8 +11,11 @@ FINE, BAD_CONFIGURATION, USAGE_ERROR = 0, 1, 2
 
 def _must_exist(_: type, paths: list[Path]) -> None:
     for path in paths:
-        if path != Path("-") and not path.exists():
-            raise ValueError(f"{path} does not exist.")
+        try:
+            if path != Path("-"):
+                path.stat()
+        except OSError as error:
+            raise ValueError(f"{path}: {error.strerror}.") from None
 
 
 def _must_be_ip(_: type, address: str) -> None:

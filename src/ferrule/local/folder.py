@@ -1,17 +1,15 @@
 """The source of objects for files and folders: reads them, and decides when an edit counts."""
 
-import sys
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ferrule.local.catalogue import Catalogue
-from ferrule.local.manifest import MAX_FILE_BYTES, BadFileError, Edit, Finding, Manifest
+from ferrule.local.files import STDIN, Stamp, is_stream, read_file, read_stream, stamp_of
+from ferrule.local.manifest import BadFileError, Edit, Finding, Manifest
 from ferrule.local.rest import rest_needed
-from ferrule.local.tree import Signature, Tree, signature
-
-STDIN = Path("-")
+from ferrule.local.tree import Tree
 
 
 class _Resting(NamedTuple):
@@ -25,14 +23,15 @@ class Folder:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.catalogue = Catalogue()
         self.bad_files: dict[Path, Finding] = {}
-        self.tree = Tree([path for path in paths if path != STDIN])
+        self._streams = dict.fromkeys(filter(is_stream, paths))
+        self.tree = Tree([path for path in paths if path not in self._streams])
         self._manifests: dict[Path, Manifest] = {}
-        self._signatures: dict[Path, Signature | None] = {}
+        self._stamps: dict[Path, Stamp | None] = {}
+        self._unsure: set[Path] = set()  # their stamps do not vouch for what was read
         self._resting: dict[Path, _Resting] = {}
         # Nothing is serving yet, so nothing has to rest.
-        for path in sorted(self.tree.scan()) + [STDIN] * (STDIN in paths):
-            self._signatures[path] = signature(path)
-            if edit := self._read(path):
+        for path in [*sorted(self.tree.scan()), *self._streams]:
+            if edit := self._read(path, stamp_of(path)):
                 self._apply(path, edit)
 
     @property
@@ -43,22 +42,31 @@ class Folder:
     def refresh(self, suspects: Iterable[Path]) -> None:
         """Takes in what changed among these files, and the edits that have rested long enough."""
         for path in sorted({*suspects, *self._resting}):
-            now = signature(path)
-            if now != self._signatures.get(path) or (now is None and path in self.bad_files):
-                self._signatures[path] = now
-                self._resting.pop(path, None)
-                if edit := self._read(path):
-                    self._resting[path] = _Resting(edit, time.monotonic() + rest_needed(edit))
+            self._look_at(path)
             resting = self._resting.get(path)
             if resting and resting.due <= time.monotonic():
                 self._apply(path, self._resting.pop(path).edit)
 
-    def _read(self, path: Path) -> Edit | None:
+    def _look_at(self, path: Path) -> None:
+        stamp = stamp_of(path) if self.tree.should_exist(path) else None
+        written = path not in self._stamps or stamp != self._stamps[path]
+        if not written and path not in self._unsure:
+            return
+        resting = self._resting.pop(path, None)
+        if edit := self._read(path, stamp):
+            if written or not resting or resting.edit.data != edit.data:
+                resting = _Resting(edit, time.monotonic() + rest_needed(edit))
+            self._resting[path] = resting
+
+    def _read(self, path: Path, stamp: Stamp | None) -> Edit | None:
         name = "<stdin>" if path == STDIN else str(path)
         manifest = self._manifests.get(path) or self._manifests.setdefault(path, Manifest(name))
+        self._stamps[path] = stamp
+        (self._unsure.add if stamp and stamp.is_recent() else self._unsure.discard)(path)
         try:
-            edit = manifest.plan(self._content(path))
+            edit = manifest.plan(self._content(path, manifest))
         except OSError as error:
+            self._unsure.add(path)  # the cause may pass with no change to the file
             self.bad_files[path] = manifest.unreadable(1, f"{error.strerror}.").finding
         except BadFileError as error:
             self.bad_files[path] = error.finding
@@ -67,15 +75,12 @@ class Folder:
             return edit
         return None
 
-    def _content(self, path: Path) -> bytes:
-        if path == STDIN:
-            return sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        if not self.tree.should_exist(path):
-            return b""
-        with path.open("rb") as file:
-            return file.read(MAX_FILE_BYTES + 1)
+    def _content(self, path: Path, manifest: Manifest) -> bytes:
+        if path in self._streams:
+            return read_stream(path)
+        return read_file(path, manifest) if self.tree.should_exist(path) else b""
 
     def _apply(self, path: Path, edit: Edit) -> None:
         self.catalogue.apply(self._manifests[path], edit)
         if not self.tree.should_exist(path):
-            del self._manifests[path], self._signatures[path]
+            del self._manifests[path], self._stamps[path]

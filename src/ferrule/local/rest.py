@@ -1,29 +1,37 @@
 """How long a file must lie still before an edit applies. A half-written file can still parse."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
-from ferrule.local.manifest import Definition, Edit
+from ferrule.local.manifest import Edit
 from ferrule.resources.base import Resource
+from ferrule.resources.kinds import Decoded, Invalid
 
 WEAKENING_REST = 1.0
 # Long enough for an editor to finish a save that starts by emptying or renaming the file.
 REMOVAL_REST = 0.2
 
 
-def _resources(definitions: list[Definition]) -> list[Resource]:
-    return [each.decoded for each in definitions if isinstance(each.decoded, Resource)]
+def _protections(objects: Iterable[Decoded]) -> set[Hashable]:
+    stated: set[Hashable] = set()
+    for each in objects:
+        if isinstance(each, Invalid):
+            # What it was meant to protect is unknown, so any change to it may weaken.
+            stated.add((each.ref, each.problem))
+        else:
+            stated.update((each.ref, protection) for protection in each.protections())
+    return stated
 
 
-def _protections(resources: list[Resource]) -> set[Hashable]:
-    return {(each.ref, protection) for each in resources for protection in each.protections()}
-
-
-def _waivers(resources: list[Resource]) -> set[Hashable]:
-    return {(each.ref, waiver) for each in resources for waiver in each.waivers()}
+def _waivers(objects: Iterable[Decoded]) -> set[Hashable]:
+    valid = (each for each in objects if isinstance(each, Resource))
+    return {(each.ref, waiver) for each in valid for waiver in each.waivers()}
 
 
 def rest_needed(edit: Edit) -> float:
-    before, after = _resources(edit.removed), _resources(edit.added)
-    if _protections(before) - _protections(after) or _waivers(after) - _waivers(before):
+    before = [each.decoded for each in edit.removed]
+    # Of two definitions with one name, only the first will be in force.
+    after = {each.decoded.ref: each.decoded for each in reversed(edit.added)}
+    lost = _protections(before) - _protections(after.values())
+    if lost or _waivers(after.values()) - _waivers(before):
         return WEAKENING_REST
-    return REMOVAL_REST if {each.ref for each in before} - {each.ref for each in after} else 0
+    return REMOVAL_REST if any(each.ref not in after for each in before) else 0

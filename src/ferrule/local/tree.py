@@ -1,23 +1,13 @@
 """Which files under the user's paths are manifests, and which of them an event may concern."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 Inode = tuple[int, int]
-Signature = tuple[int, int, int, int]
-
-
-def signature(path: Path) -> Signature | None:
-    """Changes whenever the content may have."""
-    try:
-        stat = path.stat()
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
 
 def _is_manifest(name: str) -> bool:
@@ -37,28 +27,32 @@ def _inode(path: Path) -> Inode | None:
     return stat.st_dev, stat.st_ino
 
 
+# Unlike pathlib's, these do not raise on a loop of links or a forbidden folder.
+_is_folder, _is_link, _exists = os.path.isdir, os.path.islink, os.path.lexists
+
+
 def _real(path: Path) -> Path:
-    return Path(os.path.realpath(path))  # unlike `resolve`, this survives a loop of links
+    return Path(os.path.realpath(path))
 
 
-class Watches(NamedTuple):
-    trees: frozenset[tuple[Path, Inode | None]]  # to watch with all that is under them
-    folders: frozenset[Path]  # that hold a manifest, but are not in the tree
+class _Target(NamedTuple):
+    real: Path
+    inode: Inode | None
 
 
 class Tree:
     def __init__(self, roots: Sequence[Path]) -> None:
+        self.watched: frozenset[Path] = frozenset()  # real folders, each without its subfolders
+        self.shape = 0  # grows whenever the watches must be set up anew
         self._roots = roots
         self._files: set[Path] = set()
         self._folders: dict[Path, Path] = {}  # from a real path to the user's name for it
         # Roots and links can come to lead elsewhere with no event under their own name.
-        self._loose_files: set[Path] = set()
-        self._loose_folders: dict[Path, Inode | None] = {}
+        self._loose: dict[Path, _Target] = {}
+        self._names: dict[Path, list[Path]] = {}  # the loose files that lead to a real one
 
-    def watches(self) -> Watches:
-        trees = {(_real(path), seen) for path, seen in self._loose_folders.items()}
-        homes = {_real(path).parent for path in self._loose_files} - self._folders.keys()
-        return Watches(frozenset(trees), frozenset(home for home in homes if home.is_dir()))
+    def should_exist(self, path: Path) -> bool:
+        return path in self._files
 
     def scan(self) -> set[Path]:
         """Every manifest, and every one that has gone since the last scan.
@@ -66,51 +60,82 @@ class Tree:
         A root or a folder that cannot be listed is among them, for its reader to fail on.
         """
         before = self._files
-        self._folders, self._loose_files, self._loose_folders = {}, set(), {}
-        self._files = {path for root in self._roots for path in self._walk(root, loose=True)}
+        self._files, self._folders, self._loose, self._names = set(), {}, {}, {}
+        pending = [self._note_loose(root) for root in reversed(self._roots)]
+        while pending:
+            path = pending.pop()
+            try:
+                pending += reversed(self._list(path))
+            except OSError as error:
+                self._files.add(self._note_loose(path))
+                if not isinstance(error, FileNotFoundError | NotADirectoryError):
+                    # Out of sight is not deleted.
+                    self._files.update(each for each in before if each.is_relative_to(path))
+        for path in self._files & self._loose.keys():
+            self._names.setdefault(self._loose[path].real, []).append(path)
+        homes = filter(_is_folder, {real.parent for real in self._names})
+        if (watched := frozenset({*self._folders, *homes})) != self.watched:
+            self.watched = watched
+            self.shape += 1
         return before | self._files
 
-    def _walk(self, path: Path, loose: bool) -> Iterator[Path]:
-        real = _real(path)
+    def _note_loose(self, path: Path) -> Path:
+        self._loose[path] = _Target(_real(path), _inode(path))
+        return path
+
+    def _list(self, folder: Path) -> list[Path]:
+        """Takes in a folder's manifests, and returns its subfolders."""
+        real = _real(folder)
         if real in self._folders:  # a link back into the tree
-            return
-        try:
-            entries = sorted(os.scandir(path), key=lambda entry: entry.name)
-        except OSError:
-            self._loose_files.add(path)
-            yield path
-            return
-        self._folders[real] = path
-        if loose:
-            self._loose_folders[path] = _inode(path)
+            return []
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+        self._folders[real] = folder
+        subfolders = []
         for entry in entries:
             if _is_hidden(entry.name):
                 continue
-            if (path / entry.name).is_dir() if entry.is_symlink() else entry.is_dir():
-                yield from self._walk(path / entry.name, entry.is_symlink())
+            path = folder / entry.name
+            if entry.is_symlink():
+                self._note_loose(path)
+            if _is_folder(path) if entry.is_symlink() else entry.is_dir():
+                subfolders.append(path)
             elif _is_manifest(entry.name):
-                if entry.is_symlink():
-                    self._loose_files.add(path / entry.name)
-                yield path / entry.name
+                self._files.add(path)
+        return subfolders
 
     def suspects(self, events: Iterable[Path]) -> set[Path]:
-        """The manifests that may have changed. Only a change of shape costs a whole scan."""
-        if any(_inode(path) != seen for path, seen in self._loose_folders.items()) or any(
-            path.is_dir() for path in self._loose_files
-        ):
-            return self.scan()
-        found = set(self._loose_files)
+        """The manifests that events at these real paths may concern. Few need a whole scan."""
+        found: set[Path] = set()
+        reshaped = False
         for event in events:
+            found.update(self._names.get(event, ()))
             folder = self._folders.get(event.parent)
-            if folder is None or _is_hidden(event.name):
+            if event in self.watched:  # a watch ends with its folder, even if a new one is made
+                self.shape += 1
+                reshaped = True
+            elif folder is None:
                 continue
-            if event in self._folders or event.is_dir() or event.is_symlink():
-                return self.scan()
-            if _is_manifest(event.name):
+            elif _is_hidden(event.name):
+                reshaped |= _is_link(event) and _is_folder(event)  # a ConfigMap's ..data
+            elif _is_folder(event) or _is_link(event) or self._has_moved(folder / event.name):
+                reshaped = True
+            elif _is_manifest(event.name):
                 path = folder / event.name
                 found.add(path)
-                (self._files.add if event.exists() else self._files.discard)(path)
-        return found
+                (self._files.add if _exists(event) else self._files.discard)(path)
+        return found | self.scan() if reshaped else found
 
-    def should_exist(self, path: Path) -> bool:
-        return path in self._files
+    def _has_moved(self, path: Path) -> bool:
+        target = self._loose.get(path)
+        return target is not None and (not _exists(path) or _real(path) != target.real)
+
+    def poll(self) -> set[Path]:
+        """The manifests that may have changed with no event to say so."""
+        for path, target in self._loose.items():
+            if _inode(path) == target.inode:
+                continue
+            if path not in self._files or _is_folder(path) or _real(path) != target.real:
+                self.shape += 1
+                return self.scan()
+            self._note_loose(path)  # a file that was saved by renaming
+        return self._files & self._loose.keys()

@@ -1,17 +1,20 @@
 """Follows the edits to a `Folder`."""
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import aclosing
 from pathlib import Path
 
 import watchfiles
 
 from ferrule.local.folder import Folder
+from ferrule.local.tree import Tree
 
 _STEP_MS = 2  # the quiet time that ends a burst of events
 _LONGEST_BURST_MS = 100
-_POLL_MS = 500  # for links and roots, which can change with no event
+_IDLE_MS = 100
+_POLL_SECONDS = 0.5  # for links and roots, which can change with no event
 
 
 async def follow(folder: Folder, on_change: Callable[[], None]) -> None:
@@ -29,40 +32,45 @@ async def follow(folder: Folder, on_change: Callable[[], None]) -> None:
 
     try:
         while True:
-            await _watch_until_reshaped(folder, refresh)
+            await _watch_until_reshaped(folder.tree, refresh)
     finally:
         if timer:
             timer.cancel()
 
 
-async def _watch_until_reshaped(folder: Folder, refresh: Callable[[Iterable[Path]], None]) -> None:
-    tree = folder.tree
-    watches = tree.watches()
-    reshaped = asyncio.Event()
-
-    async def watch(paths: list[Path], recursive: bool) -> None:
-        scanned = False
-        with contextlib.suppress(FileNotFoundError):  # gone before the watch began
-            async for events in watchfiles.awatch(
-                *paths,
-                watch_filter=None,
-                recursive=recursive,
-                step=_STEP_MS,
-                debounce=_LONGEST_BURST_MS,
-                rust_timeout=_POLL_MS,
-                yield_on_timeout=True,
-                stop_event=reshaped,
-                ignore_permission_denied=True,
-            ):
+async def _watch_until_reshaped(tree: Tree, refresh: Callable[[Iterable[Path]], None]) -> None:
+    shape = tree.shape
+    polled: float | None = None
+    async with aclosing(_bursts(tree.watched)) as bursts:
+        async for events in bursts:
+            suspects = tree.suspects(events)
+            if polled is None or time.monotonic() - polled >= _POLL_SECONDS:
                 # The first scan catches what changed before the watch began.
-                refresh(tree.suspects(Path(path) for _, path in events) if scanned else tree.scan())
-                scanned = True
-                if tree.watches() != watches:
-                    break
-        reshaped.set()
-
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(watch([path for path, _ in watches.trees], recursive=True))
-        if watches.folders:
-            tasks.create_task(watch(list(watches.folders), recursive=False))
+                suspects |= tree.scan() if polled is None else tree.poll()
+                polled = time.monotonic()
+            if suspects:
+                refresh(suspects)
+            if tree.shape != shape:
+                return
+    # The watch failed. Until one holds, scanning stands in for it.
     refresh(tree.scan())
+    await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _bursts(folders: Iterable[Path]) -> AsyncGenerator[list[Path], None]:
+    """The paths of each burst of events, and none when idle. Ends if the watch fails."""
+    try:
+        async for events in watchfiles.awatch(
+            *folders,
+            watch_filter=None,
+            recursive=False,
+            step=_STEP_MS,
+            debounce=_LONGEST_BURST_MS,
+            rust_timeout=_IDLE_MS,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            yield [Path(path) for _, path in events]
+    # A folder has just gone, the system is out of watches, or a name is not UTF-8.
+    except* (OSError, RuntimeError, UnicodeError):
+        pass

@@ -1,0 +1,56 @@
+"""The bytes of a file or a pipe, and whether a file may have changed since it was read."""
+
+import errno
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from ferrule.local.manifest import MAX_FILE_BYTES, Manifest
+
+STDIN = Path("-")
+
+# File times advance in ticks, so two writes this close together can leave the same stamp.
+_TICK_NS = 20_000_000
+
+
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    modified: int
+    changed: int
+
+    def is_recent(self) -> bool:
+        return abs(time.time_ns() - self.changed) < _TICK_NS
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return Stamp(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def is_stream(path: Path) -> bool:
+    """Standard input, or a pipe such as <(helm template .). It can be read only once."""
+    try:
+        return path == STDIN or stat.S_IFMT(path.stat().st_mode) in (stat.S_IFIFO, stat.S_IFCHR)
+    except OSError:
+        return False
+
+
+def read_stream(path: Path) -> bytes:
+    with open(0, "rb", closefd=False) if path == STDIN else path.open("rb") as stream:
+        return stream.read(MAX_FILE_BYTES + 1)
+
+
+def read_file(path: Path, manifest: Manifest) -> bytes:
+    found = path.stat()
+    if stat.S_ISDIR(found.st_mode):
+        os.scandir(path).close()  # raises the reason why it could not be listed
+    if not stat.S_ISREG(found.st_mode):  # opening a pipe would wait for a writer
+        raise OSError(errno.EINVAL, "Not a regular file")
+    manifest.check_size(found.st_size)
+    return path.read_bytes()
