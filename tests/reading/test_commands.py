@@ -1,0 +1,71 @@
+"""What `check` and `render` print, and how they exit."""
+
+import base64
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from tests.reading.disk import line_with, save, write
+from tests.reading.samples import as_yaml, gateway, pems, route, shop, tls_secret
+
+
+def in_a_process(*arguments, stdin=""):
+    command = [sys.executable, "-m", "ferrule", *arguments]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60)
+
+
+def test_check_lists_the_status_of_each_object(ferrule):
+    save("all.yaml", *shop())
+    status, output, _ = ferrule("check", ".")
+    assert status == 0
+    assert "HTTPRoute default/shop Accepted, ResolvedRefs" in " ".join(output.split())
+    assert output.endswith("10 objects, 0 problems.\n")
+
+
+def test_a_missing_service_is_a_problem_but_not_one_of_syntax(problems):
+    text = as_yaml(gateway(), route())
+    write("all.yaml", text)
+    [problem] = problems()
+    assert (problem["kind"], problem["reason"]) == ("HTTPRoute", "BackendNotFound")
+    assert problem["line"] == line_with(text, "name: orders")
+    assert problems(".", "--syntax-only") == []
+
+
+@pytest.mark.parametrize(("path", "name"), [("-", "<stdin>"), ("/dev/stdin", "/dev/stdin")])
+def test_manifests_can_be_piped_in(path, name):
+    done = in_a_process("check", path, stdin=as_yaml(route()))
+    assert (done.returncode, done.stderr) == (1, "")
+    assert f"{name}:7  HTTPRoute default/shop" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "arguments", [["check"], ["check", "missing"], ["check", "a" * 300], ["render", ".", "-o", "x"]]
+)
+def test_wrong_usage_exits_2(arguments):
+    done = in_a_process(*arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "Traceback" not in done.stderr
+
+
+def test_render_says_the_same_in_yaml_and_json(ferrule):
+    save("all.yaml", *shop())
+    as_json = json.loads(ferrule("render", ".", "-o", "json")[1])
+    assert as_json["default/edge"]["listeners"]
+    assert yaml.load(ferrule("render", ".")[1], yaml.CSafeLoader) == as_json
+
+
+@pytest.mark.parametrize("layout", ["{certificate}", "{key}{certificate}", "\xe9\n{certificate}"])
+def test_render_leaves_out_private_keys_wherever_they_were_pasted(layout, ferrule):
+    ca, certificate, key = pems()
+    objects = [each for each in shop() if each["kind"] != "Secret"]
+    objects[1]["data"]["ca.crt"] = ca + key
+    chain = layout.format(certificate=certificate, key=key).encode("latin-1")
+    save("all.yaml", *objects, tls_secret(chain))
+    status, output, _ = ferrule("render", ".", "-o", "json")
+    assert status == 0
+    assert "[redacted]" in output
+    for form in ("PRIVATE KEY", key.splitlines()[1], base64.b64encode(key.encode()).decode()[:80]):
+        assert form not in output
