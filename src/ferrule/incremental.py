@@ -102,7 +102,11 @@ class Changes:
 
 
 class _Cell:
-    """One key of one node. The value is `None` where a table or an index lacks the key."""
+    """One key of one node. The value is `None` where a table or an index lacks the key.
+
+    Most cells have one reader and most index keys one member. A tuple holds that one, in a
+    quarter of the memory of the set or dict that holds more.
+    """
 
     __slots__ = ("key", "node", "readers", "reads", "value")
 
@@ -111,7 +115,28 @@ class _Cell:
         self.key = key
         self.value: Any = None
         self.reads: tuple[_Cell, ...] = ()
-        self.readers: set[_Cell] | None = None  # most cells have none, and a set is 216 bytes
+        self.readers: set[_Cell] | tuple[_Cell, ...] = ()
+
+    def add_reader(self, reader: _Cell) -> None:
+        if isinstance(self.readers, set):
+            self.readers.add(reader)
+        else:
+            self.readers = {*self.readers, reader} if self.readers else (reader,)
+
+    def remove_reader(self, reader: _Cell) -> None:
+        if isinstance(self.readers, set):
+            self.readers.remove(reader)
+        else:
+            self.readers = ()
+
+    def count(self, member: Hashable, step: int) -> None:
+        """Keeps, for each member of an index key, the number of rules that yield it."""
+        counts = self.value if isinstance(self.value, dict) else dict.fromkeys(self.value or (), 1)
+        if count := counts.get(member, 0) + step:
+            counts[member] = count
+        else:
+            del counts[member]
+        self.value = (member,) if count == len(counts) == 1 else counts or None
 
 
 class World:
@@ -178,17 +203,15 @@ class World:
 
     def _replace_reads(self, cell: _Cell, reads: set[_Cell]) -> None:
         for source in cell.reads:
-            if source not in reads and source.readers:
-                source.readers.discard(cell)
+            if source not in reads:
+                source.remove_reader(cell)
                 self._maybe_unused.add(source)
-        for source in reads:
-            if source.readers is None:
-                source.readers = set()
-            source.readers.add(cell)
+        for source in reads.difference(cell.reads):
+            source.add_reader(cell)
         cell.reads = tuple(reads)
 
     def _invalidate(self, cell: _Cell, appeared_or_left: bool) -> None:
-        for reader in cell.readers or ():
+        for reader in cell.readers:
             self._dirty[reader.node].add(reader.key)
         if appeared_or_left:
             for rule in cell.node.rules:
@@ -220,21 +243,17 @@ class World:
         return cell is not None and cell.value is not None
 
     def _count(self, entry: Entry, step: int) -> None:
-        """Counts the rules that yield a member, and tells readers when the set changes."""
         index, key, member = entry
         cell = self._cell(index, key)
-        counts: dict[Hashable, int] = cell.value or {}
+        before = cell.value or ()
         if isinstance(index, Output):
-            self._outputs_before.setdefault(cell, next(iter(counts), None))
-        size = len(counts)
-        if count := counts.get(member, 0) + step:
-            counts[member] = count
-        else:
-            del counts[member]
+            self._outputs_before.setdefault(cell, next(iter(before), None))
+        size = len(before)
+        cell.count(member, step)
+        if cell.value is None:
             self._maybe_unused.add(cell)
-        cell.value = counts or None
-        if len(counts) != size:
-            self._invalidate(cell, appeared_or_left=not (size and counts))
+        if len(cell.value or ()) != size:
+            self._invalidate(cell, appeared_or_left=not (size and cell.value))
 
     def _take_changes(self) -> Changes:
         changes = Changes()

@@ -1,5 +1,6 @@
 """Status in the shape that Gateway API gives it, and the problems that it is made from."""
 
+import functools
 from collections.abc import Iterable
 from typing import Literal
 
@@ -29,11 +30,16 @@ class Condition(Partial, frozen=True):
 Conditions = tuple[Condition, ...]
 
 
+@functools.cache
+def _true(type: str) -> Condition:
+    return Condition(type, "True", type)
+
+
 def condition(type: str, problems: Iterable[Problem]) -> Condition:
     """True, with its own name as the reason, unless one of the problems spoils it."""
     spoiling = [problem for problem in problems if problem.condition == type]
     if not spoiling:
-        return Condition(type, "True", type)
+        return _true(type)
     messages = dict.fromkeys(problem.message for problem in spoiling)
     return Condition(type, "False", spoiling[0].reason, " ".join(messages))
 

@@ -63,6 +63,8 @@ def claims_of(policy: TlsPolicy) -> Iterator[Claim]:
 
 
 claims: Index[Subject, Claim] = Index()
+# By Service, the kinds of consumer with a claim on it. One read spares a hop several of `claims`.
+claimant_kinds: Index[Ref, str] = Index()
 
 
 @for_each(table(BackendTLSPolicy), table(BackendTLSOverride))
@@ -70,3 +72,5 @@ def _index_claims(world: World, ref: Ref) -> Iterator[Entry]:
     if policy := find_policy(world, ref):
         for claim in claims_of(policy):
             yield claims.entry(claim.subject, claim)
+            if claim.subject.service:
+                yield claimant_kinds.entry(claim.subject.service, claim.subject.consumer.kind)

@@ -9,7 +9,7 @@ from ferrule.incremental import World
 from ferrule.model.hops import Plaintext, Refused, Security, Server, Tls
 from ferrule.ref import Ref
 from ferrule.resources.core import Namespace
-from ferrule.translate.tls.claims import Claim, Subject, claims
+from ferrule.translate.tls.claims import Claim, Subject, claimant_kinds, claims
 from ferrule.translate.tls.identities import gateway_identity
 from ferrule.translate.tls.policies import verdict_of
 
@@ -34,8 +34,11 @@ def _scopes(consumer: Consumer, service: Ref) -> Iterator[Ref]:
 
 def ranked_claims(world: World, consumer: Consumer, server: Server) -> Iterator[Claim]:
     """The claims that cover a hop, the winner first."""
+    claimants = claimant_kinds.get(world, server.service)
     for scope in _scopes(consumer, server.service):
-        found = [*claims.get(world, Subject(scope, server.service))]
+        found: list[Claim] = []
+        if scope.kind in claimants:
+            found += claims.get(world, Subject(scope, server.service))
         if scope.kind != "Namespace" and not consumer.side_service:
             found += claims.get(world, Subject(scope, None))
         yield from sorted(
