@@ -107,7 +107,7 @@ class Ferrule:
     def _read(self):
         with self.process.stdout or self.process.stderr as stream:
             for line in stream:
-                self.lines.append(line)  # noqa: PERF402 (one at a time, as they come)
+                self.lines.append(line)
 
     def stop(self):
         if self.process:

@@ -6,6 +6,7 @@ the last of two equal keys, and has no bound on nesting or on what aliases expan
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,7 +49,7 @@ def _plain_scalar(text: str) -> Any:
             return int(digits, 8 if integer[1] else 0)
         if _FLOAT.fullmatch(digits):
             return _number(digits)
-    return _WORDS.get(text, text)
+    return _WORDS.get(text, sys.intern(text))  # kinds, names and namespaces recur
 
 
 class _Builder:

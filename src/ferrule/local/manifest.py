@@ -1,5 +1,6 @@
 """One file's objects. An edit is parsed only where the file differs, so its size hardly matters."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -13,6 +14,9 @@ from ferrule.resources.kinds import Decoded
 from ferrule.resources.status import Problem
 
 MAX_FILE_BYTES = 256 << 20
+
+# A chunk is the text from one separator to the next. Its digest stands for it, to save memory.
+Digest = bytes
 
 # At the start of a line this ends a YAML document, whatever it stands in.
 _SEPARATOR = re.compile(rb"\n(?=---[ \t\r\n])")
@@ -39,19 +43,19 @@ class BadFileError(Exception):
 class Definition(NamedTuple):
     decoded: Decoded
     manifest: "Manifest"
-    chunk: bytes  # the text from one separator to the next
+    chunk: Digest
     document: int
     field: str  # the path to the object, within a list
 
     def line_of(self, field: str) -> int:
-        within = lines.line_of(self.chunk, self.document, join_fields(self.field, field))
-        return self.manifest.first_line(self.chunk) + within
+        first_line, text = self.manifest.find(self.chunk)
+        return first_line + lines.line_of(text, self.document, join_fields(self.field, field))
 
 
 class Edit(NamedTuple):
     data: bytes
-    added_chunks: dict[bytes, tuple[Definition, ...]]
-    chunk_counts: Counter[bytes]  # how many more, or fewer, of each
+    added_chunks: dict[Digest, tuple[Definition, ...]]
+    chunk_counts: Counter[Digest]  # how many more, or fewer, of each
     removed: list[Definition]
 
     @property
@@ -64,31 +68,26 @@ class Manifest:
         self.name = name
         self._is_json = name.lower().endswith(".json")
         self._data = b""
-        self._chunks: dict[bytes, tuple[Definition, ...]] = {}
-        self._counts: Counter[bytes] = Counter()
-        self._lookups = 0
-        self._first_lines: dict[bytes, int] = {}
+        self._chunks: dict[Digest, tuple[Definition, ...]] = {}
+        self._counts: Counter[Digest] = Counter()
+        self._places: dict[Digest, tuple[int, bytes]] | None = None
 
-    def first_line(self, chunk: bytes) -> int:
-        """Found by a search for the first few, and by one pass over the file once many are."""
-        self._lookups += 1
-        if self._lookups > 10 and not self._first_lines:
-            line = 1
-            for each in self._split(self._data):
-                self._first_lines.setdefault(each, line)
-                line += each.count(b"\n")
-        return self._first_lines.get(chunk) or _line_at(self._data, chunk)
+    def find(self, chunk: Digest) -> tuple[int, bytes]:
+        """A chunk's first line and its text. Only a problem needs them, so they wait for one."""
+        self._places = self._places or self._places_in(self._data)
+        return self._places[chunk]
 
     def plan(self, data: bytes) -> Edit:
         """What taking this content would change. Raises `BadFileError`."""
         self.check_size(len(data))
         old, new = (self._data, data) if self._is_json else _differing_parts(self._data, data)
-        counts = Counter(self._split(new))
-        counts.subtract(self._split(old))
+        texts = [(_digest(text), text) for text in self._split(new)]
+        counts = Counter(chunk for chunk, _ in texts)
+        counts.subtract(map(_digest, self._split(old)))
         added = {
-            chunk: tuple(self._parse(chunk, data))
-            for chunk, count in counts.items()
-            if count > 0 and chunk not in self._chunks
+            chunk: tuple(self._parse(chunk, text, data))
+            for chunk, text in dict(texts).items()
+            if chunk not in self._chunks
         }
         gone = (chunk for chunk, count in counts.items() if self._counts[chunk] + count == 0)
         return Edit(data, added, counts, [each for chunk in gone for each in self._chunks[chunk]])
@@ -98,7 +97,7 @@ class Manifest:
             raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
 
     def accept(self, edit: Edit) -> None:
-        self._data, self._lookups, self._first_lines = edit.data, 0, {}
+        self._data, self._places = edit.data, None
         self._chunks.update(edit.added_chunks)
         self._counts.update(edit.chunk_counts)
         for chunk in edit.chunk_counts:
@@ -110,40 +109,42 @@ class Manifest:
             Finding(self.name, line, None, Problem("Accepted", "Unreadable", message))
         )
 
+    def _places_in(self, data: bytes) -> dict[Digest, tuple[int, bytes]]:
+        places: dict[Digest, tuple[int, bytes]] = {}
+        line = 1
+        for text in self._split(data):
+            places.setdefault(_digest(text), (line, text))
+            line += text.count(b"\n")
+        return places
+
     def _split(self, data: bytes) -> list[bytes]:
         if not data:
             return []
         cuts = [] if self._is_json else [each.end() for each in _SEPARATOR.finditer(data)]
         return [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
 
-    def _parse(self, chunk: bytes, data: bytes) -> Iterator[Definition]:
+    def _parse(self, chunk: Digest, text: bytes, data: bytes) -> Iterator[Definition]:
         parse = documents.parse_json if self._is_json else documents.parse_yaml
         try:
-            parsed = list(parse(chunk))
+            parsed = list(parse(text))
         except documents.ParseError as error:
-            raise self.unreadable(_line_at(data, chunk) + error.line, f"{error}.") from None
+            raise self.unreadable(
+                self._places_in(data)[chunk][0] + error.line, f"{error}."
+            ) from None
         for number, document in enumerate(parsed):
             for field, raw in objects_in(document):
                 try:
                     decoded = decode(raw)
                 except UnreadableError as error:
-                    within = lines.line_of(chunk, number, join_fields(field, error.problem.field))
-                    line = _line_at(data, chunk) + within
+                    within = lines.line_of(text, number, join_fields(field, error.problem.field))
+                    line = self._places_in(data)[chunk][0] + within
                     raise BadFileError(Finding(self.name, line, error.ref, error.problem)) from None
                 if decoded:
                     yield Definition(decoded, self, chunk, number, field)
 
 
-def _line_at(data: bytes, chunk: bytes) -> int:
-    """Passes over places where the same text is only part of another document."""
-    start = data.find(chunk)
-    while start >= 0 and not (_is_cut(data, start) and _is_cut(data, start + len(chunk))):
-        start = data.find(chunk, start + 1)
-    return data.count(b"\n", 0, max(start, 0)) + 1
-
-
-def _is_cut(data: bytes, position: int) -> bool:
-    return position in (0, len(data)) or bool(_SEPARATOR.match(data, position - 1))
+def _digest(text: bytes) -> Digest:
+    return hashlib.blake2b(text, digest_size=15).digest()
 
 
 def _differing_parts(old: bytes, new: bytes) -> tuple[bytes, bytes]:

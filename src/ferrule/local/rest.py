@@ -27,11 +27,18 @@ def _waivers(objects: Iterable[Decoded]) -> set[Hashable]:
     return {(each.ref, waiver) for each in valid for waiver in each.waivers()}
 
 
+def _loses_section(before: Decoded, after: Decoded | None) -> bool:
+    if isinstance(before, Resource) and isinstance(after, Resource):
+        return bool(before.sections() - after.sections())
+    return False
+
+
 def rest_needed(edit: Edit) -> float:
     before = [each.decoded for each in edit.removed]
     # Of two definitions with one name, only the first will be in force.
     after = {each.decoded.ref: each.decoded for each in reversed(edit.added)}
     lost = _protections(before) - _protections(after.values())
-    if lost or _waivers(after.values()) - _waivers(before):
+    waived = _waivers(after.values()) - _waivers(before)
+    if lost or waived or any(_loses_section(each, after.get(each.ref)) for each in before):
         return WEAKENING_REST
     return REMOVAL_REST if any(each.ref not in after for each in before) else 0

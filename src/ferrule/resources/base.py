@@ -62,6 +62,10 @@ class Resource(Partial, frozen=True):
         """The guards and TLS settings stated here, as values that an edit can be seen to remove."""
         return frozenset()
 
+    def sections(self) -> Set[Hashable]:
+        """The named parts that a policy may target, and loses when they are renamed."""
+        return frozenset()
+
     def waivers(self) -> Set[Hashable]:
         """The protections that this object switches off."""
         return frozenset()

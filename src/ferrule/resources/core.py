@@ -57,8 +57,7 @@ class ServiceSpec(Partial, frozen=True):
 class Service(Resource, frozen=True):
     spec: ServiceSpec = ServiceSpec()
 
-    def protections(self) -> Set[Hashable]:
-        # A TLS policy may hang on a port's name.
+    def sections(self) -> Set[Hashable]:
         return {(port.port, port.name) for port in self.spec.ports if port.name}
 
 

@@ -205,11 +205,12 @@ class HTTPRoute(Guarding, frozen=True):
         rules = tuple(RouteRule(matches=rule.matches) for rule in aim.rules) or (RouteRule(),)
         return cls(metadata, HTTPRouteSpec(aim.parent_refs, aim.hostnames, rules))
 
+    def sections(self) -> Set[Hashable]:
+        return {rule.name for rule in self.spec.rules if rule.name}
+
     def protections(self) -> Set[Hashable]:
         spec = self.spec
-        # A TLS override may hang on a rule's name.
-        stated: set[Hashable] = {rule.name for rule in spec.rules if rule.name}
-        stated.update(
+        return {
             (each.external_auth, parent, hostname, match)
             for rule in spec.rules
             for each in rule.all_filters
@@ -217,5 +218,4 @@ class HTTPRoute(Guarding, frozen=True):
             for parent in spec.parent_refs
             for hostname in spec.hostnames or ("*",)
             for match in rule.effective_matches
-        )
-        return stated
+        }

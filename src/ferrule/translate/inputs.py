@@ -54,6 +54,11 @@ def find(world: World, ref: Ref) -> Resource | None:
     return cast("Resource | None", objects.get(world, ref)) if objects else None
 
 
+def absence(world: World, ref: Ref) -> str:
+    """Why `find` has nothing under this name."""
+    return f"{ref} is invalid." if flaws.get(world, ref) else f"{ref} does not exist."
+
+
 def settings_of(world: World) -> Settings:
     return settings.require(world, None)
 

@@ -8,7 +8,7 @@ from ferrule.ref import Ref
 from ferrule.resources.core import SERVICE_NAME_LABEL, EndpointSlice, Service, ServicePort
 from ferrule.resources.references import BackendRef
 from ferrule.translate import grants
-from ferrule.translate.inputs import table
+from ferrule.translate.inputs import absence, table
 
 _HTTP2_APP_PROTOCOLS = ("kubernetes.io/h2c", "grpc", "http2", "h2", "h2c")
 # Speaking plaintext to these could only fail, after the request had crossed the network.
@@ -49,7 +49,7 @@ def find_server(
         return Refused(None, "RefNotPermitted", denial)
     service = table(Service).get(world, ref)
     if service is None:
-        return Refused(None, "BackendNotFound", f"{ref} does not exist.")
+        return Refused(None, "BackendNotFound", absence(world, ref))
     spec = service.spec
     external = spec.type == "ExternalName"
     declared = (each for each in spec.ports if (each.port, each.protocol) == (backend.port, "TCP"))

@@ -12,7 +12,7 @@ from ferrule.resources.gateway import Gateway, RouteKind
 from ferrule.resources.references import ParentRef
 from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.gateways import Door, doors_of
-from ferrule.translate.inputs import table
+from ferrule.translate.inputs import absence, table
 from ferrule.translate.translation import ListenerId
 
 
@@ -36,7 +36,7 @@ def attach(
     doors = doors_of(world, gateway)
     if not doors:
         exists = table(Gateway).get(world, gateway)
-        return None if exists else refused("NoMatchingParent", f"{gateway} does not exist.")
+        return None if exists else refused("NoMatchingParent", absence(world, gateway))
     named = [
         door
         for door in doors

@@ -8,7 +8,7 @@ from ferrule.resources.core import Secret
 from ferrule.resources.gateway import Gateway
 from ferrule.resources.references import SecretRef
 from ferrule.translate import grants
-from ferrule.translate.inputs import flaws, table
+from ferrule.translate.inputs import absence, table
 from ferrule.translate.tls import pem
 
 
@@ -16,7 +16,7 @@ from ferrule.translate.tls import pem
 def _identity_or_fault(world: World, ref: Ref) -> Identity | str:
     secret = table(Secret).get(world, ref)
     if secret is None:
-        return f"{ref} is invalid." if flaws.get(world, ref) else f"{ref} does not exist."
+        return absence(world, ref)
     chain, key = secret.read("tls.crt"), secret.read("tls.key")
     if not chain or not key:
         return f"{ref} has no {'tls.key' if chain else 'tls.crt'}."

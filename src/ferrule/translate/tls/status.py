@@ -9,7 +9,7 @@ from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.references import ParentRef
 from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
 from ferrule.resources.tls_policies import CONSUMER_GROUPS, BackendTLSOverride, BackendTLSPolicy
-from ferrule.translate.inputs import find, settings_of, table
+from ferrule.translate.inputs import absence, find, settings_of, table
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of
 from ferrule.translate.tls.claims import Claim, TlsPolicy, claims, claims_of, find_policy
@@ -58,13 +58,13 @@ def _missing_target(world: World, claim: Claim) -> str | None:
     if service_ref:
         service = table(Service).get(world, service_ref)
         if service is None:
-            return f"{service_ref} does not exist."
+            return absence(world, service_ref)
         if claim.port_name and all(port.name != claim.port_name for port in service.spec.ports):
             return f"{service_ref} has no port named {claim.port_name}."
     if consumer.kind != "Namespace":
         found = find(world, consumer)
         if found is None:
-            return f"{consumer} does not exist."
+            return absence(world, consumer)
         rules = found.spec.rules if isinstance(found, HTTPRoute) else None
         if claim.rule and rules and all(rule.name != claim.rule for rule in rules):
             return f"{consumer} has no rule named {claim.rule}."

@@ -12,7 +12,7 @@ from ferrule.resources.core import ConfigMap, Secret
 from ferrule.resources.references import LocalRef
 from ferrule.resources.status import Problem
 from ferrule.resources.tls_policies import CaRef, OverrideValidation, Validation
-from ferrule.translate.inputs import clock, find, flaws, system_roots
+from ferrule.translate.inputs import absence, clock, find, system_roots
 from ferrule.translate.tls import pem
 
 _OPENSHIFT_SERVICE_CA = "ferrule.dev/openshift-service-ca"
@@ -45,9 +45,7 @@ def _stored_bundle(world: World, place: tuple[Ref, str]) -> _Bundle:
     ref, key = place
     holder = find(world, ref)
     if not isinstance(holder, ConfigMap | Secret):
-        return _Bundle(
-            faults=(f"{ref} {'is invalid' if flaws.get(world, ref) else 'does not exist'}.",)
-        )
+        return _Bundle(faults=(absence(world, ref),))
     if not (data := holder.read(key)):
         return _Bundle(faults=(f"{ref} has no {key}, or it is empty.",))
     return _unexpired(world, data, key, ref)
