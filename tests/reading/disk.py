@@ -1,5 +1,6 @@
 """Writing manifests, and reading them back."""
 
+import io
 from pathlib import Path
 
 from ferrule.local.catalogue import Catalogue
@@ -33,7 +34,7 @@ def relink(link: str, target: str) -> None:
 def read(content: str | bytes, name: str = "all.yaml") -> Batch:
     manifest, catalogue = Manifest(name), Catalogue()
     data = content.encode() if isinstance(content, str) else content
-    catalogue.apply(manifest, manifest.plan(data))
+    catalogue.apply(manifest, manifest.plan(io.BytesIO(data)))
     return catalogue.take_batch()
 
 

@@ -1,6 +1,7 @@
 """Reading only what an edit changed gives what reading everything would."""
 
 import contextlib
+import io
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -20,7 +21,7 @@ class Reader:
 
     def take(self, name, data):
         manifest = self.manifests.setdefault(name, Manifest(name))
-        self.catalogue.apply(manifest, manifest.plan(data))
+        self.catalogue.apply(manifest, manifest.plan(io.BytesIO(data)))
         latest = self.objects | dict(self.catalogue.take_batch())
         self.objects = {ref: decoded for ref, decoded in latest.items() if decoded}
 

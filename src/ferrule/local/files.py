@@ -5,9 +5,9 @@ import os
 import stat
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from ferrule.local.manifest import MAX_FILE_BYTES, Manifest
+from ferrule.local.manifest import MAX_FILE_BYTES
 
 STDIN = Path("-")
 
@@ -46,11 +46,10 @@ def read_stream(path: Path) -> bytes:
         return stream.read(MAX_FILE_BYTES + 1)
 
 
-def read_file(path: Path, manifest: Manifest) -> bytes:
+def open_file(path: Path) -> BinaryIO:
     found = path.stat()
     if stat.S_ISDIR(found.st_mode):
         os.scandir(path).close()  # raises the reason why it could not be listed
     if not stat.S_ISREG(found.st_mode):  # opening a pipe would wait for a writer
         raise OSError(errno.EINVAL, "Not a regular file")
-    manifest.check_size(found.st_size)
-    return path.read_bytes()
+    return path.open("rb")

@@ -1,12 +1,13 @@
 """The source of objects for files and folders: reads them, and decides when an edit counts."""
 
+import io
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from ferrule.local.catalogue import Catalogue
-from ferrule.local.files import STDIN, Stamp, is_stream, read_file, read_stream, stamp_of
+from ferrule.local.files import STDIN, Stamp, is_stream, open_file, read_stream, stamp_of
 from ferrule.local.manifest import BadFileError, Edit, Finding, Manifest
 from ferrule.local.rest import rest_needed
 from ferrule.local.tree import Tree
@@ -54,7 +55,7 @@ class Folder:
             return
         resting = self._resting.pop(path, None)
         if edit := self._read(path, stamp):
-            if written or not resting or resting.edit.data != edit.data:
+            if written or not resting or resting.edit.splice != edit.splice:
                 resting = _Resting(edit, time.monotonic() + rest_needed(edit))
             self._resting[path] = resting
 
@@ -64,7 +65,8 @@ class Folder:
         self._stamps[path] = stamp
         (self._unsure.add if stamp and stamp.is_recent() else self._unsure.discard)(path)
         try:
-            edit = manifest.plan(self._content(path, manifest))
+            with self._open(path) as file:
+                edit = manifest.plan(file)
         except OSError as error:
             self._unsure.add(path)  # the cause may pass with no change to the file
             self.bad_files[path] = manifest.unreadable(1, f"{error.strerror}.").finding
@@ -75,10 +77,10 @@ class Folder:
             return edit
         return None
 
-    def _content(self, path: Path, manifest: Manifest) -> bytes:
+    def _open(self, path: Path) -> BinaryIO:
         if path in self._streams:
-            return read_stream(path)
-        return read_file(path, manifest) if self.tree.should_exist(path) else b""
+            return io.BytesIO(read_stream(path))
+        return open_file(path) if self.tree.should_exist(path) else io.BytesIO()
 
     def _apply(self, path: Path, edit: Edit) -> None:
         self.catalogue.apply(self._manifests[path], edit)

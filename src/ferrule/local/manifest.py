@@ -1,13 +1,13 @@
 """One file's objects. An edit is parsed only where the file differs, so its size hardly matters."""
 
 import hashlib
-import re
+import os
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
 
-from ferrule.local import documents, lines
+from ferrule.local import chunks, documents, lines
+from ferrule.local.chunks import Splice
 from ferrule.ref import Ref
 from ferrule.resources.decode import UnreadableError, decode, join_fields, objects_in
 from ferrule.resources.kinds import Decoded
@@ -15,12 +15,7 @@ from ferrule.resources.status import Problem
 
 MAX_FILE_BYTES = 256 << 20
 
-# A chunk is the text from one separator to the next. Its digest stands for it, to save memory.
-Digest = bytes
-
-# At the start of a line this ends a YAML document, whatever it stands in.
-_SEPARATOR = re.compile(rb"\n(?=---[ \t\r\n])")
-_SEPARATOR_BYTES = len(b"\n--- ")
+Digest = bytes  # stands for a chunk, so that its text is not kept twice
 
 
 class Finding(NamedTuple):
@@ -53,7 +48,7 @@ class Definition(NamedTuple):
 
 
 class Edit(NamedTuple):
-    data: bytes
+    splice: Splice
     added_chunks: dict[Digest, tuple[Definition, ...]]
     chunk_counts: Counter[Digest]  # how many more, or fewer, of each
     removed: list[Definition]
@@ -67,37 +62,39 @@ class Manifest:
     def __init__(self, name: str) -> None:
         self.name = name
         self._is_json = name.lower().endswith(".json")
-        self._data = b""
+        self._data = bytearray()
         self._chunks: dict[Digest, tuple[Definition, ...]] = {}
         self._counts: Counter[Digest] = Counter()
         self._places: dict[Digest, tuple[int, bytes]] | None = None
 
     def find(self, chunk: Digest) -> tuple[int, bytes]:
         """A chunk's first line and its text. Only a problem needs them, so they wait for one."""
-        self._places = self._places or self._places_in(self._data)
+        self._places = self._places or self._places_in(bytes(self._data), 1)
         return self._places[chunk]
 
-    def plan(self, data: bytes) -> Edit:
+    def plan(self, file: BinaryIO) -> Edit:
         """What taking this content would change. Raises `BadFileError`."""
-        self.check_size(len(data))
-        old, new = (self._data, data) if self._is_json else _differing_parts(self._data, data)
-        texts = [(_digest(text), text) for text in self._split(new)]
+        if file.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
+            raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
+        if self._is_json:
+            file.seek(0)
+            splice = Splice(0, len(self._data), file.read())
+        else:
+            splice = chunks.difference(self._data, file)
+        texts = [(_digest(text), text) for text in self._split(splice.text)]
         counts = Counter(chunk for chunk, _ in texts)
-        counts.subtract(map(_digest, self._split(old)))
+        counts.subtract(map(_digest, self._split(bytes(self._data[splice.start : splice.end]))))
         added = {
-            chunk: tuple(self._parse(chunk, text, data))
+            chunk: tuple(self._parse(chunk, text, splice))
             for chunk, text in dict(texts).items()
             if chunk not in self._chunks
         }
         gone = (chunk for chunk, count in counts.items() if self._counts[chunk] + count == 0)
-        return Edit(data, added, counts, [each for chunk in gone for each in self._chunks[chunk]])
-
-    def check_size(self, size: int) -> None:
-        if size > MAX_FILE_BYTES:
-            raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
+        return Edit(splice, added, counts, [each for chunk in gone for each in self._chunks[chunk]])
 
     def accept(self, edit: Edit) -> None:
-        self._data, self._places = edit.data, None
+        self._data[edit.splice.start : edit.splice.end] = edit.splice.text
+        self._places = None
         self._chunks.update(edit.added_chunks)
         self._counts.update(edit.chunk_counts)
         for chunk in edit.chunk_counts:
@@ -109,9 +106,8 @@ class Manifest:
             Finding(self.name, line, None, Problem("Accepted", "Unreadable", message))
         )
 
-    def _places_in(self, data: bytes) -> dict[Digest, tuple[int, bytes]]:
+    def _places_in(self, data: bytes, line: int) -> dict[Digest, tuple[int, bytes]]:
         places: dict[Digest, tuple[int, bytes]] = {}
-        line = 1
         for text in self._split(data):
             places.setdefault(_digest(text), (line, text))
             line += text.count(b"\n")
@@ -120,24 +116,25 @@ class Manifest:
     def _split(self, data: bytes) -> list[bytes]:
         if not data:
             return []
-        cuts = [] if self._is_json else [each.end() for each in _SEPARATOR.finditer(data)]
-        return [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
+        return [data] if self._is_json else chunks.split(data)
 
-    def _parse(self, chunk: Digest, text: bytes, data: bytes) -> Iterator[Definition]:
+    def _parse(self, chunk: Digest, text: bytes, splice: Splice) -> Iterator[Definition]:
+        def first_line() -> int:
+            before = self._data.count(b"\n", 0, splice.start)
+            return self._places_in(splice.text, before + 1)[chunk][0]
+
         parse = documents.parse_json if self._is_json else documents.parse_yaml
         try:
             parsed = list(parse(text))
         except documents.ParseError as error:
-            raise self.unreadable(
-                self._places_in(data)[chunk][0] + error.line, f"{error}."
-            ) from None
+            raise self.unreadable(first_line() + error.line, f"{error}.") from None
         for number, document in enumerate(parsed):
             for field, raw in objects_in(document):
                 try:
                     decoded = decode(raw)
                 except UnreadableError as error:
                     within = lines.line_of(text, number, join_fields(field, error.problem.field))
-                    line = self._places_in(data)[chunk][0] + within
+                    line = first_line() + within
                     raise BadFileError(Finding(self.name, line, error.ref, error.problem)) from None
                 if decoded:
                     yield Definition(decoded, self, chunk, number, field)
@@ -145,32 +142,3 @@ class Manifest:
 
 def _digest(text: bytes) -> Digest:
     return hashlib.blake2b(text, digest_size=15).digest()
-
-
-def _differing_parts(old: bytes, new: bytes) -> tuple[bytes, bytes]:
-    """Both texts without the whole documents that they share at the start and at the end."""
-    shortest = min(len(old), len(new))
-    view = memoryview(new)
-    head = _longest(shortest, lambda done, size: old.startswith(view[done:size], done))
-    tail = _longest(
-        shortest - head,
-        lambda done, size: old.endswith(
-            view[len(new) - size : len(new) - done], 0, len(old) - done
-        ),
-    )
-    start = head
-    while (start := old.rfind(b"\n---", 0, start)) >= 0:
-        if start + _SEPARATOR_BYTES <= head and _SEPARATOR.match(old, start):
-            break
-    after = _SEPARATOR.search(old, len(old) - tail)
-    kept = len(old) - after.end() if after else 0
-    return old[start + 1 : len(old) - kept], new[start + 1 : len(new) - kept]
-
-
-def _longest(limit: int, also_equal: Callable[[int, int], bool]) -> int:
-    """Bisects for the length of a common run, comparing each byte about once."""
-    low, high = 0, limit
-    while low < high:
-        middle = (low + high + 1) // 2
-        low, high = (middle, high) if also_equal(low, middle) else (low, middle - 1)
-    return low
