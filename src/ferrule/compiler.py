@@ -86,7 +86,10 @@ _open_shards: Index[Shard, bool] = Index()
 @for_each(ports)
 def _compile_port(world: World, entrance: Entrance) -> Iterator[Entry]:
     (port,) = ports.get(world, entrance)
-    yield _serve(entrance.gateway, listeners.listener(port, settings_of(world).log_format))
+    for address in port.addresses:
+        yield _serve(
+            entrance.gateway, listeners.listener(port, address, settings_of(world).log_format)
+        )
     for listener in port.listeners:
         for source, identity in listener.certificates:
             yield _serve(entrance.gateway, tls.server_secret(source, identity))

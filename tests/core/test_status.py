@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from ferrule.resources.gateway import RouteKind
 from ferrule.translate import proxies
@@ -24,6 +26,7 @@ from tests.support.builders import (
     tls_secret,
     trusting,
 )
+from tests.support.certificates import issue
 from tests.support.worlds import Translated, verdicts
 
 CA = trustme.CA()
@@ -136,6 +139,26 @@ def test_a_listener_without_a_usable_certificate_is_not_programmed(reference, ob
     )
     assert result.conditions(EDGE)["ResolvedRefs"] == false("ListenersNotResolved")
     assert result.listener("http").attached_routes == 1
+
+
+NAMED = x509.SubjectAlternativeName([x509.DNSName("a.test")])
+UNFIT_CERTIFICATES = {
+    "names no host": issue(CA),
+    "OCSP": issue(CA, NAMED, x509.TLSFeature([x509.TLSFeatureType.status_request])),
+    "digitalSignature": issue(CA, NAMED, x509.KeyUsage(*[False] * 4, True, *[False] * 4)),
+    "2048 bits": issue(CA, NAMED, key=rsa.generate_private_key(65537, 1024)),
+    "ECDSA": issue(CA, NAMED, key=ed25519.Ed25519PrivateKey.generate()),
+}
+
+
+@pytest.mark.parametrize("cause", UNFIT_CERTIFICATES)
+def test_a_certificate_that_envoy_would_refuse_is_never_sent(cause):
+    result = Translated(
+        gateway(listener(certificates=["cert"])),
+        tls_secret("infra/cert", UNFIT_CERTIFICATES[cause]),
+    )
+    assert cause in result.report(EDGE).problems[0].message
+    assert result.changes[proxies.ports] == {}
 
 
 def test_overlapping_tls_listeners_say_so():
@@ -296,3 +319,11 @@ def test_of_two_policies_for_one_target_the_newer_is_conflicted():
 def test_a_missing_target_is_reported(target):
     result = with_policies(override("o", **target))
     assert result.conditions("BackendTLSOverride default/o")["Accepted"] == false("TargetNotFound")
+
+
+def test_one_missing_target_does_not_spoil_the_status_where_a_policy_holds():
+    policy = override("o", "app")
+    policy["spec"]["targetRefs"].append({"name": "gone"})
+    ancestors = with_policies(policy).report("BackendTLSOverride default/o").status.ancestors
+    accepted = {each.ancestor_ref.name: verdicts(each.conditions)["Accepted"] for each in ancestors}
+    assert accepted == {"edge": true("Accepted"), "gone": false("TargetNotFound")}

@@ -68,13 +68,17 @@ def trusting_client(ca, check_hostname=True):
     return context
 
 
+def _own_address():
+    pid = os.getpid()
+    return f"127.{pid // 250 % 250 + 1}.{pid % 250}.{next(_numbers) % 250 + 1}"
+
+
 class Ferrule:
     """Each has a loopback address of its own, so that all can use the same ports."""
 
     def __init__(self, folder):
         self.folder = folder
-        pid = os.getpid()
-        self.address = f"127.{pid // 250 % 250 + 1}.{pid % 250}.{next(_numbers) % 250 + 1}"
+        self.address, self.second_address = _own_address(), _own_address()
         self.lines = []
         self.process = None
 

@@ -146,6 +146,31 @@ def test_a_wildcard_host_is_served_while_exact_hosts_come_and_go_in_its_shard(fe
     assert set(load.outcomes) == {"app"}
 
 
+def test_a_host_is_never_unserved_while_it_moves_to_and_from_a_table_of_its_own(ferrule, launch):
+    rest = [gateway(), service("app", launch("app").port), service("other", launch("other").port)]
+    shared = [route("any", rule("app")), route("exact", rule("other"), host="b.test")]
+    own = [route("any", rule("other")), route("exact", rule("app"), host="a.test")]
+    ferrule.save(shared, file="routes.yaml")
+    ferrule.start(rest)
+    with Load(ferrule, "a.test") as load:
+        for routes, others_get in [(own, "other"), (shared, "app")] * 10:
+            ferrule.save(routes, file="routes.yaml")
+            ferrule.comes_to(others_get, "c.test")
+    assert set(load.outcomes) == {"app"}
+
+
+def test_a_new_address_leaves_the_old_ones_connections_alone(ferrule, launch):
+    rest = [service("app", launch("app").port), route("app", rule("app"))]
+    addresses = [{"value": ferrule.address}, {"value": ferrule.second_address}]
+    ferrule.start(gateway(addresses=addresses[:1]), rest)
+    with Load(ferrule, "a.test") as load:
+        ferrule.save(gateway(addresses=addresses), rest)
+        ferrule.address = ferrule.second_address
+        ferrule.comes_to("app", "a.test")
+        load.runs_on()
+    assert set(load.outcomes) == {"app"}
+
+
 def test_a_stream_outlives_route_edits_and_its_certificates_renewal(ferrule, launch, ca, other_ca):
     ferrule.save(tls_secret("infra/cert", ca.issue_cert("a.test")), file="cert.yaml")
     ferrule.start(

@@ -60,9 +60,16 @@ def test_the_backend_gets_the_path_that_was_matched(edge):
     assert edge.get("any.test/x/..//%61dmin/./panel?q=/../").seen["path"] == "/admin/panel?q=/../"
 
 
-@pytest.mark.parametrize("path", ["/admin%2Fpanel", "/admin%5cpanel", "/admin/panel#x"])
+@pytest.mark.parametrize(
+    "path", ["/admin%2Fpanel", "/admin%5cpanel", "/admin/panel#x", "/x/%2e%2e;/admin", "/x/.%2e;a"]
+)
 def test_an_ambiguous_path_is_refused(edge, path):
     assert edge.outcome(f"any.test{path}") == 400
+
+
+@pytest.mark.parametrize("host", ["a.test..", "a.test:80:80", "a.test:+80", "x@a.test", "%61.test"])
+def test_an_ambiguous_host_is_refused(edge, host):
+    assert edge.outcome(host) == 400
 
 
 def test_a_session_in_a_path_parameter_passes(edge):
@@ -75,7 +82,7 @@ def test_forwarding_headers_from_a_client_are_not_believed(edge):
     names += ["x-ferrule-shard", "x-ferrule-listener"]
     seen = edge.get("any.test", dict.fromkeys(names, "forged")).seen["headers"]
     assert "forged" not in str(seen)
-    assert "ferrule" not in str(seen)
+    assert not [name for name in seen if name.startswith(("x-ferrule", "x-envoy"))]
     assert ipaddress.ip_address(seen["x-forwarded-for"])
     assert seen["x-forwarded-proto"] == "http"
 

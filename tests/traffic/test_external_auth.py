@@ -11,6 +11,7 @@ from tests.support.builders import (
     external_auth,
     gateway,
     override,
+    prefix,
     redirect,
     regex,
     request_headers,
@@ -76,6 +77,14 @@ def shop(shared_ferrule, launch, ca):
         route("on-backend", rule(backend("app", filters=[http]), match="/on-backend")),
         route("bad-regex", rule("app", match=regex("/secrets?/(unclosed"), filters=[http])),
         route("parameter", rule("app", match="/legacy;v=1", filters=[http])),
+        route(
+            "stripped",
+            rule(
+                "app",
+                match=prefix("/stripped", headers=[{"name": "x_t", "value": "1"}]),
+                filters=[http],
+            ),
+        ),
         route("invalid", rule("app", match="/invalid", filter=[http])),
     )
     return SimpleNamespace(ferrule=shared_ferrule, servers=servers)
@@ -201,7 +210,7 @@ def test_a_redirect_is_guarded_too(shop, protocol):
 
 
 @pytest.mark.parametrize(
-    "path", ["/on-backend", "/secret/x", "/secrets/x", "/legacy;v=1", "/invalid/x"]
+    "path", ["/on-backend", "/secret/x", "/secrets/x", "/legacy;v=1", "/stripped", "/invalid/x"]
 )
 def test_a_guard_that_cannot_be_set_up_does_not_fall_to_the_open_route(shop, path):
     assert ask(shop, path, "http").status == 500

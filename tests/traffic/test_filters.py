@@ -26,6 +26,8 @@ PREFIXES = [
     ("/foo", "/", "/foo/?q=1", "/?q=1"),
     ("/", "/xyz", "/bar", "/xyz/bar"),
     ("/a.b+(c)", "/", "/a.b+(c)/d", "/d"),
+    ("/a/b", "/pub", "/a;x/b;y/c", "/pub/c"),
+    ("/r", "/", "/r;x/c", "/c"),
     ("/@me", "/xyz", "/%40me/d", "/xyz/d"),
     ("/foo", "/$1%20x", "/foo/bar", "/$1%20x/bar"),
 ]
@@ -41,6 +43,7 @@ REDIRECTS = [
     ({"full": "/new"}, 80, "{}", "http://{}/new?q=1"),
     ({"full": "/new"}, 8080, "{}:28080", "http://{}:28080/new?q=1"),
 ]
+TEXT = '100% %REQ(host)% %PER_REQUEST_STATE(a)% %UPSTREAM_METADATA(["a","b"])%'
 CODES = [301, 302, 303, 307, 308]
 UNUSABLE = {
     "bad-name": rule("app", filters=[request_headers(remove=[":path"])]),
@@ -60,7 +63,7 @@ UNUSABLE = {
 @pytest.fixture(scope="module")
 def edge(shared_ferrule, launch):
     edits = [
-        request_headers({"X-Set": "new", "x-text": "100% %REQ(host)%"}, {"x-add": "2"}, ["X-Drop"]),
+        request_headers({"X-Set": "new", "x-text": TEXT}, {"x-add": "2"}, ["X-Drop"]),
         response_headers({"x-reply": "set"}, {"x-backend": "too"}, ["x-internal"]),
     ]
     own = [request_headers({"x-set": "backend", "host": "inner.test"})]
@@ -116,7 +119,7 @@ def test_request_headers_are_set_added_and_removed(edge):
 
 
 def test_a_header_value_is_text_and_not_a_format_string(edge):
-    assert edge.get("headers.test").seen["headers"]["x-text"] == "100% %REQ(host)%"
+    assert edge.get("headers.test").seen["headers"]["x-text"] == TEXT
 
 
 def test_response_headers_are_set_added_and_removed(edge):

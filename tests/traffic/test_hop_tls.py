@@ -3,16 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-import trustme
 from cryptography import x509
-from cryptography.hazmat.primitives import hashes
-from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.hazmat.primitives.serialization import (
-    Encoding,
-    NoEncryption,
-    PrivateFormat,
-    load_pem_private_key,
-)
 
 from tests.support.builders import (
     ca_bundle,
@@ -27,6 +18,7 @@ from tests.support.builders import (
     tls_secret,
     trusting,
 )
+from tests.support.certificates import issue
 from tests.support.servers import AUTH_SERVERS, Backend
 
 HOPS = ["backend", "GRPC", "HTTP"]
@@ -80,7 +72,12 @@ BROKEN = {
 @pytest.fixture(scope="module")
 def hops(shared_ferrule, launch, ca, other_ca):
     """A server and a route for each hop and case. The producer's policy is always good."""
-    good = _server_certificate(ca)
+    good = issue(
+        ca,
+        x509.SubjectAlternativeName(
+            [x509.DNSName("server.test"), x509.UniformResourceIdentifier(SPIFFE)]
+        ),
+    )
     past = datetime(2020, 1, 1, tzinfo=UTC)
     expired = ca.issue_cert("server.test", not_before=past.replace(year=2019), not_after=past)
     app = launch("app")
@@ -127,22 +124,6 @@ def hops(shared_ferrule, launch, ca, other_ca):
         env={"SSL_CERT_FILE": str(system_roots)},
     )
     return shared_ferrule, servers, app
-
-
-def _server_certificate(ca):
-    """trustme cannot put a URI among the names."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    issuer = x509.load_pem_x509_certificate(ca.cert_pem.bytes())
-    alt_names = [x509.DNSName("server.test"), x509.UniformResourceIdentifier(SPIFFE)]
-    certificate = (
-        x509.CertificateBuilder(issuer.subject, x509.Name([]), key.public_key(), 1)
-        .not_valid_before(issuer.not_valid_before_utc)
-        .not_valid_after(issuer.not_valid_after_utc)
-        .add_extension(x509.SubjectAlternativeName(alt_names), critical=True)
-        .sign(load_pem_private_key(ca.private_key_pem.bytes(), None), hashes.SHA256())
-    )
-    key_pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-    return trustme.LeafCert(key_pem, certificate.public_bytes(Encoding.PEM), [])
 
 
 @pytest.mark.parametrize("case", WORKING)

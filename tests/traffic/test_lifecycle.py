@@ -80,6 +80,20 @@ def test_each_gateway_has_its_own_envoy_for_as_long_as_it_exists(ferrule, object
     assert ferrule.outcome("a.test") == "app"
 
 
+def test_a_gateway_that_returns_while_its_old_envoy_drains_is_programmed(ferrule, objects, app):
+    (old,) = ferrule.start(objects).envoys()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(ferrule.get, "a.test/slow")
+        eventually(lambda: app.requests)
+        ferrule.save(objects[1:])
+        ferrule.comes_to(None, "a.test")
+        ferrule.save(objects)
+        ferrule.comes_to("app", "a.test")
+        app.release.set()
+    eventually(lambda: is_gone(old) and ferrule.is_ready())
+    eventually(lambda: "Pending" not in str(ferrule.events("status", kind="Gateway")[-1]))
+
+
 def test_an_envoy_that_dies_is_started_again(ferrule, objects):
     (envoy,) = ferrule.start(objects).envoys()
     envoy.kill()

@@ -171,13 +171,12 @@ def test_a_host_with_its_own_listener_gets_none_of_a_wider_listeners_routes(edge
     assert edge.outcome("elsewhere.test/", port=81) == 404
 
 
-@pytest.mark.parametrize("spelling", ["{}", "{}:8080", "{}.", "{}.:80", "{}:+80"])
+@pytest.mark.parametrize("spelling", ["{}", "{}:8080", "{}.", "{}.:80"])
 def test_envoy_finds_every_host_in_the_shard_where_we_put_it(edge, spelling):
     client = edge.client()
     for number, host in enumerate(MANY_HOSTS):
         spelt = spelling.format(host.upper() if number % 2 else host)
-        assert client.ask(f"{spelt}/anywhere").outcome in ("f", 400), spelt
-    assert spelling.endswith("+80") or client.ask(spelling.format(MANY_HOSTS[0])).outcome == "f"
+        assert client.ask(f"{spelt}/anywhere").outcome == "f", spelt
 
 
 def shares(edge, url, requests=400):

@@ -43,11 +43,8 @@ def _path_rewrite(match: Match, path: ReplacePath | None) -> dict[str, Any]:
     if not path.prefix_only:
         return _substitute("^/.*$", path.value)
     old, new = match.path.value.rstrip("/"), path.value.rstrip("/")
-    if not (old and new):
-        return _substitute(f"^{paths.regex_of(old)}/?", f"{new}/")
-    if paths.has_one_spelling(old):
-        return {"prefix_rewrite": new}
-    return _substitute(f"^{paths.regex_of(old)}", new)
+    taken = f"^{paths.with_any_parameters(old)}"
+    return _substitute(taken, new) if old and new else _substitute(f"{taken}/?", f"{new}/")
 
 
 def _cluster_of(backend: Backend) -> str:

@@ -9,6 +9,7 @@ from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import
 from ferrule.envoy import headers
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.resource import ON, seconds
+from ferrule.model.headers import PRIVATE_PREFIX
 from ferrule.model.hops import Hop, Tls
 from ferrule.model.routes import AuthProtocol, ExternalAuth, Guard, HeaderEdits
 
@@ -50,7 +51,7 @@ def _ext_authz(auth: ExternalAuth) -> Any:
         status_on_error={"code": "ServiceUnavailable"},
         validate_mutations=True,
         allowed_headers=_any_of(auth.headers_to_auth),
-        disallowed_headers={"patterns": [{"prefix": headers.PRIVATE_PREFIX}]},
+        disallowed_headers={"patterns": [{"prefix": PRIVATE_PREFIX}]},
         with_request_body=body,
         **service,
     )

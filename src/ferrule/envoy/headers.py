@@ -1,17 +1,22 @@
 """Header edits, and the private headers with which the proxy talks to itself."""
 
+import re
 from typing import Any
 
+from ferrule.model.headers import PRIVATE_PREFIX
 from ferrule.model.routes import HeaderEdits
 
-PRIVATE_PREFIX = "x-ferrule-"
 SHARD_HEADER = f"{PRIVATE_PREFIX}shard"
 LISTENER_HEADER = f"{PRIVATE_PREFIX}listener"
+
+# Envoy respells three old commands even where they are escaped, unless their names are split.
+_LEGACY_COMMAND = re.compile("%(?:PER|UPSTREAM|DYNAMIC)(?=_)")
+_NOTHING = f"%REQ({PRIVATE_PREFIX}absent)%"
 
 
 def literal(text: str) -> str:
     """Envoy reads a header's value as a format string."""
-    return text.replace("%", "%%")
+    return _LEGACY_COMMAND.sub(rf"\g<0>{_NOTHING}", text.replace("%", "%%"))
 
 
 def overwrite(name: str, format_string: str) -> dict[str, Any]:

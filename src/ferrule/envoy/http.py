@@ -12,16 +12,13 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
 
 from ferrule.envoy import filter_chain, shards
 from ferrule.envoy.access_log import access_logs
-from ferrule.envoy.headers import LISTENER_HEADER, PRIVATE_PREFIX, SHARD_HEADER, overwrite
+from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER, overwrite
 from ferrule.envoy.resource import ON, extension, seconds
+from ferrule.model.headers import UNTRUSTED_HEADERS, UNTRUSTED_PREFIXES
 from ferrule.model.ports import Listener, LogFormat, Socket
 
 _NAME = "envoy.filters.network.http_connection_manager"
 _ROUTER = extension("envoy.filters.http.router", Router(suppress_envoy_headers=True))
-
-# Servers behind a proxy believe these, so a client must not be able to send them.
-_UNTRUSTED_HEADERS = ("forwarded", "x-real-ip", "x-original-url", "x-original-uri", "x-rewrite-url")
-_UNTRUSTED_PREFIXES = ("x-forwarded-", "x-envoy-", PRIVATE_PREFIX)
 
 _ONE_READING_OF_A_REQUEST = {
     "normalize_path": ON,
@@ -57,8 +54,8 @@ _DISCREET_FAILURES = {
 
 
 def _early_mutation(socket: Socket, listener: Listener) -> dict[str, Any]:
-    mutations: list[dict[str, Any]] = [{"remove": name} for name in _UNTRUSTED_HEADERS]
-    mutations += [{"remove_on_match": {"key_matcher": {"prefix": p}}} for p in _UNTRUSTED_PREFIXES]
+    mutations: list[dict[str, Any]] = [{"remove": name} for name in UNTRUSTED_HEADERS]
+    mutations += [{"remove_on_match": {"key_matcher": {"prefix": p}}} for p in UNTRUSTED_PREFIXES]
     mutations.append({"append": overwrite(SHARD_HEADER, shards.shard_format(socket.port))})
     if socket.secure:
         mutations.append({"append": overwrite(LISTENER_HEADER, listener.hostname)})

@@ -1,4 +1,4 @@
-"""An Envoy listener for each port. No route or policy is part of it, so none can drain it."""
+"""An Envoy listener for each address and port. No route is part of it, so none can drain it."""
 
 from typing import Any
 
@@ -39,16 +39,13 @@ def _chain(socket: Socket, listener: Listener, log_format: LogFormat) -> dict[st
     return chain
 
 
-def listener(port: Port, log_format: LogFormat) -> Resource:
+def listener(port: Port, address: str, log_format: LogFormat) -> Resource:
     socket = port.socket
-    # With the addresses in the name, the old listener lets go before a wider one binds.
-    name = f"{socket.port}@{','.join(port.addresses)}"
-    first, *others = (socket_address(ip, socket.port + socket.offset) for ip in port.addresses)
+    name = f"{socket.port}@{address}"
     chains = port.listeners if socket.secure else (_ALL_HOSTS,)
     message = listener_pb2.Listener(
         name=name,
-        address=first,
-        additional_addresses=[{"address": address} for address in others],
+        address=socket_address(address, socket.port + socket.offset),
         # With it, two proxies could bind one port and each get some of the other's requests.
         enable_reuse_port=OFF,
         per_connection_buffer_limit_bytes={"value": 32 << 10},

@@ -21,20 +21,21 @@ def _spellings(byte: int) -> str:
     return f"(?:{re.escape(character)}|{escape})" if character in _TWO_FORMS else escape
 
 
-def has_one_spelling(path: str) -> bool:
-    return bool(_SETTLED.fullmatch(path))
-
-
-def regex_of(path: str) -> str:
+def _regex_of(path: str) -> str:
     return "".join(map(_spellings, unquote_to_bytes(path)))
+
+
+def with_any_parameters(path: str) -> str:
+    """A regex for a rewrite, which unlike a match sees each segment's ;parameters."""
+    return "".join(f"/{_regex_of(segment)}(?:;[^/]*)?" for segment in path.split("/")[1:])
 
 
 def matcher(path: Pattern) -> dict[str, Any]:
     if path.compare is Compare.REGEX:
         return {"safe_regex": {"regex": path.value}}
     is_exact = path.compare is Compare.EXACT
-    if not has_one_spelling(path.value):
-        return {"safe_regex": {"regex": regex_of(path.value) + ("" if is_exact else "(?:/.*)?")}}
+    if not _SETTLED.fullmatch(path.value):
+        return {"safe_regex": {"regex": _regex_of(path.value) + ("" if is_exact else "(?:/.*)?")}}
     if is_exact:
         return {"path": path.value}
     return {"prefix" if path.value == "/" else "path_separated_prefix": path.value}

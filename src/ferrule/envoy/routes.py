@@ -22,7 +22,7 @@ _COMMON = serialise(
         ignore_port_in_host_matching=True,
         # Servlet containers read /admin;x as /admin, so it must meet the guard of /admin.
         ignore_path_parameters_in_path_matching=True,
-        request_headers_to_remove=[SHARD_HEADER, LISTENER_HEADER],
+        request_headers_to_remove=[SHARD_HEADER, LISTENER_HEADER, "x-envoy-external-address"],
     )
 )
 
@@ -97,7 +97,7 @@ def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> 
 
 def refusing_table(name: str) -> Resource:
     refusal = {
-        "name": "ambiguous path",
+        "name": "ambiguous host or path",
         "match": {"prefix": ""},
         "direct_response": {"status": 400},
     }

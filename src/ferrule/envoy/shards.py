@@ -19,10 +19,12 @@ from ferrule.envoy.resource import FROM_ADS_PATIENTLY, Kind, Resource, serialise
 
 _BITS = 4
 SHARDS = range(1 << 2 * _BITS)
-# One more shard takes the paths that normalisation leaves open to two readings. It is the
-# cheapest place to refuse them: a servlet container reads /a/;x/b as /a/b, and Envoy as /a//b.
+# One more shard takes the requests that normalisation leaves open to two readings, since this is
+# the cheapest place to refuse them. A servlet container reads /a/;x/b as /a/b and /a/..;/b as /b.
 AMBIGUOUS = len(SHARDS)
-_AMBIGUOUS_PATH = "/;[^/]*/"
+_AMBIGUOUS_PATH = "/;[^/]*/|/[.][.]?;"
+_LABEL = "[-_0-9a-zA-Z]+"
+_SOUND_HOST = f"^(?:{_LABEL}(?:[.]{_LABEL})*|[[][0-9a-fA-F:.]+[]])(?::[0-9]+)?$"
 
 # A Gray code keeps each bit's set to a few ranges, and so each regex under Envoy's size limit.
 _ALPHABET = "-.0123456789abcdefghijklmnopqrstuvwxyz"
@@ -68,7 +70,9 @@ _SHARD_EXPRESSION = "+".join(
 
 def shard_format(port: int) -> str:
     """A format string that gives the key of a request's scope."""
-    ambiguous = f"request.url_path.matches('{_AMBIGUOUS_PATH}')"
+    ambiguous = (
+        f"request.url_path.matches('{_AMBIGUOUS_PATH}')||!request.host.matches('{_SOUND_HOST}')"
+    )
     return f"{port}/%CEL({ambiguous}?{AMBIGUOUS}:{_SHARD_EXPRESSION})%"
 
 

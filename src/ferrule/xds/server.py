@@ -53,6 +53,13 @@ class XdsServer:
         """Whether a connected proxy of this gateway has accepted a whole configuration."""
         return any(each.was_whole for each, owner in self._streams.items() if owner == gateway)
 
+    def _tell_verdict(self, gateway: Ref) -> None:
+        """What any of a gateway's proxies accepted, and what any refused."""
+        verdicts = [each.verdict for each, owner in self._streams.items() if owner == gateway]
+        listeners = frozenset(name for each in verdicts for name in each.listeners)
+        refusals = dict(refusal for each in verdicts for refusal in each.refusals)
+        self._on_verdict(gateway, Verdict(listeners, tuple(sorted(refusals.items()))))
+
     async def _serve_proxy(self, requests: AsyncIterator[Any], context: Any) -> None:
         first = await anext(requests, None)
         if first is None:
@@ -69,7 +76,7 @@ class XdsServer:
         stream = Stream(
             self._stores[gateway],
             context.write,
-            on_verdict=lambda verdict: self._on_verdict(gateway, verdict),
+            on_verdict=lambda: self._tell_verdict(gateway),
             on_nack=self._on_nack,
         )
         self._streams[stream] = gateway
@@ -77,4 +84,4 @@ class XdsServer:
             await stream.run(all_requests())
         finally:
             del self._streams[stream]
-            self._on_verdict(gateway, Verdict())
+            self._tell_verdict(gateway)

@@ -1,8 +1,14 @@
 """Brings one proxy up to date, making before it breaks.
 
 Changes go out in rounds. A round takes the store's state at one moment and sends it so that
-nothing is named before it is loaded: clusters, new scopes, routes, scopes that switch tables,
-listeners. Endpoints and secrets need no order, and are sent as soon as they are asked for.
+nothing is named before it is loaded, and a request meets either the old routes or the new:
+
+1. clusters;
+2. new scopes, the tables that they load, and the scopes that switch to those tables;
+3. the other tables, and then the scopes that switch to them or go;
+4. listeners.
+
+Endpoints and secrets need no order, and are sent as soon as they are asked for.
 """
 
 import asyncio
@@ -26,7 +32,7 @@ class Stream:
         self,
         store: Store,
         write: Callable[[Any], Awaitable[None]],
-        on_verdict: Callable[[Verdict], None],
+        on_verdict: Callable[[], None],
         on_nack: Callable[[Kind], None],
     ) -> None:
         self._store = store
@@ -42,7 +48,7 @@ class Stream:
         self._owed_first_answer: set[Kind] = set()
         self._suspects: set[Key] = set()  # refused together, and to be sent again one by one
         self._refused_nonce = ""
-        self._verdict = Verdict()
+        self.verdict = Verdict()
         self.was_whole = False  # the proxy has, at some moment, accepted all that there was
 
     async def run(self, requests: AsyncIterable[Any]) -> None:
@@ -84,7 +90,7 @@ class Stream:
     def _note_wholeness(self) -> None:
         ledger = self._ledger
         busy = self._in_round or self._has_work.is_set() or ledger.unanswered
-        if not busy and not self._verdict.refusals and all(map(ledger.has_asked_for, WHOLE_KINDS)):
+        if not busy and not self.verdict.refusals and all(map(ledger.has_asked_for, WHOLE_KINDS)):
             self.was_whole = True
 
     def _start(self, kind: Kind) -> None:
@@ -108,9 +114,9 @@ class Stream:
                 self._resend(kind, name)
             elif kind is Kind.LISTENER:  # its port may come free
                 asyncio.get_running_loop().call_later(_RETRY_SECONDS, self._resend, kind, name)
-        if (verdict := self._ledger.verdict) != self._verdict:
-            self._verdict = verdict
-            self._on_verdict(verdict)
+        if (verdict := self._ledger.verdict) != self.verdict:
+            self.verdict = verdict
+            self._on_verdict()
 
     async def _send_rounds(self) -> None:
         while await self._has_work.wait():
@@ -127,14 +133,20 @@ class Stream:
         now = {kind: self._current(kind, names) for kind, names in dirty.items()}
         held_scopes = self._ledger.held[Kind.SCOPE]
         new_scopes = {n: s for n, s in now[Kind.SCOPE].items() if s and n not in held_scopes}
-        tables = (name for _, name in _needs(new_scopes))
-        routes = {**now[Kind.ROUTES], **self._current(Kind.ROUTES, tables)}
+        new_tables = self._current(Kind.ROUTES, (name for _, name in _needs(new_scopes)))
+        onto_new_tables = {
+            name: scope
+            for name, scope in now[Kind.SCOPE].items()
+            if scope and all(table in new_tables for _, table in scope.needs)
+        }
 
         for kind in _UNORDERED_KINDS:
             await self._send_current(kind, dirty[kind])
         await self._load(Kind.CLUSTER, now[Kind.CLUSTER], Kind.CLUSTER in first_answers)
         await self._load(Kind.SCOPE, new_scopes, Kind.SCOPE in first_answers)
-        await self._send(Kind.ROUTES, routes)
+        await self._send(Kind.ROUTES, new_tables)
+        await self._send(Kind.SCOPE, onto_new_tables)
+        await self._send(Kind.ROUTES, now[Kind.ROUTES])
         await self._send(Kind.SCOPE, now[Kind.SCOPE])
         await self._send(Kind.LISTENER, now[Kind.LISTENER], Kind.LISTENER in first_answers)
 
@@ -181,9 +193,10 @@ class Stream:
     async def _send(self, kind: Kind, update: Update, even_empty: bool = False) -> str | None:
         """Returns the nonce of the last response, if there was anything to send."""
         together = dict(self._ledger.news(kind, update))
-        suspects = [name for name in together if (kind, name) in self._suspects]
-        self._suspects.difference_update((kind, name) for name in suspects)
-        parts: list[dict[str, Resource | None]] = [{name: together.pop(name)} for name in suspects]
+        # A bad secret would take the others in its response with it, and be ACKed when sent again.
+        alone = [name for name in together if kind is Kind.SECRET or (kind, name) in self._suspects]
+        self._suspects.difference_update((kind, name) for name in alone)
+        parts: list[dict[str, Resource | None]] = [{name: together.pop(name)} for name in alone]
         if together or even_empty:
             parts.append(together)
         responses = [self._ledger.respond(kind, part) for part in parts]

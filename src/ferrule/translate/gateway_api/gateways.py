@@ -125,7 +125,7 @@ def _plan_listener(world: World, gateway: Gateway, index: int, conflicted: bool)
 
     certificates: dict[Ref, Identity] = {}
     for number, secret in enumerate(listener.tls.certificate_refs if listener.tls else ()):
-        found = find_identity(world, gateway.ref, secret, "InvalidCertificateRef")
+        found = find_identity(world, gateway.ref, secret, for_server=True)
         if isinstance(found, Refused):
             where = f"{field}.tls.certificateRefs[{number}]"
             problems.append(Problem("ResolvedRefs", found.reason, found.message, where))

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import unquote
 
+from ferrule.model.headers import never_arrives
 from ferrule.model.routes import Compare, Match, Pattern
 from ferrule.resources.http_route import HeaderMatch, PathMatch, QueryParamMatch, RouteMatch
 from ferrule.translate.regexes import regex_fault
@@ -58,6 +59,9 @@ def _has_parameters(path: Pattern) -> bool:
 def match_fault(match: Match) -> str | None:
     if _has_parameters(match.path):
         return "A path cannot be matched on its ;parameters."
+    for name, _ in match.headers:
+        if never_arrives(name):
+            return f"The header {name} cannot be matched: the proxy removes it from requests."
     for pattern in (match.path, *(pattern for _, pattern in match.headers + match.query)):
         if fault := _fault(pattern):
             return f"The regular expression {pattern.value!r} cannot be used: {fault}."
@@ -72,6 +76,8 @@ def widened(match: Match) -> Match:
     elif _fault(path):
         literal = None if "|" in path.value else _LITERAL_START.match(path.value)
         path = Pattern(Compare.REGEX, f"{literal[1] if literal else ''}.*")
-    headers = tuple(each for each in match.headers if not _fault(each[1]))
+    headers = tuple(
+        each for each in match.headers if not (_fault(each[1]) or never_arrives(each[0]))
+    )
     query = tuple(each for each in match.query if not _fault(each[1]))
     return Match(path, match.method, headers, query)

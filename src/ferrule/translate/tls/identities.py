@@ -13,7 +13,8 @@ from ferrule.translate.tls import pem
 
 
 @derived
-def _identity_or_fault(world: World, ref: Ref) -> Identity | str:
+def _identity_or_fault(world: World, use: tuple[Ref, bool]) -> Identity | str:
+    ref, for_server = use
     secret = table(Secret).get(world, ref)
     if secret is None:
         return absence(world, ref)
@@ -21,21 +22,21 @@ def _identity_or_fault(world: World, ref: Ref) -> Identity | str:
     if not chain or not key:
         return f"{ref} has no {'tls.key' if chain else 'tls.crt'}."
     try:
-        return pem.read_identity(chain, key)
+        return pem.read_identity(chain, key, for_server)
     except pem.PemError as error:
         return f"In {ref}, {error}."
 
 
 def find_identity(
-    world: World, referrer: Ref, secret: SecretRef, reason: str
+    world: World, referrer: Ref, secret: SecretRef, *, for_server: bool
 ) -> Identity | Refused:
-    """`reason` is what the referrer's status calls a bad certificate."""
+    reason = "InvalidCertificateRef" if for_server else "InvalidClientCertificateRef"
     ref = secret.seen_from(referrer.namespace)
     if (secret.group, secret.kind) != ("", "Secret"):
         return Refused(referrer, reason, f"A certificate must be a core Secret, not {ref}.")
     if denial := grants.denial(world, referrer, ref):
         return Refused(referrer, "RefNotPermitted", denial)
-    found = _identity_or_fault(world, ref)
+    found = _identity_or_fault(world, (ref, for_server))
     return Refused(referrer, reason, found) if isinstance(found, str) else found
 
 
@@ -44,4 +45,4 @@ def gateway_identity(world: World, ref: Ref) -> Identity | Refused | None:
     """The client certificate of a Gateway's hops, if it names one."""
     gateway = table(Gateway).get(world, ref)
     secret = gateway and gateway.spec.tls.backend.client_certificate_ref
-    return find_identity(world, ref, secret, "InvalidClientCertificateRef") if secret else None
+    return find_identity(world, ref, secret, for_server=False) if secret else None

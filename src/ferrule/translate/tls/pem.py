@@ -36,7 +36,7 @@ def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
     return Roots(pem, _fingerprint(pem)) if pem else None
 
 
-def read_identity(chain_pem: bytes, key_pem: bytes) -> Identity:
+def read_identity(chain_pem: bytes, key_pem: bytes, for_server: bool) -> Identity:
     chain = read_certificates(chain_pem, "tls.crt")
     try:
         # The full test for primes costs 50 ms a key; `_require_usable` checks the arithmetic.
@@ -47,11 +47,30 @@ def read_identity(chain_pem: bytes, key_pem: bytes) -> Identity:
     if not matches:
         raise PemError("tls.key does not belong to the first certificate of tls.crt")
     _require_usable(key)
+    if fault := _certificate_fault(chain[0], for_server):
+        raise PemError(f"the certificate {fault}")
     normal_chain = b"".join(each.public_bytes(_PEM) for each in chain)
     normal_key = key.private_bytes(
         _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     return Identity(normal_chain, normal_key, _fingerprint(normal_chain))
+
+
+def _certificate_fault(certificate: x509.Certificate, for_server: bool) -> str | None:
+    try:
+        extensions = {type(each.value): each.value for each in certificate.extensions}
+        common_names = certificate.subject.get_attributes_for_oid(x509.NameOID.COMMON_NAME)
+    except (ValueError, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
+        return "has a malformed name or extension"
+    usage = extensions.get(x509.KeyUsage)
+    is_ecdsa = isinstance(certificate.public_key(), ec.EllipticCurvePublicKey)
+    if is_ecdsa and usage and not usage.digital_signature:
+        return "lacks the key usage digitalSignature"
+    if for_server and not (common_names or x509.SubjectAlternativeName in extensions):
+        return "names no host"
+    if for_server and x509.TLSFeature in extensions:
+        return "demands OCSP stapling, which Ferrule does not do"
+    return None
 
 
 def _require_usable(key: PrivateKeyTypes) -> None:

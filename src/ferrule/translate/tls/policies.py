@@ -52,7 +52,7 @@ def verdict_of(world: World, ref: Ref) -> Verdict:
         return _broken(ref, *problems)
 
     secret = policy.spec.client_certificate_ref if isinstance(policy, BackendTLSOverride) else None
-    identity = find_identity(world, ref, secret, "InvalidClientCertificateRef") if secret else None
+    identity = find_identity(world, ref, secret, for_server=False) if secret else None
     if isinstance(identity, Refused):
         field = "spec.clientCertificateRef"
         return _broken(

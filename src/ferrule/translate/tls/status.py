@@ -24,23 +24,34 @@ def _report_policy(world: World, ref: Ref) -> Iterator[Entry]:
     if policy is None:
         return
     own_claims = list(claims_of(policy))
-    problems = [*verdict_of(world, ref).problems, *_unsupported_targets(policy, own_claims)]
+    common = [*verdict_of(world, ref).problems, *_unsupported_targets(policy, own_claims)]
+    problems = list(common)
+    by_ancestor: dict[Ref, list[Problem]] = {}
     for claim in own_claims:
-        if missing := _missing_target(world, claim):
-            problems.append(Problem("Accepted", "TargetNotFound", missing, claim.field))
-        elif winner := _conflict(world, claim):
-            message = f"{winner} has the same target, and wins by age or by name."
-            problems.append(Problem("Accepted", "Conflicted", message, claim.field))
+        faults = list(_claim_problems(world, claim))
+        problems += faults
+        for ancestor in _ancestors(world, claim):
+            by_ancestor.setdefault(ancestor, list(common)).extend(faults)
 
-    conditions = (condition("Accepted", problems), condition("ResolvedRefs", problems))
-    ancestors = sorted({each for claim in own_claims for each in _ancestors(world, claim)})
     status = PolicyStatus(
         tuple(
-            AncestorStatus(_parent_ref(each), settings_of(world).controller_name, conditions)
-            for each in ancestors[:_MAX_ANCESTORS]
+            AncestorStatus(
+                _parent_ref(ancestor),
+                settings_of(world).controller_name,
+                (condition("Accepted", faults), condition("ResolvedRefs", faults)),
+            )
+            for ancestor, faults in sorted(by_ancestor.items())[:_MAX_ANCESTORS]
         )
     )
     yield reports.entry(ref, Report(policy.metadata.generation, status, tuple(problems)))
+
+
+def _claim_problems(world: World, claim: Claim) -> Iterator[Problem]:
+    if missing := _missing_target(world, claim):
+        yield Problem("Accepted", "TargetNotFound", missing, claim.field)
+    elif winner := _conflict(world, claim):
+        message = f"{winner} has the same target, and wins by age or by name."
+        yield Problem("Accepted", "Conflicted", message, claim.field)
 
 
 def _unsupported_targets(policy: TlsPolicy, own_claims: list[Claim]) -> Iterator[Problem]:

@@ -1,0 +1,28 @@
+"""Certificates with extensions and keys that trustme does not offer."""
+
+import trustme
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+_PEM = serialization.Encoding.PEM
+
+
+def issue(ca, *extensions, key=None):
+    key = key or ec.generate_private_key(ec.SECP256R1())
+    issuer = x509.load_pem_x509_certificate(ca.cert_pem.bytes())
+    subject = x509.Name.from_rfc4514_string("O=Tests")
+    builder = (
+        x509.CertificateBuilder(
+            issuer.subject, subject, key.public_key(), x509.random_serial_number()
+        )
+        .not_valid_before(issuer.not_valid_before_utc)
+        .not_valid_after(issuer.not_valid_after_utc)
+    )
+    for extension in extensions:
+        builder = builder.add_extension(extension, critical=False)
+    ca_key = serialization.load_pem_private_key(ca.private_key_pem.bytes(), None)
+    key_pem = key.private_bytes(
+        _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    return trustme.LeafCert(key_pem, builder.sign(ca_key, hashes.SHA256()).public_bytes(_PEM), [])
