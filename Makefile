@@ -1,14 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+KUBERNETES := .tools/kubernetes/.installed
+CLUSTER := $(INSTALLED) .tools/.debian $(KUBERNETES) .tools/gateway-api .tools/echo-basic
+SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-cluster cluster lint format bench
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+test-cluster: $(CLUSTER)
+	$(SANDBOX) $(BIN)/pytest $(ARGS)
+
+cluster: $(CLUSTER)
+	$(SANDBOX) $(BIN)/python -m tests.cluster $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check
@@ -26,4 +35,23 @@ bench: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.tools/.debian: tests/cluster/debian-packages.txt
+	dpkg --status $$(cat $<) >/dev/null 2>&1 || \
+		{ apt-get update --quiet && apt-get install --quiet --yes $$(cat $<); }
+	mkdir -p $(@D) && touch $@
+
+$(KUBERNETES): tests/cluster/environment.yml
+	micromamba create --quiet --yes --prefix $(abspath $(@D)) --file $<
+	touch $@
+
+.tools/gateway-api: conformance/go.mod
+	go -C conformance mod download sigs.k8s.io/gateway-api
+	rm -rf $@ && mkdir -p $(@D)
+	cp -r --no-preserve=mode \
+		"$$(go -C conformance list -m -f '{{.Dir}}' sigs.k8s.io/gateway-api)/config/crd" $@
+
+.tools/echo-basic: conformance/go.mod
+	go -C conformance build -o $(abspath $@) sigs.k8s.io/gateway-api/conformance/echo-basic
 	touch $@

@@ -1,0 +1,1 @@
+"""Stands in for the scheduler, the kubelet, a load balancer and cluster DNS."""

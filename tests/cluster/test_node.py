@@ -1,0 +1,86 @@
+"""The test cluster does what the other tests rely on."""
+
+import json
+import subprocess
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from tests.cluster.layout import BRIDGE
+from tests.support.waiting import eventually
+
+SERVER = """
+import http.server, os, socket
+print("user", os.getuid(), "in", os.environ["WHERE"], flush=True)
+print("api", socket.gethostbyname("kubernetes.default.svc"), flush=True)
+os.chdir("/content")
+http.server.HTTPServer(("", 80), http.server.SimpleHTTPRequestHandler).serve_forever()
+"""
+
+
+def named(kind, **fields):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": "web"}} | fields
+
+
+def page(address):
+    with suppress(httpx.TransportError):
+        return httpx.get(f"http://{address}/page", timeout=1, trust_env=False).text
+
+
+@pytest.fixture(scope="module")
+def address(cluster):
+    container = {
+        "name": "web",
+        "image": "python",
+        "args": ["-c", SERVER],
+        "env": [{"name": "WHERE", "valueFrom": {"fieldRef": {"fieldPath": "metadata.namespace"}}}],
+        "volumeMounts": [{"name": "content", "mountPath": "/content"}],
+        "readinessProbe": {"tcpSocket": {"port": 80}},
+    }
+    low_ports = {"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}
+    spec = {
+        "containers": [container],
+        "volumes": [{"name": "content", "secret": {"secretName": "web"}}],
+        "securityContext": {"runAsUser": 1000, "sysctls": [low_ports]},
+    }
+    balanced = {"type": "LoadBalancer", "selector": {"app": "web"}, "ports": [{"port": 80}]}
+    cluster.apply(
+        named("Pod", spec=spec, metadata={"name": "web", "labels": {"app": "web"}}),
+        named("Service", spec=balanced),
+        named("Secret", stringData={"page": "first"}),
+    )
+    ingress = eventually(
+        lambda: cluster.get("service", "web")["status"]["loadBalancer"].get("ingress")
+    )
+    assert eventually(lambda: page(ingress[0]["ip"]), 60) == "first"
+    return ingress[0]["ip"]
+
+
+def test_a_pod_has_its_user_environment_dns_and_logs(cluster, address):
+    assert cluster.kubectl("logs", "web").startswith("user 1000 in default\napi 10.96.0.1\n")
+
+
+def test_a_killed_container_is_restarted(cluster, address):
+    (process,) = cluster.processes("web")
+    process.kill()
+    eventually(lambda: cluster.get("pod", "web")["status"]["containerStatuses"][0]["restartCount"])
+    eventually(lambda: page(address))
+
+
+def test_volumes_follow_their_secret_across_a_restart_of_the_api_server(cluster, address):
+    cluster.stop_api_server()
+    assert page(address) == "first"
+    cluster.start_api_server()
+    cluster.apply(named("Secret", stringData={"page": "second"}))
+    eventually(lambda: page(address) == "second")
+
+
+def test_there_is_no_route_out(cluster):
+    routes = subprocess.check_output(["ip", "-json", "route"])
+    assert {route["dev"] for route in json.loads(routes)} == {BRIDGE}
+
+
+def test_a_deleted_pod_ends(cluster, address):
+    cluster.kubectl("delete", "pod", "web", "--grace-period=1")
+    assert cluster.processes("web") == []
