@@ -5,7 +5,7 @@ KUBERNETES := .tools/kubernetes/.installed
 CLUSTER := $(INSTALLED) .tools/.debian $(KUBERNETES) .tools/gateway-api .tools/echo-basic
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-cluster cluster lint format bench
+.PHONY: demo test test-cluster cluster conformance crds lint format bench
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
@@ -18,6 +18,9 @@ test-cluster: $(CLUSTER)
 
 cluster: $(CLUSTER)
 	$(SANDBOX) $(BIN)/python -m tests.cluster $(ARGS)
+
+crds: $(INSTALLED)
+	$(BIN)/python -m ferrule.crds deploy/chart/crds
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -23,7 +23,7 @@ _WRITES = {"POST", "PUT", "PATCH", "APPLY", "DELETE"}
 
 
 class Cluster:
-    """One at a time in a sandbox. `channel` names Gateway API's CRDs; None installs none."""
+    """One at a time in a sandbox. `channel` names Gateway API's CRDs; None installs no CRDs."""
 
     kubeconfig = layout.KUBECONFIG
 
@@ -64,6 +64,7 @@ class Cluster:
         self._await(f"/api/v1/nodes/{layout.NODE}")
         if self._channel:
             self.install_gateway_api(self._channel)
+            self.install_ferrule_crds()
         # After the CRDs: its garbage collector looks for new kinds only every 30 s.
         self._start("kube-controller-manager", "kube-proxy")
         self._await("/api/v1/namespaces/default/serviceaccounts/default")
@@ -120,6 +121,9 @@ class Cluster:
         files = [file for file in crds.glob("gateway.*.yaml") if "_vap_" not in file.name]
         self._install_crds(*files)
 
+    def install_ferrule_crds(self):
+        self._install_crds(CHART / "crds")
+
     def _install_crds(self, *files):
         sources = [f"--filename={file}" for file in files]
         self.kubectl("apply", "--server-side", "--force-conflicts", *sources)
@@ -128,7 +132,7 @@ class Cluster:
     def install_ferrule(self, values=None, release="ferrule", namespace=NAMESPACE):
         """Installs or upgrades the chart, and waits for the controller."""
         _output(
-            *("helm", "upgrade", "--install", release, CHART, "--values=-"),
+            *("helm", "upgrade", "--install", release, CHART, "--reset-values", "--values=-"),
             *(f"--kubeconfig={self.kubeconfig}", f"--namespace={namespace}", "--create-namespace"),
             stdin=json.dumps(values or {}),
         )

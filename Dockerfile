@@ -1,0 +1,11 @@
+FROM python:3.11-slim-bookworm AS build
+COPY . /source
+RUN python -m venv /opt/ferrule \
+ && /opt/ferrule/bin/pip install --no-cache-dir --constraint /source/constraints.txt /source
+
+FROM python:3.11-slim-bookworm
+COPY --from=build /opt/ferrule /opt/ferrule
+ENV PATH=/opt/ferrule/bin:$PATH
+USER 65532:65532
+ENTRYPOINT ["ferrule"]
+CMD ["serve"]

@@ -1,0 +1,353 @@
+# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: backendtlsoverrides.ferrule.dev
+  labels:
+    gateway.networking.k8s.io/policy: 'true'
+spec:
+  group: ferrule.dev
+  names:
+    kind: BackendTLSOverride
+    singular: backendtlsoverride
+    plural: backendtlsoverrides
+    categories:
+    - ferrule
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Target kind
+      type: string
+      jsonPath: .spec.targetRefs[*].kind
+    - name: Target
+      type: string
+      jsonPath: .spec.targetRefs[*].name
+    - name: Mode
+      type: string
+      jsonPath: .spec.mode
+    - name: Hostname
+      type: string
+      jsonPath: .spec.validation.hostname
+    - name: Accepted
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: What is asked for.
+            type: object
+            required:
+            - targetRefs
+            properties:
+              targetRefs:
+                description: The objects that this applies to.
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The name of the object referred to.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    kind:
+                      description: The kind of the object referred to.
+                      type: string
+                      enum:
+                      - Service
+                      default: Service
+                    group:
+                      description: The API group of the object referred to. Empty for the core group.
+                      type: string
+                      enum:
+                      - ''
+                      default: ''
+                    namespace:
+                      description: The namespace of the object referred to. By default, this object's.
+                      type: string
+                      maxLength: 63
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                    sectionName:
+                      description: 'One part of the object referred to: a listener, a rule or a named
+                        port.'
+                      type: string
+                      maxLength: 253
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    from:
+                      type: object
+                      required:
+                      - kind
+                      - name
+                      properties:
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        sectionName:
+                          description: 'One part of the object referred to: a listener, a rule or a named
+                            port.'
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                      x-kubernetes-validations:
+                      - rule: self.kind in ['HTTPRoute', 'GRPCRoute', 'TLSRoute', 'TCPRoute', 'ListenerSet',
+                          'Gateway', 'Ingress', 'HTTPProxy', 'ExtensionService', 'AuthPolicy', 'GatewayConfig']
+                        message: kind is one of HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, ListenerSet,
+                          Gateway, Ingress, HTTPProxy, ExtensionService, AuthPolicy, GatewayConfig
+                      - rule: '!has(self.group) || self.group == {''HTTPRoute'': ''gateway.networking.k8s.io'',
+                          ''GRPCRoute'': ''gateway.networking.k8s.io'', ''TLSRoute'': ''gateway.networking.k8s.io'',
+                          ''TCPRoute'': ''gateway.networking.k8s.io'', ''ListenerSet'': ''gateway.networking.k8s.io'',
+                          ''Gateway'': ''gateway.networking.k8s.io'', ''Ingress'': ''networking.k8s.io'',
+                          ''HTTPProxy'': ''projectcontour.io'', ''ExtensionService'': ''projectcontour.io'',
+                          ''AuthPolicy'': ''ferrule.dev'', ''GatewayConfig'': ''ferrule.dev''}[self.kind]'
+                        message: group must be the kind's own
+              mode:
+                type: string
+                enum:
+                - None
+                - TLS
+                default: TLS
+              validation:
+                description: How the server's certificate is verified.
+                type: object
+                required:
+                - hostname
+                properties:
+                  hostname:
+                    description: A DNS name that the server's certificate must have.
+                    type: string
+                    maxLength: 253
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                  caCertificateRefs:
+                    description: ConfigMaps or Secrets whose `ca.crt` holds the CAs to trust.
+                    type: array
+                    maxItems: 8
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Secret
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: ''
+                  caCertificates:
+                    description: The CAs to trust, as PEM.
+                    type: string
+                    maxLength: 1048576
+                  wellKnownCACertificates:
+                    description: A named set of CAs to trust, such as System.
+                    type: string
+                    maxLength: 253
+                    pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
+                  subjectAltNames:
+                    description: Names of which the certificate must have one.
+                    type: array
+                    maxItems: 5
+                    items:
+                      type: object
+                      required:
+                      - type
+                      properties:
+                        type:
+                          description: Which kind of entry this is.
+                          type: string
+                          enum:
+                          - Hostname
+                          - URI
+                        hostname:
+                          description: A DNS name that the server's certificate must have.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        uri:
+                          description: A URI that the server's certificate must have, such as a SPIFFE
+                            ID.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[^:/?#]+://.*)$
+                      x-kubernetes-validations:
+                      - rule: (self.type == 'Hostname') == has(self.hostname)
+                        message: hostname goes with type Hostname, which needs it
+                      - rule: (self.type == 'URI') == has(self.uri)
+                        message: uri goes with type URI, which needs it
+                x-kubernetes-validations:
+                - rule: '[has(self.caCertificateRefs) && size(self.caCertificateRefs) > 0, has(self.caCertificates)
+                    && size(self.caCertificates) > 0, has(self.wellKnownCACertificates) && size(self.wellKnownCACertificates)
+                    > 0].exists_one(given, given)'
+                  message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
+              clientCertificateRef:
+                description: A TLS Secret with the certificate to present to the server.
+                type: object
+                required:
+                - name
+                properties:
+                  group:
+                    description: The API group of the object referred to. Empty for the core group.
+                    type: string
+                    maxLength: 253
+                    pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    default: ''
+                  kind:
+                    description: The kind of the object referred to.
+                    type: string
+                    maxLength: 63
+                    pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                    default: Secret
+                  name:
+                    description: The name of the object referred to.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  namespace:
+                    description: The namespace of the object referred to. By default, this object's.
+                    type: string
+                    maxLength: 63
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+            x-kubernetes-validations:
+            - rule: (self.mode == 'TLS') == has(self.validation)
+              message: validation goes with mode TLS, which needs it
+            - rule: self.mode == 'TLS' || !has(self.clientCertificateRef)
+              message: mode None permits nothing but targetRefs
+          status:
+            description: What the controller found.
+            type: object
+            required:
+            - ancestors
+            properties:
+              ancestors:
+                description: The status under each object through which this takes effect.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  properties:
+                    ancestorRef:
+                      description: The object that this entry is about, usually a Gateway.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: gateway.networking.k8s.io
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Gateway
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        namespace:
+                          description: The namespace of the object referred to. By default, this object's.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        sectionName:
+                          description: 'One part of the object referred to: a listener, a rule or a named
+                            port.'
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        port:
+                          description: A port of the object referred to.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                    controllerName:
+                      description: The controller that wrote this entry.
+                      type: string
+                    conditions:
+                      description: Whether this is in force, and if not, why.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - type
+                        - status
+                        - reason
+                        properties:
+                          type:
+                            description: Which kind of entry this is.
+                            type: string
+                          status:
+                            description: What the controller found.
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          message:
+                            description: The cause, and what to do about it.
+                            type: string
+                            default: ''
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            type: string
+                            format: date-time
+                          observedGeneration:
+                            description: The generation of the object that this condition is about.
+                            type: integer
+                            format: int64

@@ -1,0 +1,104 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "ferrule.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "ferrule.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "ferrule.labels" . | nindent 8 }}
+      annotations:
+        {{- if .Values.metrics.annotations }}
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9900"
+        {{- end }}
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      serviceAccountName: {{ .Release.Name | quote }}
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: controller
+        image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        {{- $any := ternary "[::]" "0.0.0.0" (eq .Values.proxy.bind "::") }}
+        args:
+        - serve
+        - --name={{ .Release.Name }}
+        - --controller-name={{ .Values.controllerName }}
+        - --admin-address={{ $any }}:9900
+        - --xds-address={{ $any }}:9910
+        - --xds-service={{ .Release.Name }}-xds.{{ .Release.Namespace }}.svc:9910
+        - "--proxy-bind={{ .Values.proxy.bind }}"
+        - --log-level={{ .Values.logLevel }}
+        {{- with .Values.proxy.image }}
+        - --proxy-image={{ . }}
+        {{- end }}
+        {{- range include "ferrule.watched" . | fromJsonArray }}
+        - --watch-namespace={{ . }}
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        env:
+        - name: POD_NAMESPACE
+          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
+        - name: POD_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
+        ports:
+        - {name: admin, containerPort: 9900}
+        - {name: xds, containerPort: 9910}
+        # A large build keeps the controller from answering for some seconds.
+        readinessProbe:
+          httpGet: {path: /readyz, port: admin}
+          periodSeconds: 5
+          timeoutSeconds: 5
+        livenessProbe:
+          httpGet: {path: /healthz, port: admin}
+          timeoutSeconds: 10
+          failureThreshold: 12
+        resources: {{- toYaml .Values.resources | nindent 10 }}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {{- include "ferrule.selector" . | nindent 12 }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets: {{- toYaml . | nindent 6 }}
+      {{- end }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-xds
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "ferrule.labels" . | nindent 4 }}
+spec:
+  selector: {{- include "ferrule.selector" . | nindent 4 }}
+  ports:
+  - {name: xds, port: 9910, targetPort: xds}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "ferrule.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {{- include "ferrule.selector" . | nindent 6 }}

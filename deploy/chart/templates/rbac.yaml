@@ -1,0 +1,104 @@
+{{- /* Cluster-scoped names carry the namespace, since releases in two may share a name. */}}
+{{- $name := printf "%s:%s" .Release.Namespace .Release.Name }}
+
+{{- define "ferrule.binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if .namespace }}RoleBinding{{ else }}ClusterRoleBinding{{ end }}
+metadata:
+  name: {{ quote .name }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels: {{- include "ferrule.labels" .root | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ .kind }}, name: {{ quote .name }}}
+subjects:
+- kind: ServiceAccount
+  name: {{ quote .root.Release.Name }}
+  namespace: {{ quote .root.Release.Namespace }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "ferrule.metadata" . | nindent 2 }}
+---
+# In its own namespace: the leader's Lease, and the CA of the proxies' certificates.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "ferrule.metadata" . | nindent 2 }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ quote .Release.Name }}]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ .Release.Name }}-ca]
+  verbs: [get, list, watch, update]
+{{- include "ferrule.binding" (dict "root" . "kind" "Role" "name" .Release.Name "namespace" .Release.Namespace) }}
+---
+# The kinds that have no namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}:cluster
+  labels: {{- include "ferrule.labels" . | nindent 4 }}
+rules:
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses]
+  verbs: [list, watch]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gatewayclasses/status]
+  verbs: [patch]
+{{- include "ferrule.binding" (dict "root" . "kind" "ClusterRole" "name" (print $name ":cluster")) }}
+---
+# Bound in each watched namespace, or else in all.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}:watched
+  labels: {{- include "ferrule.labels" . | nindent 4 }}
+rules:
+{{- $reported := dict
+  "gateway.networking.k8s.io" (list "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "backendtlspolicies")
+  "gateway.networking.x-k8s.io" (list "xbackends")
+  "ferrule.dev" (list "*")
+}}
+{{- range $group, $plurals := $reported }}
+- apiGroups: [{{ $group }}]
+  resources: {{ toJson $plurals }}
+  verbs: [list, watch]
+- apiGroups: [{{ $group }}]
+  resources:
+  {{- range $plurals }}
+  - "{{ . }}/status"
+  {{- end }}
+  verbs: [patch]
+{{- end }}
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [referencegrants]
+  verbs: [list, watch]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list, watch]
+# Each Gateway's proxies.
+- apiGroups: [""]
+  resources: [configmaps, secrets, serviceaccounts, services]
+  verbs: &manage [get, list, watch, create, patch, delete]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: *manage
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: *manage
+{{- range include "ferrule.watched" . | fromJsonArray | default (list "") }}
+{{- include "ferrule.binding" (dict "root" $ "kind" "ClusterRole" "name" (print $name ":watched") "namespace" .) }}
+{{- end }}

@@ -1,0 +1,49 @@
+image:
+  # Built from the Dockerfile, and pushed where the cluster can pull it.
+  repository: ferrule
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Every replica serves the proxies. One at a time writes to the API server.
+replicas: 2
+logLevel: info
+extraArgs: []
+
+# Installations that share a cluster each need their own, and their own gatewayClass.name.
+controllerName: ferrule.dev/gateway-controller
+
+# Empty means all. Otherwise the controller has no rights over objects in other namespaces.
+watchNamespaces: []
+
+gatewayClass:
+  create: true
+  name: ferrule
+  # The spec of a GatewayConfig for all Gateways of the class.
+  config: {}
+
+proxy:
+  # Empty means the Envoy image that this version of Ferrule was tested with.
+  image: ""
+  # "::" on an IPv6 or dual-stack cluster.
+  bind: 0.0.0.0
+
+metrics:
+  # prometheus.io/* annotations on the controller's Pods.
+  annotations: true
+  # For the controller and the proxies. Needs the Prometheus Operator.
+  podMonitors:
+    create: false
+    labels: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,95 @@
+"""One definition for each kind: its names, its schema and what `kubectl get` shows."""
+
+from collections.abc import Iterator
+
+import yaml
+from msgspec.inspect import type_info
+
+from ferrule.crds.schema import Schema, schema_of
+from ferrule.resources.base import FERRULE_GROUP, GATEWAY_GROUP, Resource
+from ferrule.resources.kinds import KINDS
+from ferrule.resources.status import PolicyStatus
+
+_HEADER = "# Written by `make crds` from the types in src/ferrule/resources. Do not edit.\n"
+_ACCEPTED = '.status.ancestors[*].conditions[?(@.type=="Accepted")]'
+
+# Each is shown for the kinds whose spec has the field that its path starts at.
+_SPEC_COLUMNS = (
+    ("Target kind", "targetRefs", "[*].kind"),
+    ("Target", "targetRefs", "[*].name"),
+    ("Mode", "mode", ""),
+    ("Hostname", "validation", ".hostname"),
+    ("Scope", "scope", ""),
+    ("Replicas", "proxy", ".replicas"),
+)
+
+
+def manifests() -> dict[str, str]:
+    """The text of each definition, by its file's name."""
+    definitions = [definition(kind) for kind in KINDS.values() if kind.group == FERRULE_GROUP]
+    return {
+        f"{each['spec']['names']['plural']}.yaml": _HEADER + _as_yaml(each) for each in definitions
+    }
+
+
+def definition(kind: type[Resource]) -> Schema:
+    singular = kind.__name__.lower()
+    plural = f"{singular[:-1]}ies" if singular.endswith("y") else f"{singular}s"
+    schema = _root_schema(kind)
+    spec_fields = schema["properties"]["spec"]["properties"]
+    metadata: Schema = {"name": f"{plural}.{kind.group}"}
+    if "targetRefs" in spec_fields:
+        # How Gateway API's tools find policies.
+        metadata["labels"] = {f"{GATEWAY_GROUP}/policy": "true"}
+    versions = [
+        {
+            "name": version,
+            "served": True,
+            "storage": version == kind.versions[0],
+            "subresources": {"status": {}},
+            "additionalPrinterColumns": list(_columns(spec_fields)),
+            "schema": {"openAPIV3Schema": schema},
+        }
+        for version in kind.versions
+    ]
+    names = {"kind": kind.__name__, "singular": singular, "plural": plural}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": metadata,
+        "spec": {
+            "group": kind.group,
+            "names": names | {"categories": ["ferrule"]},
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "versions": versions,
+        },
+    }
+
+
+def _root_schema(kind: type[Resource]) -> Schema:
+    schema = schema_of(type_info(kind))
+    schema["properties"] |= {
+        "metadata": {"type": "object"},
+        "status": schema_of(type_info(PolicyStatus), "status"),
+    }
+    schema["required"].remove("metadata")
+    return schema
+
+
+def _columns(spec_fields: Schema) -> Iterator[Schema]:
+    for name, field, rest in _SPEC_COLUMNS:
+        if field in spec_fields:
+            yield {"name": name, "type": "string", "jsonPath": f".spec.{field}{rest}"}
+    yield {"name": "Accepted", "type": "string", "jsonPath": f"{_ACCEPTED}.status"}
+    yield {"name": "Reason", "type": "string", "jsonPath": f"{_ACCEPTED}.reason"}
+    yield {"name": "Message", "type": "string", "jsonPath": f"{_ACCEPTED}.message", "priority": 1}
+    yield {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _as_yaml(value: Schema) -> str:
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=100)
