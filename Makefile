@@ -19,6 +19,9 @@ test-cluster: $(CLUSTER)
 cluster: $(CLUSTER)
 	$(SANDBOX) $(BIN)/python -m tests.cluster $(ARGS)
 
+conformance: $(CLUSTER) .tools/conformance
+	$(SANDBOX) $(BIN)/python -m tests.cluster.conformance $(TEST:%=--run-test=%) $(ARGS)
+
 crds: $(INSTALLED)
 	$(BIN)/python -m ferrule.crds deploy/chart/crds
 
@@ -57,4 +60,8 @@ $(KUBERNETES): tests/cluster/environment.yml
 
 .tools/echo-basic: conformance/go.mod
 	go -C conformance build -o $(abspath $@) sigs.k8s.io/gateway-api/conformance/echo-basic
+	touch $@
+
+.tools/conformance: conformance/go.mod conformance/conformance_test.go
+	go -C conformance test -c -o $(abspath $@)
 	touch $@

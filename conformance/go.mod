@@ -68,7 +68,7 @@ require (
 	k8s.io/streaming v0.36.1 // indirect
 	k8s.io/utils v0.0.0-20260319190234-28399d86e0b5 // indirect
 	sigs.k8s.io/controller-runtime v0.24.1 // indirect
-	sigs.k8s.io/gateway-api v1.6.1 // indirect
+	sigs.k8s.io/gateway-api v1.6.3 // indirect
 	sigs.k8s.io/json v0.0.0-20250730193827-2d320260d730 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.0 // indirect
@@ -76,4 +76,4 @@ require (
 )
 
 // The suite's module asks for a placeholder version, which only its own repository resolves.
-replace sigs.k8s.io/gateway-api => sigs.k8s.io/gateway-api v1.6.1
+replace sigs.k8s.io/gateway-api => sigs.k8s.io/gateway-api v1.6.3
