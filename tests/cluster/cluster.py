@@ -98,6 +98,9 @@ class Cluster:
         flags = (f"--kubeconfig={self.kubeconfig}", f"--cache-dir={layout.STATE}/kubectl")
         return _output("kubectl", *flags, *arguments, stdin=stdin)
 
+    def helm(self, *arguments, stdin=None):
+        return _output("helm", f"--kubeconfig={self.kubeconfig}", *arguments, stdin=stdin)
+
     def apply(self, *objects):
         self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(flattened(objects)))
 
@@ -131,9 +134,9 @@ class Cluster:
 
     def install_ferrule(self, values=None, release="ferrule", namespace=NAMESPACE):
         """Installs or upgrades the chart, and waits for the controller."""
-        _output(
-            *("helm", "upgrade", "--install", release, CHART, "--reset-values", "--values=-"),
-            *(f"--kubeconfig={self.kubeconfig}", f"--namespace={namespace}", "--create-namespace"),
+        self.helm(
+            *("upgrade", "--install", release, CHART, "--reset-values", "--values=-"),
+            *(f"--namespace={namespace}", "--create-namespace"),
             stdin=json.dumps(values or {}),
         )
         self.await_rollout(release, namespace)

@@ -2,12 +2,13 @@
 
 import json
 import subprocess
-from contextlib import suppress
 
-import httpx
 import pytest
 
+from tests.cluster.cluster import PATIENCE
 from tests.cluster.layout import BRIDGE
+from tests.cluster.workloads import fetch
+from tests.support.builders import manifest
 from tests.support.waiting import eventually
 
 SERVER = """
@@ -19,17 +20,8 @@ http.server.HTTPServer(("", 80), http.server.SimpleHTTPRequestHandler).serve_for
 """
 
 
-def named(kind, **fields):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": "web"}} | fields
-
-
-def page(address):
-    with suppress(httpx.TransportError):
-        return httpx.get(f"http://{address}/page", timeout=1, trust_env=False).text
-
-
 @pytest.fixture(scope="module")
-def address(cluster):
+def url(cluster):
     container = {
         "name": "web",
         "image": "python",
@@ -46,34 +38,35 @@ def address(cluster):
     }
     balanced = {"type": "LoadBalancer", "selector": {"app": "web"}, "ports": [{"port": 80}]}
     cluster.apply(
-        named("Pod", spec=spec, metadata={"name": "web", "labels": {"app": "web"}}),
-        named("Service", spec=balanced),
-        named("Secret", stringData={"page": "first"}),
+        manifest("v1", "Pod", "web", labels={"app": "web"}, spec=spec),
+        manifest("v1", "Service", "web", spec=balanced),
+        manifest("v1", "Secret", "web", stringData={"page": "first"}),
     )
     ingress = eventually(
         lambda: cluster.get("service", "web")["status"]["loadBalancer"].get("ingress")
     )
-    assert eventually(lambda: page(ingress[0]["ip"]), 60) == "first"
-    return ingress[0]["ip"]
+    page = f"http://{ingress[0]['ip']}/page"
+    assert eventually(lambda: fetch(page), PATIENCE) == "first"
+    return page
 
 
-def test_a_pod_has_its_user_environment_dns_and_logs(cluster, address):
+def test_a_pod_has_its_user_environment_dns_and_logs(cluster, url):
     assert cluster.kubectl("logs", "web").startswith("user 1000 in default\napi 10.96.0.1\n")
 
 
-def test_a_killed_container_is_restarted(cluster, address):
+def test_a_killed_container_is_restarted(cluster, url):
     (process,) = cluster.processes("web")
     process.kill()
     eventually(lambda: cluster.get("pod", "web")["status"]["containerStatuses"][0]["restartCount"])
-    eventually(lambda: page(address))
+    eventually(lambda: fetch(url))
 
 
-def test_volumes_follow_their_secret_across_a_restart_of_the_api_server(cluster, address):
+def test_volumes_follow_their_secret_across_a_restart_of_the_api_server(cluster, url):
     cluster.stop_api_server()
-    assert page(address) == "first"
+    assert fetch(url) == "first"
     cluster.start_api_server()
-    cluster.apply(named("Secret", stringData={"page": "second"}))
-    eventually(lambda: page(address) == "second")
+    cluster.apply(manifest("v1", "Secret", "web", stringData={"page": "second"}))
+    eventually(lambda: fetch(url) == "second", PATIENCE)
 
 
 def test_there_is_no_route_out(cluster):
@@ -81,6 +74,6 @@ def test_there_is_no_route_out(cluster):
     assert {route["dev"] for route in json.loads(routes)} == {BRIDGE}
 
 
-def test_a_deleted_pod_ends(cluster, address):
+def test_a_deleted_pod_ends(cluster, url):
     cluster.kubectl("delete", "pod", "web", "--grace-period=1")
     assert cluster.processes("web") == []
