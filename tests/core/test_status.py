@@ -54,7 +54,10 @@ def test_a_sound_configuration_is_accepted_throughout():
     }
     assert result.conditions(ROUTE) == {each: true(each) for each in ("Accepted", "ResolvedRefs")}
     assert result.listener("http").attached_routes == 1
-    assert result.listener("http").supported_kinds == (RouteKind("HTTPRoute"),)
+    assert result.listener("http").supported_kinds == (
+        RouteKind("HTTPRoute"),
+        RouteKind("GRPCRoute"),
+    )
 
 
 def test_another_controllers_objects_are_left_alone():

@@ -117,7 +117,9 @@ def test_a_host_of_another_listener_is_misdirected(edge, ca):
 
 
 def test_a_broken_listeners_host_does_not_fall_to_the_wildcard(edge, ca):
-    assert https(edge, ca, "broken.shop.test").status == 421
+    assert https(edge, ca, "broken.shop.test", sni="any.shop.test").status == 421
+    with pytest.raises((ConnectionError, ssl.SSLEOFError)):
+        https(edge, ca, "broken.shop.test")
 
 
 def test_http2(edge, ca):

@@ -198,6 +198,11 @@ def test_of_two_guards_both_must_pass(shop):
     assert ask(shop, "/both", "grpc").body == b"http says no"
 
 
+def test_a_guard_may_stand_on_a_backend(shop):
+    assert ask(shop, "/on-backend").status == 401
+    assert ask(shop, "/on-backend", "http").status == 200
+
+
 def test_header_edits_and_guards_run_in_the_order_written(shop):
     assert ask(shop, "/before").seen["headers"]["x-user"] == "ada"
     assert "authorization" not in ask(shop, "/after", "http").seen["headers"]
@@ -210,7 +215,7 @@ def test_a_redirect_is_guarded_too(shop, protocol):
 
 
 @pytest.mark.parametrize(
-    "path", ["/on-backend", "/secret/x", "/secrets/x", "/legacy;v=1", "/stripped", "/invalid/x"]
+    "path", ["/secret/x", "/secrets/x", "/legacy;v=1", "/stripped", "/invalid/x"]
 )
 def test_a_guard_that_cannot_be_set_up_does_not_fall_to_the_open_route(shop, path):
     assert ask(shop, path, "http").status == 500

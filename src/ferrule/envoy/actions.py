@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from ferrule.envoy import headers, paths
-from ferrule.envoy.clusters import cluster_name
-from ferrule.envoy.resource import seconds
-from ferrule.model.hops import Hop
+from ferrule.envoy import clusters, headers, paths
+from ferrule.envoy.resource import millionths, seconds
+from ferrule.model.actions import Backend, Delivery, Forward, Redirect, ReplacePath
+from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.ports import Socket
-from ferrule.model.routes import UNEDITED, Backend, Edits, Forward, Match, Redirect, ReplacePath
+from ferrule.model.routes import Match
 
-# No cluster has this name, so its share of a rule's traffic gets a 500.
-_NO_CLUSTER = "refused"
+_REFUSAL_CODES = {500: "INTERNAL_SERVER_ERROR", 503: "SERVICE_UNAVAILABLE"}
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _REDIRECT_CODES = {
     301: "MOVED_PERMANENTLY",
@@ -47,17 +46,44 @@ def _path_rewrite(match: Match, path: ReplacePath | None) -> dict[str, Any]:
     return _substitute(taken, new) if old and new else _substitute(f"{taken}/?", f"{new}/")
 
 
-def _cluster_of(backend: Backend) -> str:
-    return cluster_name(backend.hop) if isinstance(backend.hop, Hop) else _NO_CLUSTER
-
-
 def _share(backend: Backend, rule_edits: Edits) -> dict[str, Any]:
     edits = rule_edits.then(backend.edits)
     return {
-        "name": _cluster_of(backend),
+        "name": clusters.name_for(backend.hop),
         "weight": {"value": backend.weight},
         "host_rewrite_literal": edits.host,
         **header_fields(edits),
+    }
+
+
+def _retry_policy(delivery: Delivery) -> dict[str, Any] | None:
+    policy: dict[str, Any] = {}
+    if delivery.attempt_timeout:
+        policy["per_try_timeout"] = seconds(delivery.attempt_timeout / 1000)
+    if retry := delivery.retry:
+        policy["retry_on"] = "connect-failure,reset,refused-stream,retriable-status-codes"
+        policy["num_retries"] = {"value": retry.attempts}
+        policy["retriable_status_codes"] = retry.statuses
+        if retry.backoff:
+            policy["retry_back_off"] = {"base_interval": seconds(retry.backoff / 1000)}
+    return policy or None
+
+
+def _delivery(delivery: Delivery) -> dict[str, Any]:
+    mirrors = [
+        {
+            "cluster": clusters.cluster_name(mirror.hop),
+            "runtime_fraction": millionths(mirror.share),
+            "disable_shadow_host_suffix_append": True,
+        }
+        for mirror in delivery.mirrors
+    ]
+    return {
+        # Always stated: Envoy's default of 15 s would cut downloads and streams.
+        "timeout": seconds(delivery.timeout / 1000),
+        "retry_policy": _retry_policy(delivery),
+        "request_mirror_policies": mirrors,
+        "cluster_not_found_response_code": _REFUSAL_CODES[delivery.refusal_status],
     }
 
 
@@ -71,14 +97,12 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
         edits = UNEDITED
     else:
         edits = edits.then(first.edits)
-        target = {"cluster": _cluster_of(first), "host_rewrite_literal": edits.host}
+        target = {"cluster": clusters.name_for(first.hop), "host_rewrite_literal": edits.host}
     fields = {
         **target,
         **_path_rewrite(match, action.path),
-        "cluster_not_found_response_code": "INTERNAL_SERVER_ERROR",
+        **_delivery(action.delivery),
         "append_x_forwarded_host": True,  # only where Host is rewritten
-        # Envoy's 15 s would cut downloads and streams. The idle timeout bounds a stuck one.
-        "timeout": seconds(0),
     }
     return {"route": fields, **header_fields(edits)}
 

@@ -25,7 +25,10 @@ from ferrule.envoy.resource import (
     serialise,
     socket_address,
 )
-from ferrule.model.hops import Address, Hop, Protocol, Tls
+from ferrule.model.hops import Address, Hop, Protocol, Refused, Tls
+
+# No cluster has this name, so the traffic that is sent to it is refused.
+NO_CLUSTER = "refused"
 
 _OPTIONS = HttpProtocolOptions.DESCRIPTOR.full_name
 HTTP2 = {_OPTIONS: packed(HttpProtocolOptions(explicit_http_config={"http2_protocol_options": {}}))}
@@ -51,8 +54,16 @@ _DNS = extension(
 def cluster_name(hop: Hop) -> str:
     server, security = hop.server, hop.security
     secured = (security.verification, security.identity) if isinstance(security, Tls) else None
-    variant = digest(repr((server.port_name, server.dns_names, hop.protocol, secured)).encode())
+    variant = digest(
+        repr(
+            (server.service.kind, server.port_name, server.dns_names, hop.protocol, secured)
+        ).encode()
+    )
     return f"{server.service.path}/{server.port}/{'tls' if secured else 'plain'}/{variant}"
+
+
+def name_for(hop: Hop | Refused) -> str:
+    return cluster_name(hop) if isinstance(hop, Hop) else NO_CLUSTER
 
 
 def cluster(hop: Hop) -> Resource:
@@ -75,9 +86,12 @@ def cluster(hop: Hop) -> Resource:
     return Resource(Kind.CLUSTER, name, body, tuple(needs), resolves_dns=bool(dns_names))
 
 
+def members(addresses: Iterable[Address]) -> list[dict[str, Any]]:
+    return [{"endpoint": {"address": socket_address(at.host, at.port)}} for at in addresses]
+
+
 def _assignment(name: str, addresses: Iterable[Address]) -> Any:
-    members = [{"endpoint": {"address": socket_address(at.host, at.port)}} for at in addresses]
-    groups = [{"lb_endpoints": members}] if members else []
+    groups = [{"lb_endpoints": found}] if (found := members(addresses)) else []
     return ClusterLoadAssignment(cluster_name=name, endpoints=groups)
 
 

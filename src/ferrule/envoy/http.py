@@ -10,7 +10,7 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
     HeaderMutation,
 )
 
-from ferrule.envoy import filter_chain, shards
+from ferrule.envoy import cors, guards, sessions, shards
 from ferrule.envoy.access_log import access_logs
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER, overwrite
 from ferrule.envoy.resource import ON, extension, seconds
@@ -68,7 +68,7 @@ def connection_manager(socket: Socket, listener: Listener, log_format: LogFormat
         stat_prefix="gateway",
         scoped_routes=shards.SCOPED_ROUTES,
         early_header_mutation_extensions=[_early_mutation(socket, listener)],
-        http_filters=[filter_chain.HTTP_FILTER, _ROUTER],
+        http_filters=[cors.HTTP_FILTER, *guards.LISTENER_FILTERS, sessions.HTTP_FILTER, _ROUTER],
         upgrade_configs=[{"upgrade_type": "websocket"}],
         use_remote_address=ON,
         scheme_header_transformation={"scheme_to_overwrite": "https" if socket.secure else "http"},

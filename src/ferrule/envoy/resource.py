@@ -58,6 +58,10 @@ def seconds(amount: float) -> dict[str, int]:
     return {"seconds": int(amount), "nanos": round(amount % 1 * 1e9)}
 
 
+def millionths(share: int) -> dict[str, Any]:
+    return {"default_value": {"numerator": share, "denominator": "MILLION"}}
+
+
 def socket_address(host: str, port: int) -> dict[str, Any]:
     return {"socket_address": {"address": host, "port_value": port}}
 

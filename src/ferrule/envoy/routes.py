@@ -4,17 +4,18 @@ Each is serialised once, as a message of its parent's type. Protobuf merges mess
 joined, so a parent is rebuilt from its children's bytes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 
-from ferrule.envoy import actions, filter_chain, guards, paths
+from ferrule.envoy import actions, cors, guards, paths, sessions
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
-from ferrule.envoy.resource import Kind, Resource, serialise
+from ferrule.envoy.resource import Kind, Resource, millionths, serialise
+from ferrule.model.actions import WHOLE, Closed, Forward
 from ferrule.model.ports import Host, Socket
-from ferrule.model.routes import Closed, Compare, Forward, Match, Pattern, Redirect, Route
+from ferrule.model.routes import Compare, Match, Pattern, Route
 
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
 _COMMON = serialise(
@@ -39,6 +40,7 @@ def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]
         headers.append((":method", Pattern(Compare.EXACT, match.method)))
     return {
         **paths.matcher(match.path),
+        "runtime_fraction": None if match.share == WHOLE else millionths(match.share),
         "headers": [
             {"name": ":authority" if name == "host" else name, "string_match": _text_matcher(each)}
             for name, each in headers
@@ -49,30 +51,30 @@ def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]
     }
 
 
+def _variants(route: Route, socket: Socket) -> Iterator[dict[str, Any]]:
+    action, name = route.action, f"{route.origin} rule {route.rule}"
+    common: dict[str, Any] = {"name": name, "match": _matcher(route.match)}
+    if isinstance(action, Closed):
+        name = f"{name} (closed: {action.reason})"
+        yield common | {"name": name, "direct_response": {"status": action.status}}
+        return
+    filters = cors.per_route(route.cors) | guards.per_route(route.guards)
+    common["typed_per_filter_config"] = filters
+    if isinstance(action, Forward):
+        filters |= sessions.per_route(action.delivery.session, socket.secure)
+        yield common | actions.forward(action, route.match, route.edits)
+        return
+    common |= actions.header_fields(route.edits)
+    bare = actions.redirect(action, route.match, socket, host_has_port=False)
+    ported = actions.redirect(action, route.match, socket, host_has_port=True)
+    if ported != bare:
+        yield common | {"match": _matcher(route.match, _HOST_HAS_PORT), "redirect": ported}
+    yield common | {"redirect": bare}
+
+
 def encode_route(route: Route, socket: Socket) -> bytes:
-    filters = [each for guard in route.guards for each in guards.filters_of(guard)]
-    common: dict[str, Any] = {
-        "name": f"{route.origin} rule {route.rule}",
-        "match": _matcher(route.match),
-        "typed_per_filter_config": filter_chain.per_route(filters),
-    }
-    variants: list[dict[str, Any]]
-    match route.action:
-        case Forward() as forward:
-            variants = [actions.forward(forward, route.match, route.edits)]
-        case Closed(reason):
-            name = f"{common['name']} (closed: {reason})"
-            variants = [{"name": name, "direct_response": {"status": 500}}]
-        case Redirect() as redirect:
-            common |= actions.header_fields(route.edits)
-            bare = actions.redirect(redirect, route.match, socket, host_has_port=False)
-            ported = actions.redirect(redirect, route.match, socket, host_has_port=True)
-            variants = [{"redirect": bare}]
-            if ported != bare:
-                variants.insert(
-                    0, {"match": _matcher(route.match, _HOST_HAS_PORT), "redirect": ported}
-                )
-    return serialise(VirtualHost(routes=[common | variant for variant in variants]))
+    routes = sessions.pinned(route, socket.secure)
+    return serialise(VirtualHost(routes=[v for each in routes for v in _variants(each, socket)]))
 
 
 def _misdirected(host: Host) -> dict[str, Any]:

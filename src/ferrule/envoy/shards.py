@@ -80,6 +80,11 @@ def table_name(port: int, shard: int | None) -> str:
     return f"{port}/{'wildcards' if shard is None else shard}"
 
 
+def parse_table_name(name: str) -> tuple[int, int | None]:
+    port, _, shard = name.partition("/")
+    return int(port), int(shard) if shard.isdigit() else None
+
+
 def _scope(key: str, table: str) -> Resource:
     scope = ScopedRouteConfiguration(
         name=key, route_configuration_name=table, key={"fragments": [{"string_key": key}]}

@@ -11,12 +11,12 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import (
 from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
 from ferrule.model.certificates import Identity, Roots
 from ferrule.model.hops import Protocol, Tls, Verification
-from ferrule.model.ports import Listener
+from ferrule.model.ports import ClientCheck, Termination
 from ferrule.ref import Ref
 
 _SOCKET = "envoy.transport_sockets.tls"
 _VERSIONS = {"tls_minimum_protocol_version": "TLSv1_2", "tls_maximum_protocol_version": "TLSv1_3"}
-_ALPN = {Protocol.HTTP1: "http/1.1", Protocol.HTTP2: "h2"}
+_ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
 
 
 def hop_secret_name(material: Roots | Identity) -> str:
@@ -47,8 +47,15 @@ def hop_secret(material: Roots | Identity) -> Resource:
     return _secret(hop_secret_name(material), material)
 
 
-def server_secret(source: Ref, identity: Identity) -> Resource:
-    return _secret(_server_secret_name(source), identity)
+def _client_roots_name(check: ClientCheck) -> str:
+    return f"clients/{check.name}"
+
+
+def server_secrets(termination: Termination) -> list[Resource]:
+    secrets = [_secret(_server_secret_name(ref), each) for ref, each in termination.certificates]
+    if check := termination.client_check:
+        secrets.append(_secret(_client_roots_name(check), check.roots))
+    return secrets
 
 
 def materials_of(tls: Tls) -> list[Roots | Identity]:
@@ -59,14 +66,19 @@ def _from_sds(name: str) -> dict[str, Any]:
     return {"name": name, "sds_config": FROM_ADS}
 
 
+def _is_ip(name: str) -> bool:
+    return ":" in name or name.replace(".", "").isdigit()
+
+
+def _host_matcher(name: str) -> dict[str, Any]:
+    if name.startswith("*"):
+        return {"san_type": "DNS", "matcher": {"suffix": name[1:], "ignore_case": True}}
+    return {"san_type": "IP_ADDRESS" if _is_ip(name) else "DNS", "matcher": {"exact": name}}
+
+
 def _accepted_names(verification: Verification) -> list[dict[str, Any]]:
-    dns = [
-        {"suffix": name[1:], "ignore_case": True} if name.startswith("*") else {"exact": name}
-        for name in verification.dns_names
-    ]
-    return [{"san_type": "DNS", "matcher": matcher} for matcher in dns] + [
-        {"san_type": "URI", "matcher": {"exact": uri}} for uri in verification.uris
-    ]
+    uris = [{"san_type": "URI", "matcher": {"exact": uri}} for uri in verification.uris]
+    return [*map(_host_matcher, verification.dns_names), *uris]
 
 
 def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
@@ -81,20 +93,29 @@ def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
     }
     common = {
         "tls_params": _VERSIONS,
-        "alpn_protocols": [_ALPN[protocol]],
+        "alpn_protocols": _ALPN.get(protocol),
         "combined_validation_context": validation,
         "tls_certificate_sds_secret_configs": identities,
     }
-    context = UpstreamTlsContext(sni=verification.server_name, common_tls_context=common)
+    sni = "" if _is_ip(verification.server_name) else verification.server_name
+    context = UpstreamTlsContext(sni=sni, common_tls_context=common)
     return extension(_SOCKET, context)
 
 
-def downstream_socket(listener: Listener) -> dict[str, Any]:
-    common = {
+def downstream_socket(termination: Termination, serves_http: bool) -> dict[str, Any]:
+    common: dict[str, Any] = {
         "tls_params": _VERSIONS,
-        "alpn_protocols": ["h2", "http/1.1"],
+        "alpn_protocols": ["h2", "http/1.1"] if serves_http else [],
         "tls_certificate_sds_secret_configs": [
-            _from_sds(_server_secret_name(source)) for source, _ in listener.certificates
+            _from_sds(_server_secret_name(source)) for source, _ in termination.certificates
         ],
     }
-    return extension(_SOCKET, DownstreamTlsContext(common_tls_context=common))
+    if check := termination.client_check:
+        verify = "VERIFY_TRUST_CHAIN" if check.enforced else "ACCEPT_UNTRUSTED"
+        common["combined_validation_context"] = {
+            "default_validation_context": {"trust_chain_verification": verify},
+            "validation_context_sds_secret_config": _from_sds(_client_roots_name(check)),
+        }
+    required = {"value": bool(check and check.enforced)}
+    context = DownstreamTlsContext(common_tls_context=common, require_client_certificate=required)
+    return extension(_SOCKET, context)

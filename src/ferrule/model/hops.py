@@ -40,6 +40,9 @@ Security = Plaintext | Tls | Refused
 class Protocol(Enum):
     HTTP1 = "http1"
     HTTP2 = "http2"
+    TCP = "tcp"
+    TLS = "tls"  # the client's own, passed through
+    UDP = "udp"
 
 
 class Address(Value, frozen=True, order=True):

@@ -1,9 +1,10 @@
 """Where requests come in."""
 
-from typing import Literal
+from typing import Any, Literal
 
+from ferrule.model.actions import Backend
 from ferrule.model.base import Value
-from ferrule.model.certificates import Identity
+from ferrule.model.certificates import Identity, Roots
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 
@@ -15,6 +16,7 @@ class Entrance(Value, frozen=True):
 
     gateway: Ref
     port: int
+    udp: bool = False
 
 
 class Socket(Value, frozen=True):
@@ -22,18 +24,47 @@ class Socket(Value, frozen=True):
 
     port: int
     offset: int  # added to the port to bind it
-    secure: bool
+    secure: bool  # clients speak TLS, and SNI picks the listener
+    udp: bool = False
+
+
+class ClientCheck(Value, frozen=True):
+    """Asks clients for a certificate."""
+
+    name: str  # stays when the roots change, so that a rotation cuts no connection
+    roots: Roots
+    enforced: bool
+
+
+class Termination(Value, frozen=True):
+    certificates: tuple[tuple[Ref, Identity], ...]
+    client_check: ClientCheck | None = None
+
+
+class StreamRoute(Value, frozen=True):
+    """Forwards whole connections, or datagrams. With no backend it refuses them."""
+
+    origin: Ref
+    precedence: tuple[Any, ...]
+    backends: tuple[Backend, ...]
 
 
 class Listener(Value, frozen=True):
+    """What happens to the connections for a hostname."""
+
     hostname: str
-    certificates: tuple[tuple[Ref, Identity], ...]  # empty on a plaintext port
+    serves: Literal["http"] | StreamRoute | None  # `None` closes them
+    termination: Termination | None = None
 
 
 class Port(Value, frozen=True):
     socket: Socket
     addresses: tuple[str, ...]
     listeners: tuple[Listener, ...]
+
+    @property
+    def serves_http(self) -> bool:
+        return any(listener.serves == "http" for listener in self.listeners)
 
 
 class Host(Value, frozen=True):

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
+from ferrule.model.actions import WHOLE, Action, Closed, Forward, hops_of
 from ferrule.model.base import Value
-from ferrule.model.hops import Hop, Refused
+from ferrule.model.edits import UNEDITED, Edits
+from ferrule.model.guards import Guard
+from ferrule.model.hops import Hop
 from ferrule.ref import Ref
 
 
@@ -25,92 +28,18 @@ class Match(Value, frozen=True):
     method: str | None = None
     headers: tuple[tuple[str, Pattern], ...] = ()
     query: tuple[tuple[str, Pattern], ...] = ()
+    share: int = WHOLE  # each request draws one number, and matches if that is below this
 
 
-class HeaderEdits(Value, frozen=True):
-    """Applied in this order. Names are lower-case, and values are plain text."""
+class Cors(Value, frozen=True):
+    """In an origin, `*` stands for any labels. Alone in a list, it stands for anything."""
 
-    remove: tuple[str, ...] = ()
-    set: tuple[tuple[str, str], ...] = ()
-    add: tuple[tuple[str, str], ...] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self.remove or self.set or self.add)
-
-    def then(self, later: "HeaderEdits") -> "HeaderEdits":
-        undone = {*later.remove, *dict(later.set)}
-        return HeaderEdits(
-            self.remove + later.remove,
-            tuple(each for each in self.set if each[0] not in undone) + later.set,
-            tuple(each for each in self.add if each[0] not in undone) + later.add,
-        )
-
-
-NO_EDITS = HeaderEdits()
-
-
-class Edits(Value, frozen=True):
-    request: HeaderEdits = NO_EDITS
-    response: HeaderEdits = NO_EDITS
-    host: str | None = None
-
-    def then(self, later: "Edits") -> "Edits":
-        request, response = self.request.then(later.request), self.response.then(later.response)
-        return Edits(request, response, later.host or self.host)
-
-
-UNEDITED = Edits()
-
-
-class AuthProtocol(Enum):
-    GRPC = "grpc"
-    HTTP = "http"
-
-
-class ExternalAuth(Value, frozen=True):
-    hop: Hop
-    protocol: AuthProtocol
-    headers_to_auth: tuple[str, ...] = ()  # none: all for gRPC, the protocol's few for HTTP
-    headers_to_backend: tuple[str, ...] = ()  # none: all that the server sets
-    path_prefix: str = ""
-    max_body_bytes: int = 0  # 0: the body is not sent
-    edits_before: HeaderEdits = NO_EDITS
-
-
-Guard = ExternalAuth
-
-
-class ReplacePath(Value, frozen=True):
-    value: str
-    prefix_only: bool  # replace only what the match's prefix took
-
-
-class Backend(Value, frozen=True):
-    hop: Hop | Refused
-    weight: int = 1
-    edits: Edits = UNEDITED
-
-
-class Forward(Value, frozen=True):
-    backends: tuple[Backend, ...]
-    path: ReplacePath | None = None
-
-
-class Redirect(Value, frozen=True):
-    status: int
-    scheme: str | None = None
-    host: str | None = None
-    port: int | None = None
-    path: ReplacePath | None = None
-
-
-class Closed(Value, frozen=True):
-    """Holds a match with a 500, so that its requests cannot fall to a less guarded route."""
-
-    reason: str
-
-
-Action = Forward | Redirect | Closed
+    origins: tuple[str, ...]
+    methods: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()
+    exposed_headers: tuple[str, ...] = ()
+    credentials: bool = False
+    max_age_seconds: int = 5
 
 
 class Route(Value, frozen=True):
@@ -118,11 +47,14 @@ class Route(Value, frozen=True):
     rule: str  # its name, or else its index
     precedence: tuple[Any, ...]  # among the routes of one hostname, the lowest wins
     match: Match
-    guards: tuple[Guard, ...]
+    guards: tuple[Guard, ...]  # in order. A closed route runs none
     action: Action
     edits: Edits = UNEDITED
+    cors: Cors | None = None
 
     def hops(self) -> Iterator[Hop]:
-        yield from (guard.hop for guard in self.guards)
+        if not isinstance(self.action, Closed):
+            yield from (hop for guard in self.guards for hop in guard.hops)
         if isinstance(self.action, Forward):
-            yield from (each.hop for each in self.action.backends if isinstance(each.hop, Hop))
+            yield from hops_of(self.action.backends)
+            yield from (mirror.hop for mirror in self.action.delivery.mirrors)

@@ -1,6 +1,7 @@
 """What all kinds share: metadata, and the helpers that state their validation rules."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Set
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from ferrule.ref import Ref
 from ferrule.resources.strings import NamespaceName, ObjectName
 
 GATEWAY_GROUP = "gateway.networking.k8s.io"
+EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
 FERRULE_GROUP = "ferrule.dev"
 
 Age = tuple[float, str]
@@ -38,8 +40,12 @@ class Resource(Partial, frozen=True):
     group: ClassVar[str] = ""
     versions: ClassVar[tuple[str, ...]] = ("v1",)
     namespaced: ClassVar[bool] = True
+    plural: ClassVar[str]
 
     metadata: Metadata
+
+    def __init_subclass__(cls) -> None:
+        cls.plural = re.sub("(?<!a)y$", "ie", re.sub("s$", "se", cls.__name__.lower())) + "s"
 
     @classmethod
     def named(cls, namespace: str, name: str) -> Ref:

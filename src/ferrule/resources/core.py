@@ -45,6 +45,7 @@ class ServiceSpec(Partial, frozen=True):
     type: Literal["ClusterIP", "NodePort", "LoadBalancer", "ExternalName"] = "ClusterIP"
     ports: tuple[ServicePort, ...] = ()
     external_name: str = ""
+    selector: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
         require_unique((repr(port.name) for port in self.ports), "port name")

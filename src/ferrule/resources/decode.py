@@ -9,12 +9,18 @@ from typing import Any
 from msgspec import ValidationError, convert
 
 from ferrule.ref import Ref
-from ferrule.resources.base import FERRULE_GROUP, GATEWAY_GROUP, Guarding, Metadata, Resource
+from ferrule.resources.base import (
+    EXPERIMENTAL_GROUP,
+    FERRULE_GROUP,
+    GATEWAY_GROUP,
+    Guarding,
+    Metadata,
+    Resource,
+)
 from ferrule.resources.kinds import KINDS, Decoded, Invalid
 from ferrule.resources.status import Problem
 from ferrule.resources.strings import EXPECTED, NamespaceName
 
-_UNSUPPORTED_KINDS = ("GRPCRoute", "TLSRoute", "TCPRoute", "UDPRoute", "ListenerSet")
 _OWN_GROUPS = (GATEWAY_GROUP, FERRULE_GROUP)
 
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
@@ -24,7 +30,7 @@ _METADATA_FIELDS = {
     *("generateName", "managedFields", "ownerReferences", "resourceVersion", "selfLink", "uid"),
 }
 _LIST_FIELDS = {"apiVersion", "kind", "metadata", "items"}
-_LIST_KINDS = tuple(f"{kind}List" for kind in ("", *KINDS, *_UNSUPPORTED_KINDS))
+_LIST_KINDS = tuple(f"{kind}List" for kind in ("", *KINDS))
 # The fields that say which traffic a route or a policy is about, by how people spell them.
 _AIMING_FIELDS = {
     **{field: field for field in ("metadata", "namespace", "spec", "targetRefs")},
@@ -86,10 +92,7 @@ def decode(raw: Any) -> Decoded | None:
             raise UnreadableError(f"The group of {kind_name} is {kind.group}.", "apiVersion")
         if group not in _OWN_GROUPS:
             return None
-        if kind_name not in _UNSUPPORTED_KINDS:
-            raise UnreadableError(f"{group} has no kind {kind_name}.", "kind")
-        problem = Problem("Accepted", "Unsupported", f"Ferrule does not serve {kind_name}.", "kind")
-        return Invalid(_ref_of(raw), problem)
+        raise UnreadableError(f"{group} has no kind {kind_name}.", "kind")
     try:
         _check_envelope(raw, kind, version)
         resource = convert(raw, kind)
@@ -132,7 +135,7 @@ def _check_envelope(raw: dict[str, Any], kind: type[Resource], version: str) -> 
         raise ValueError(f"Expected version {kind.versions[0]} - at `$.apiVersion`")
     for stray in sorted(_metadata_of(raw).keys() - _METADATA_FIELDS):
         raise ValueError(f"Object contains unknown field `{stray}` - at `$.metadata`")
-    if kind.group in _OWN_GROUPS:
+    if kind.group in (*_OWN_GROUPS, EXPERIMENTAL_GROUP):
         for stray in sorted(raw.keys() - _TOP_FIELDS):
             raise ValueError(f"Object contains unknown field `{stray}`")
 

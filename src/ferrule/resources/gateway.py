@@ -3,11 +3,11 @@
 import re
 from collections.abc import Hashable, Mapping, Set
 from ipaddress import ip_address
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, field
 
-from ferrule.resources.base import GATEWAY_GROUP, Resource, Spec, require, require_unique
+from ferrule.resources.base import GATEWAY_GROUP, Metadata, Resource, Spec, require, require_unique
 from ferrule.resources.references import LocalRef, ObjectRef, SecretRef
 from ferrule.resources.strings import (
     HOSTNAME,
@@ -114,6 +114,17 @@ class Listener(Spec, frozen=True):
             require(not self.hostname, f"{protocol} takes no `hostname`")
 
 
+Listeners = Annotated[tuple[Listener, ...], Meta(min_length=1, max_length=64)]
+
+
+def require_distinct_listeners(listeners: Listeners) -> None:
+    require_unique((listener.name for listener in listeners), "listener name")
+    require_unique(
+        (f"{each.protocol} {each.hostname or '*'}:{each.port}" for each in listeners),
+        "listener",
+    )
+
+
 class GatewayAddress(Spec, frozen=True):
     type: AddressType = "IPAddress"
     value: Annotated[str, Meta(max_length=253)] | None = None
@@ -123,6 +134,13 @@ class GatewayAddress(Spec, frozen=True):
             ip_address(self.value)
         if self.value is not None and self.type == "Hostname":
             require(re.fullmatch(HOSTNAME, self.value), f"{self.value!r} is not a host name")
+
+    @classmethod
+    def of(cls, host: str) -> Self:
+        try:
+            return cls("IPAddress", host)
+        except ValueError:
+            return cls("Hostname", host)
 
 
 class Infrastructure(Spec, frozen=True):
@@ -177,7 +195,7 @@ class GatewayTls(Spec, frozen=True):
 
 class GatewaySpec(Spec, frozen=True):
     gateway_class_name: ReferencedName
-    listeners: Annotated[tuple[Listener, ...], Meta(min_length=1, max_length=64)]
+    listeners: Listeners
     addresses: Annotated[tuple[GatewayAddress, ...], Meta(max_length=16)] = ()
     infrastructure: Infrastructure = Infrastructure()
     allowed_listeners: AllowedListeners = AllowedListeners()
@@ -185,11 +203,7 @@ class GatewaySpec(Spec, frozen=True):
     default_scope: Literal["All", "None"] = "None"
 
     def __post_init__(self) -> None:
-        require_unique((listener.name for listener in self.listeners), "listener name")
-        require_unique(
-            (f"{each.protocol} {each.hostname or '*'}:{each.port}" for each in self.listeners),
-            "listener",
-        )
+        require_distinct_listeners(self.listeners)
         require_unique(
             (
                 f"{address.type} {address.value}"
@@ -200,15 +214,26 @@ class GatewaySpec(Spec, frozen=True):
         )
 
 
+class OwnerMetadata(Metadata, frozen=True):
+    uid: str = ""  # for the owner references of what is made for it
+
+
 class Gateway(Resource, frozen=True):
     group = GATEWAY_GROUP
     versions = GatewayClass.versions
 
+    metadata: OwnerMetadata
     spec: GatewaySpec
+
+    def sections(self) -> Set[Hashable]:
+        return {listener.name for listener in self.spec.listeners}
 
     def protections(self) -> Set[Hashable]:
         tls = self.spec.tls
-        stated: set[Hashable] = {tls.backend.client_certificate_ref}
+        stated: set[Hashable] = {
+            tls.backend.client_certificate_ref,
+            self.spec.infrastructure.parameters_ref,
+        }
         for listener in self.spec.listeners:
             if listener.tls:
                 stated.add((listener.port, listener.hostname))

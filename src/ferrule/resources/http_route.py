@@ -1,24 +1,21 @@
 """HTTPRoute."""
 
 import re
-from collections import defaultdict
 from collections.abc import Hashable, Set
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from msgspec import Meta, convert
 
 from ferrule.resources.base import (
-    GATEWAY_GROUP,
-    Guarding,
     Metadata,
     Partial,
     Spec,
-    at_field,
     require,
     require_unique,
 )
 from ferrule.resources.filters import Filters, Method, require_compatible
-from ferrule.resources.references import BackendRef, ParentRef
+from ferrule.resources.references import ParentRef
+from ferrule.resources.routes import GatewayRoute, Hostnames, RouteSpec, WeightedBackend
 from ferrule.resources.strings import (
     URL_PATH,
     Duration,
@@ -27,6 +24,8 @@ from ferrule.resources.strings import (
     Hostname,
     SectionName,
 )
+
+RuleAim = TypeVar("RuleAim")
 
 _MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _AMBIGUOUS_PATH = re.compile(r"//|/\.\.?(?:/|\Z)|%2[fF]")
@@ -71,12 +70,11 @@ class RouteMatch(Spec, frozen=True):
         require_unique((param.name for param in self.query_params), "query parameter")
 
 
-class RouteBackend(BackendRef, frozen=True, kw_only=True):
-    weight: Annotated[int, Meta(ge=0, le=1_000_000)] = 1
+class RouteBackend(WeightedBackend, frozen=True, kw_only=True):
     filters: Filters = ()
 
     def __post_init__(self) -> None:
-        BackendRef.__post_init__(self)
+        WeightedBackend.__post_init__(self)
         require_compatible(self.filters)
 
 
@@ -113,8 +111,6 @@ class SessionPersistence(Spec, frozen=True):
 
 
 Matches = Annotated[tuple[RouteMatch, ...], Meta(max_length=64)]
-ParentRefs = Annotated[tuple[ParentRef, ...], Meta(max_length=32)]
-Hostnames = Annotated[tuple[Hostname, ...], Meta(max_length=16)]
 
 _EVERY_REQUEST = (RouteMatch(),)
 
@@ -148,65 +144,37 @@ class RouteRule(Spec, frozen=True):
         return self.matches or _EVERY_REQUEST
 
 
-def require_distinct_parents(parents: ParentRefs) -> None:
-    sections = defaultdict(list)
-    for parent in parents:
-        whole = (parent.group, parent.kind, parent.namespace, parent.name)
-        sections[whole].append((parent.section_name, parent.port))
-    for (*_, name), named in sections.items():
-        alike = len({(bool(section), bool(port)) for section, port in named}) == 1
-        require(
-            alike and len(set(named)) == len(named),
-            f"references to parent {name} must each give a different `sectionName` or `port`",
-        )
-
-
-class HTTPRouteSpec(Spec, frozen=True):
-    parent_refs: ParentRefs = ()
+class HTTPRouteSpec(RouteSpec, frozen=True):
     hostnames: Hostnames = ()
     rules: Annotated[tuple[RouteRule, ...], Meta(min_length=1, max_length=16)] = (RouteRule(),)
-    use_default_gateways: Literal["All", "None"] = "None"
 
 
 class _RuleAim(Partial, frozen=True):
     matches: tuple[RouteMatch, ...] = ()
 
 
-class _RouteAim(Partial, frozen=True):
+class RouteAim(Partial, Generic[RuleAim], frozen=True):
     """Wider than a valid route, but bounded: the work of closing it is the product of these."""
 
     parent_refs: Annotated[tuple[ParentRef, ...], Meta(max_length=64)] = ()
     hostnames: Annotated[tuple[Hostname, ...], Meta(max_length=128)] = ()
-    rules: tuple[_RuleAim, ...] = ()
+    rules: tuple[RuleAim, ...] = ()
 
     def __post_init__(self) -> None:
-        matches = sum(len(rule.matches) or 1 for rule in self.rules)
+        matches = sum(len(getattr(rule, "matches", ())) or 1 for rule in self.rules)
         require(matches <= 512, "a route takes 128 matches at most")
 
 
-class HTTPRoute(Guarding, frozen=True):
-    group = GATEWAY_GROUP
+class HTTPRoute(GatewayRoute, frozen=True):
     versions = ("v1", "v1beta1", "v1alpha2")
 
     spec: HTTPRouteSpec
 
-    def validate(self) -> None:
-        rules = self.spec.rules
-        with at_field("spec.parentRefs"):
-            require_distinct_parents(self.spec.parent_refs)
-        with at_field("spec.rules"):
-            require_unique((rule.name for rule in rules if rule.name), "rule name")
-            matches = sum(len(rule.matches) for rule in rules)
-            require(matches <= 128, "a route takes 128 matches at most")
-
     @classmethod
     def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
-        aim = convert(spec, _RouteAim)
+        aim = convert(spec, RouteAim[_RuleAim])
         rules = tuple(RouteRule(matches=rule.matches) for rule in aim.rules) or (RouteRule(),)
-        return cls(metadata, HTTPRouteSpec(aim.parent_refs, aim.hostnames, rules))
-
-    def sections(self) -> Set[Hashable]:
-        return {rule.name for rule in self.spec.rules if rule.name}
+        return cls(metadata, HTTPRouteSpec(aim.hostnames, rules, parent_refs=aim.parent_refs))
 
     def protections(self) -> Set[Hashable]:
         spec = self.spec

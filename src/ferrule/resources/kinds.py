@@ -8,17 +8,29 @@ from ferrule.ref import Ref
 from ferrule.resources.base import Resource
 from ferrule.resources.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from ferrule.resources.gateway import Gateway, GatewayClass
+from ferrule.resources.gateway_config import GatewayConfig
+from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.references import ReferenceGrant
 from ferrule.resources.status import Problem
+from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
 from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+from ferrule.resources.x_backend import XBackend
 
 KINDS: dict[str, type[Resource]] = {
     kind.__name__: kind
     for kind in (
         GatewayClass,
         Gateway,
+        ListenerSet,
         HTTPRoute,
+        GRPCRoute,
+        TLSRoute,
+        TCPRoute,
+        UDPRoute,
+        XBackend,
+        GatewayConfig,
         ReferenceGrant,
         BackendTLSPolicy,
         BackendTLSOverride,

@@ -44,8 +44,13 @@ def condition(type: str, problems: Iterable[Problem]) -> Condition:
     return Condition(type, "False", spoiling[0].reason, " ".join(messages))
 
 
+class Feature(Partial, frozen=True):
+    name: str
+
+
 class GatewayClassStatus(Partial, frozen=True):
     conditions: Conditions
+    supported_features: tuple[Feature, ...] = ()
 
 
 class ListenerStatus(Partial, frozen=True):
@@ -58,6 +63,12 @@ class ListenerStatus(Partial, frozen=True):
 class GatewayStatus(Partial, frozen=True):
     conditions: Conditions
     addresses: tuple[GatewayAddress, ...] = ()
+    listeners: tuple[ListenerStatus, ...] = ()
+    attached_listener_sets: int = 0
+
+
+class ListenerSetStatus(Partial, frozen=True):
+    conditions: Conditions
     listeners: tuple[ListenerStatus, ...] = ()
 
 
@@ -81,7 +92,7 @@ class PolicyStatus(Partial, frozen=True):
     ancestors: tuple[AncestorStatus, ...]
 
 
-Status = GatewayClassStatus | GatewayStatus | RouteStatus | PolicyStatus
+Status = GatewayClassStatus | GatewayStatus | ListenerSetStatus | RouteStatus | PolicyStatus
 
 
 class Report(Struct, frozen=True):

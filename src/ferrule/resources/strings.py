@@ -31,6 +31,9 @@ ReferencedName = Annotated[str, Meta(min_length=1, max_length=253)]
 Hostname = Annotated[
     str, _shaped(HOSTNAME, "a lower-case host name without a port, or *. and one", 253)
 ]
+HostPattern = Annotated[
+    str, _shaped(rf"\*|{HOSTNAME}", "a lower-case host name, *. and one, or *", 253)
+]
 Group = Annotated[str, _shaped(f"|{_DOMAIN}", "an API group without a version", 253)]
 Kind = Annotated[str, _shaped("[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?", "a kind's name", 63)]
 ControllerName = Annotated[str, _shaped(_PREFIXED, "a name like example.com/controller", 253)]

@@ -78,6 +78,13 @@ class OverrideValidation(Spec, frozen=True):
         )
 
 
+class StatedTls(Spec, frozen=True):
+    """The TLS of a URL. Without `validation`, its host is checked against the system's roots."""
+
+    validation: OverrideValidation | None = None
+    client_certificate_ref: SecretRef | None = None
+
+
 def _settings_by_target(
     targets: Iterable[Hashable], validation: Validation | OverrideValidation | None
 ) -> set[Hashable]:

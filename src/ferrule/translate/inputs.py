@@ -1,11 +1,12 @@
 """Everything that translation reads: the users' objects, and facts about this installation."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
 from msgspec import Struct
 
-from ferrule.incremental import Table, World
+from ferrule.incremental import Entry, Index, Table, World, for_each
 from ferrule.model.ports import LogFormat
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
@@ -19,6 +20,7 @@ CONTROLLER_NAME = "ferrule.dev/gateway-controller"
 
 class Settings(Struct, frozen=True):
     controller_name: str = CONTROLLER_NAME
+    in_cluster: bool = False
     bind: str = "127.0.0.1"
     port_offset: int = 0
     log_format: LogFormat = "text"
@@ -31,6 +33,8 @@ class ProxyState(Struct, frozen=True):
     open_ports: frozenset[int] = frozenset()
     refused_ports: tuple[tuple[int, str], ...] = ()
     other_refusals: tuple[str, ...] = ()
+    addresses: tuple[str, ...] = ()  # in a cluster, the IPs or names of its Service
+    address_fault: tuple[str, str] | None = None  # a reason and a message
 
 
 _objects: dict[str, Table[Ref, Any]] = {kind: Table() for kind in KINDS}
@@ -38,6 +42,8 @@ _objects: dict[str, Table[Ref, Any]] = {kind: Table() for kind in KINDS}
 # Why an object is invalid. What the tables hold under its name is a stand-in.
 flaws: Table[Ref, Problem] = Table()
 proxy_states: Table[Ref, ProxyState] = Table()
+# By routing object, what Envoy said on refusing a resource made from it.
+refusals: Table[Ref, str] = Table()
 
 settings: Table[None, Settings] = Table()
 system_roots: Table[None, bytes] = Table()
@@ -46,6 +52,20 @@ clock: Table[None, datetime] = Table()
 
 def table(kind: type[R]) -> Table[Ref, R]:
     return _objects[kind.__name__]
+
+
+# Refusals are rare, and one read of this spares most objects a read of `refusals`.
+_has_refusals: Index[str, bool] = Index()
+
+
+@for_each(refusals)
+def _note_refusal(_: World, ref: Ref) -> Iterator[Entry]:
+    yield _has_refusals.entry(ref.namespace, True)
+
+
+def refusal_of(world: World, ref: Ref) -> list[Problem]:
+    message = refusals.get(world, ref) if _has_refusals.get(world, ref.namespace) else None
+    return [Problem("Accepted", "RefusedByProxy", message)] if message else []
 
 
 def find(world: World, ref: Ref) -> Resource | None:

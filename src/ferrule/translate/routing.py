@@ -3,18 +3,23 @@
 from collections.abc import Iterator
 
 from ferrule.incremental import Entry, Index, World, for_each
+from ferrule.model.actions import hops_of
 from ferrule.model.hops import Hop
-from ferrule.model.ports import Entrance
+from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
+from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
-from ferrule.translate.gateway_api.http_routes import translate_http_route
-from ferrule.translate.inputs import table
+from ferrule.resources.routes import GatewayRoute
+from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
+from ferrule.translate.gateway_api.routes import translate_route
+from ferrule.translate.inputs import find, table
 from ferrule.translate.reports import reports
-from ferrule.translate.translation import ListenerId
+from ferrule.translate.translation import ListenerId, Translation
 
-# By entrance, the listener's hostname, and the routes' hostname.
-routes_at: Index[tuple[Entrance, str, str], Route] = Index()
+# By listener and the routes' hostname.
+routes_at: Index[tuple[ListenerId, str], Route] = Index()
+streams_on: Index[Entrance, tuple[ListenerId, str, StreamRoute]] = Index()
 attached_routes: Index[ListenerId, Ref] = Index()
 # By gateway and hop.
 hop_users: Index[tuple[Ref, Hop], Ref] = Index()
@@ -22,19 +27,30 @@ hop_users: Index[tuple[Ref, Hop], Ref] = Index()
 gateways_of: Index[Ref, Ref] = Index()
 
 
-@for_each(table(HTTPRoute))
+@for_each(*(table(kind) for kind in (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute)))
 def _translate(world: World, ref: Ref) -> Iterator[Entry]:
-    placements, services, report = translate_http_route(world, ref)
+    route = find(world, ref)
+    assert isinstance(route, GatewayRoute)
+    yield from _entries(ref, translate_route(world, route))
+
+
+def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
+    placements, services, report = translation
     for listener, hostnames, routes, accepted in placements:
         gateway = listener.entrance.gateway
         yield gateways_of.entry(ref, gateway)
         if accepted:
             yield attached_routes.entry(listener, ref)
-        for route in routes:
-            for hostname in hostnames:
-                yield routes_at.entry((listener.entrance, listener.hostname, hostname), route)
-            for hop in route.hops():
-                yield hop_users.entry((gateway, hop), ref)
+        if isinstance(routes, StreamRoute):
+            hops = hops_of(routes.backends)
+            yield from (
+                streams_on.entry(listener.entrance, (listener, name, routes)) for name in hostnames
+            )
+        else:
+            hops = [hop for route in routes for hop in route.hops()]
+            for key in ((listener, name) for name in hostnames):
+                yield from (routes_at.entry(key, route) for route in routes)
+        yield from (hop_users.entry((gateway, hop), ref) for hop in hops)
     for gateway, service in services:
         yield gateways_of.entry(service, gateway)
     if report:

@@ -1,72 +1,128 @@
-"""From a reference to a Service's port, and from there to addresses."""
+"""From a reference or a URL to the server that it names, if its consumer may reach that."""
 
-from collections.abc import Iterator
+import re
+from typing import NamedTuple
 
-from ferrule.incremental import Entry, Index, World, for_each
-from ferrule.model.hops import Address, Protocol, Refused, Server
+from ferrule.incremental import World
+from ferrule.model.hops import Address, Plaintext, Protocol, Refused, Security, Server
 from ferrule.ref import Ref
-from ferrule.resources.core import SERVICE_NAME_LABEL, EndpointSlice, Service, ServicePort
+from ferrule.resources.base import EXPERIMENTAL_GROUP
+from ferrule.resources.core import Service, ServicePort
 from ferrule.resources.references import BackendRef
+from ferrule.resources.x_backend import XBackend
 from ferrule.translate import grants
+from ferrule.translate.configs import limits_of
+from ferrule.translate.endpoints import dns_names_of
 from ferrule.translate.inputs import absence, table
+from ferrule.translate.tls.policies import x_backend_verdict
+from ferrule.translate.tls.resolver import Consumer
 
-_HTTP2_APP_PROTOCOLS = ("kubernetes.io/h2c", "grpc", "http2", "h2", "h2c")
+_HTTP2_PROTOCOLS = ("kubernetes.io/h2c", "grpc", "http2", "h2", "h2c")
 # Speaking plaintext to these could only fail, after the request had crossed the network.
-_TLS_APP_PROTOCOLS = ("https", "kubernetes.io/wss")
-
-# By Service and port name. DNS names are apart because routes depend on them, and not on IPs.
-_ip_addresses: Index[tuple[Ref, str], Address] = Index()
-_dns_names: Index[tuple[Ref, str], Address] = Index()
+_TLS_PROTOCOLS = ("https", "kubernetes.io/wss")
+_SERVICE_NAME = re.compile(r"(?:[^.]+\.)*?([^.]+)\.([^.]+)\.svc(?:\.cluster\.local)?\.?")
 
 
-@for_each(table(EndpointSlice))
-def _index_slice(world: World, ref: Ref) -> Iterator[Entry]:
-    slice_ = table(EndpointSlice).require(world, ref)
-    service = Service.named(
-        ref.namespace, (slice_.metadata.labels or {}).get(SERVICE_NAME_LABEL, "")
+class Target(NamedTuple):
+    server: Server
+    app_protocol: str = ""
+    has_selector: bool = False
+    stated: Security | None = None  # the TLS that the reference itself gives
+    alias: Server | None = None  # the ExternalName Service that led here
+
+    @property
+    def protocol(self) -> Protocol:
+        return Protocol.HTTP2 if self.app_protocol in _HTTP2_PROTOCOLS else Protocol.HTTP1
+
+    @property
+    def expects_tls(self) -> bool:
+        return self.app_protocol in _TLS_PROTOCOLS
+
+
+def find_target(
+    world: World, consumer: Consumer, backend: BackendRef, udp: bool = False
+) -> Target | Refused:
+    ref = backend.seen_from(consumer.owner.namespace)
+    if backend.is_service and backend.port:
+        return _service(world, consumer, ref, backend.port, udp)
+    if (backend.group, backend.kind) == (EXPERIMENTAL_GROUP, "XBackend") and not udp:
+        return _x_backend(world, consumer, ref, backend.port)
+    kind = f"{backend.group}/{backend.kind}".lstrip("/")
+    return Refused(None, "InvalidKind", f"A backend must be a Service or an XBackend, not {kind}.")
+
+
+def find_host(
+    world: World, consumer: Consumer, at: Address, named_by: Ref | None = None, udp: bool = False
+) -> Target | Refused:
+    """In a cluster, a name under .svc is a reference to that Service, and needs its grant."""
+    if limits_of(world, consumer.gateway).in_cluster and (name := _SERVICE_NAME.fullmatch(at.host)):
+        ref = Service.named(name[2], name[1])
+        return _service(world, consumer, ref, at.port, udp, may_alias=False)
+    return _permitted(
+        world, consumer, Target(Server(named_by or Ref("Host", "", at.host), at.port, "", (at,)))
     )
-    index = _dns_names if slice_.address_type == "FQDN" else _ip_addresses
-    # An endpoint's other addresses are the same server again.
-    hosts = [each.addresses[0] for each in slice_.endpoints if each.conditions.ready]
-    for port in slice_.ports:
-        if port.port and port.protocol == "TCP":
-            for host in hosts:
-                yield index.entry((service, port.name), Address(host, port.port))
 
 
-def addresses_of(world: World, server: Server) -> list[Address]:
-    return sorted(_ip_addresses.get(world, (server.service, server.port_name)))
-
-
-def find_server(
-    world: World, referrer: Ref, backend: BackendRef
-) -> tuple[Server, ServicePort] | Refused:
-    ref = backend.seen_from(referrer.namespace)
-    if not backend.is_service or backend.port is None:
-        kind = f"{backend.group}/{backend.kind}".lstrip("/")
-        return Refused(None, "InvalidKind", f"A backend must be a Service, not {kind}.")
-    if denial := grants.denial(world, referrer, ref):
+def _service(
+    world: World, consumer: Consumer, ref: Ref, number: int, udp: bool, may_alias: bool = True
+) -> Target | Refused:
+    if denial := grants.denial(world, consumer.owner, ref):
         return Refused(None, "RefNotPermitted", denial)
     service = table(Service).get(world, ref)
     if service is None:
         return Refused(None, "BackendNotFound", absence(world, ref))
-    spec = service.spec
+    spec, transport = service.spec, "UDP" if udp else "TCP"
     external = spec.type == "ExternalName"
-    declared = (each for each in spec.ports if (each.port, each.protocol) == (backend.port, "TCP"))
-    port = next(declared, ServicePort(backend.port) if external else None)
+    declared = (each for each in spec.ports if (each.port, each.protocol) == (number, transport))
+    port = next(declared, ServicePort(number) if external else None)
     if port is None:
-        return Refused(ref, "BackendNotFound", f"{ref} has no TCP port {backend.port}.")
-    if external:
-        names = [Address(spec.external_name, port.port)]
-    else:
-        names = sorted(_dns_names.get(world, (ref, port.name)))
-    return Server(ref, port.port, port.name, tuple(names)), port
+        return Refused(ref, "BackendNotFound", f"{ref} has no {transport} port {number}.")
+    app_protocol = (port.app_protocol or "").lower()
+    if not external:
+        server = Server(ref, number, port.name, dns_names_of(world, ref, port.name))
+        selects = bool(spec.selector) and not server.dns_names
+        return _permitted(world, consumer, Target(server, app_protocol, selects))
+    if not may_alias:
+        return Refused(ref, "BackendNotFound", f"{ref} is an ExternalName behind another name.")
+
+    at = Address(spec.external_name, number)
+    own = Server(ref, number, port.name, (at,))
+    found = find_host(world, consumer, at, ref, udp)
+    if isinstance(found, Refused):
+        return found
+    return found._replace(alias=own) if found.server.service != ref else Target(own, app_protocol)
 
 
-def protocol_of(port: ServicePort) -> Protocol:
-    speaks_http2 = (port.app_protocol or "").lower() in _HTTP2_APP_PROTOCOLS
-    return Protocol.HTTP2 if speaks_http2 else Protocol.HTTP1
+def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> Target | Refused:
+    if denial := grants.denial(world, consumer.owner, ref):
+        return Refused(None, "RefNotPermitted", denial)
+    backend = table(XBackend).get(world, ref)
+    if backend is None:
+        return Refused(None, "BackendNotFound", absence(world, ref))
+    spec = backend.spec
+    if port not in (None, spec.port.port):
+        return Refused(ref, "BackendNotFound", f"{ref} has no port {port}.")
+    found = find_host(
+        world, consumer, Address(spec.external_hostname.hostname, spec.port.port), ref
+    )
+    if isinstance(found, Refused):
+        return found
+    stated = x_backend_verdict(world, ref).security if spec.tls else None
+    if isinstance(stated, Plaintext) and consumer.side_service:
+        # Only the consumer's own XBackend is its consent to plaintext.
+        stated = stated if ref.namespace == consumer.owner.namespace else None
+    return found._replace(app_protocol=(spec.protocol or "").lower(), stated=stated)
 
 
-def expects_tls(port: ServicePort) -> bool:
-    return (port.app_protocol or "").lower() in _TLS_APP_PROTOCOLS
+def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Refused:
+    """A DNS name can lead anywhere, so in a cluster a tenant needs the Gateway's leave for it."""
+    server, gateway = target.server, consumer.gateway
+    if not server.dns_names or not (limits := limits_of(world, gateway)).in_cluster:
+        return target
+    if {consumer.owner.namespace, server.service.namespace} <= {gateway.namespace, ""}:
+        return target
+    for at in server.dns_names:
+        if not limits.allows_external(at.host):
+            message = f"{at.host} is not among the `externalBackends` of {gateway}'s GatewayConfig."
+            return Refused(gateway, "RefNotPermitted", message)
+    return target

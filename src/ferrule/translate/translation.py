@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ferrule.model.ports import Entrance
+from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.status import Report
@@ -11,17 +11,18 @@ from ferrule.resources.status import Report
 class ListenerId(NamedTuple):
     entrance: Entrance
     hostname: str
+    parent: Ref  # the Gateway, or one of its ListenerSets
     name: str
 
 
 class Placement(NamedTuple):
     listener: ListenerId
     hostnames: tuple[str, ...]
-    routes: tuple[Route, ...]
+    routes: tuple[Route, ...] | StreamRoute
     accepted: bool  # if not, the routes are closed and only hold their matches
 
 
 class Translation(NamedTuple):
     placements: list[Placement]
-    services: set[tuple[Ref, Ref]]  # (gateway, Service) for every reference, also a refused one
+    services: set[tuple[Ref, Ref]]  # (gateway, backend) for every reference, also a refused one
     report: Report | None

@@ -7,74 +7,62 @@ from ferrule.incremental import World
 from ferrule.model.hostnames import ANY_HOST, intersection
 from ferrule.ref import Ref
 from ferrule.resources.base import GATEWAY_GROUP
-from ferrule.resources.core import Namespace
-from ferrule.resources.gateway import Gateway, RouteKind
+from ferrule.resources.gateway import RouteKind
 from ferrule.resources.references import ParentRef
 from ferrule.resources.status import Problem
-from ferrule.translate.gateway_api.gateways import Door, doors_of
-from ferrule.translate.inputs import absence, table
-from ferrule.translate.translation import ListenerId
+from ferrule.translate.gateway_api.gateways import Door, admits_namespace, doors_of
+from ferrule.translate.inputs import absence, find, settings_of
 
 
 class Attachment(NamedTuple):
+    parent: Ref
     gateway: Ref
-    hostnames: dict[ListenerId, tuple[str, ...]]
-    problem: Problem | None = None  # why there are no listeners
+    doors: Sequence[tuple[Door, tuple[str, ...]]]  # each with the hostnames that it shares
+    problem: Problem | None = None  # why there are none
 
 
 def attach(
-    world: World, route: Ref, hostnames: Sequence[str], parent: ParentRef, field: str
+    world: World, route: Ref, hostnames: Sequence[str], stated: ParentRef, field: str
 ) -> Attachment | None:
     """`None` where the parent is another controller's business."""
-    if (parent.group, parent.kind) != (GATEWAY_GROUP, "Gateway"):
+    if stated.group != GATEWAY_GROUP or stated.kind not in ("Gateway", "ListenerSet"):
         return None
-    gateway = parent.seen_from(route.namespace)
+    parent = stated.seen_from(route.namespace)
+    doors = doors_of(world, parent)
+    gateway = doors[0].id.entrance.gateway if doors else parent
 
     def refused(reason: str, message: str) -> Attachment:
-        return Attachment(gateway, {}, Problem("Accepted", reason, message, field))
+        return Attachment(parent, gateway, (), Problem("Accepted", reason, message, field))
 
-    doors = doors_of(world, gateway)
-    if not doors:
-        exists = table(Gateway).get(world, gateway)
-        return None if exists else refused("NoMatchingParent", absence(world, gateway))
+    if doors is None:
+        # In a cluster, a missing parent may be meant for anyone.
+        foreign = settings_of(world).in_cluster or find(world, parent)
+        return None if foreign else refused("NoMatchingParent", absence(world, parent))
     named = [
         door
         for door in doors
-        if parent.section_name in (None, door.id.name)
-        and parent.port in (None, door.id.entrance.port)
+        if stated.section_name in (None, door.id.name)
+        and stated.port in (None, door.id.entrance.port)
     ]
     if not named:
-        return refused("NoMatchingParent", f"{gateway} has no listener of that name and port.")
-    admitting = [door for door in named if _admits(world, door, route)]
+        return refused("NoMatchingParent", f"{parent} serves no listener of that name and port.")
+    admitting = [
+        door
+        for door in named
+        if RouteKind(route.kind) in door.kinds
+        and admits_namespace(world, door.namespaces, parent.namespace, route.namespace)
+    ]
     if not admitting:
         return refused(
             "NotAllowedByListeners",
-            f"No listener of {gateway} admits kind {route.kind} from namespace "
+            f"No listener of {parent} admits kind {route.kind} from namespace "
             f"{route.namespace}. See its allowedRoutes.",
         )
-    shared = {door.id: names for door in admitting if (names := _shared(door, hostnames))}
+    shared = [(door, names) for door in admitting if (names := _shared(door, hostnames))]
     if not shared:
-        message = f"No listener of {gateway} shares a hostname with this route."
+        message = f"No listener of {parent} shares a hostname with this route."
         return refused("NoMatchingListenerHostname", message)
-    return Attachment(gateway, shared)
-
-
-def _admits(world: World, door: Door, route: Ref) -> bool:
-    if RouteKind(route.kind) not in door.kinds:
-        return False
-    match door.namespaces.from_:
-        case "All":
-            return True
-        case "Same":
-            return route.namespace == door.id.entrance.gateway.namespace
-    selector = door.namespaces.selector
-    return selector is not None and selector.matches(_labels_of(world, route.namespace))
-
-
-def _labels_of(world: World, name: str) -> dict[str, str]:
-    namespace = table(Namespace).get(world, Namespace.named("", name))
-    # The API server sets this label on every Namespace.
-    return (namespace.labels if namespace else {}) | {"kubernetes.io/metadata.name": name}
+    return Attachment(doors[0].id.parent, gateway, shared)
 
 
 def _shared(door: Door, hostnames: Sequence[str]) -> tuple[str, ...]:

@@ -1,24 +1,25 @@
-"""An HTTPRoute's filters. One that cannot be honoured closes its rule; none is ever skipped."""
+"""A rule's filters. One that cannot be honoured closes its rule; none is ever skipped."""
 
+import functools
 import re
 from collections.abc import Iterable
 
+from ferrule.model.actions import WHOLE, Redirect, ReplacePath
+from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
+from ferrule.model.guards import AuthProtocol, ExternalAuth
 from ferrule.model.hops import Hop
-from ferrule.model.routes import (
-    AuthProtocol,
-    Edits,
-    ExternalAuth,
-    HeaderEdits,
-    Redirect,
-    ReplacePath,
-)
+from ferrule.model.routes import Cors
+from ferrule.resources import filters
 from ferrule.resources.filters import (
     ExternalAuthFilter,
+    Filter,
     Filters,
     HeaderModifier,
     PathModifier,
+    RequestMirror,
     RequestRedirect,
 )
+from ferrule.resources.http_route import RouteBackend
 from ferrule.resources.strings import HEADER_NAME, URL_PATH
 
 # Editing these would let the proxy and the next server disagree on where a message ends.
@@ -36,34 +37,61 @@ def header_names(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(name.lower() for name in names))
 
 
-def _header_edits(
-    modifier: HeaderModifier, host_may_be_set: bool
-) -> tuple[HeaderEdits, str | None]:
+def editable(name: str) -> str:
+    if name == "host":
+        raise UnsupportedError("The Host header can only be set, and only on a request.")
+    if name in _FRAMING_HEADERS:
+        raise UnsupportedError(f"The header {name} is the proxy's to manage.")
+    return name
+
+
+def _header_edits(modifier: HeaderModifier, but_for: str = "") -> HeaderEdits:
     to_set = {each.name.lower(): each.value for each in reversed(modifier.set)}
-    host = to_set.pop("host", None) if host_may_be_set else None
-    to_add = tuple((each.name.lower(), each.value) for each in modifier.add)
-    edits = HeaderEdits(header_names(modifier.remove), tuple(sorted(to_set.items())), to_add)
-    for name in (*edits.remove, *to_set, *dict(to_add)):
-        if name == "host":
-            raise UnsupportedError("The Host header can only be set, and only on a request.")
-        if name in _FRAMING_HEADERS:
-            raise UnsupportedError(f"The header {name} is the proxy's to manage.")
-    if host and not re.fullmatch(r"[-A-Za-z0-9._]+(:[0-9]+)?", host):
-        raise UnsupportedError(f"{host!r} is not a host.")
-    return edits, host
+    return HeaderEdits(
+        remove=tuple(map(editable, header_names(modifier.remove))),
+        set=tuple((editable(name), to_set[name]) for name in sorted(to_set.keys() - {but_for})),
+        add=tuple((editable(each.name.lower()), each.value) for each in modifier.add),
+    )
 
 
-def edits_of(filters: Filters) -> Edits:
-    request, response, host = HeaderEdits(), HeaderEdits(), None
-    for each in filters:
-        if each.request_header_modifier:
-            request, new_host = _header_edits(each.request_header_modifier, host_may_be_set=True)
-            host = new_host or host
-        elif each.response_header_modifier:
-            response, _ = _header_edits(each.response_header_modifier, host_may_be_set=False)
-        elif each.url_rewrite:
-            host = each.url_rewrite.hostname or host
-    return Edits(request, response, host)
+def edits_of(stated: Filter) -> Edits:
+    if modifier := stated.request_header_modifier:
+        host = next((each.value for each in modifier.set if each.name.lower() == "host"), None)
+        if host and not re.fullmatch(r"[-A-Za-z0-9._]+(:[0-9]+)?", host):
+            raise UnsupportedError(f"{host!r} is not a host.")
+        return Edits(request=_header_edits(modifier, but_for="host"), host=host)
+    if modifier := stated.response_header_modifier:
+        return Edits(response=_header_edits(modifier))
+    return Edits(host=stated.url_rewrite.hostname) if stated.url_rewrite else UNEDITED
+
+
+def all_edits_of(stated: Filters) -> Edits:
+    return functools.reduce(Edits.then, map(edits_of, stated), UNEDITED)
+
+
+def only_edits_headers(backend: RouteBackend) -> bool:
+    return all(each.type.endswith("HeaderModifier") for each in backend.filters)
+
+
+def share_of(mirror: RequestMirror) -> int:
+    if mirror.fraction:
+        return WHOLE * mirror.fraction.numerator // mirror.fraction.denominator
+    return WHOLE if mirror.percent is None else WHOLE * mirror.percent // 100
+
+
+def cors_of(cors: filters.Cors) -> Cors:
+    # A browser leaves a default port out of its Origin.
+    origins = (
+        re.sub("^(https:.*):443$|^(http:.*):80$", r"\1\2", each) for each in cors.allow_origins
+    )
+    return Cors(
+        tuple(origins),
+        cors.allow_methods,
+        cors.allow_headers,
+        cors.expose_headers,
+        cors.allow_credentials,
+        cors.max_age,
+    )
 
 
 def replacement_of(path: PathModifier | None) -> ReplacePath | None:

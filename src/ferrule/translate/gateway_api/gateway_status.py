@@ -1,28 +1,73 @@
-"""A Gateway's status: its plan, the routes that attached, and what its proxy accepted."""
+"""The status of Gateways and ListenerSets, summed up from their listeners'."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from ferrule.incremental import Entry, World, for_each
+from ferrule.incremental import Entry, Index, World, for_each
 from ferrule.model.hops import Refused
-from ferrule.model.hostnames import intersection
 from ferrule.ref import Ref
 from ferrule.resources.gateway import Gateway, GatewayAddress
+from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.status import (
     Condition,
     GatewayStatus,
+    ListenerSetStatus,
     ListenerStatus,
     Problem,
     Report,
     condition,
 )
 from ferrule.translate.gateway_api.classes import find_class
-from ferrule.translate.gateway_api.gateways import GatewayPlan, ListenerPlan, plan_of
-from ferrule.translate.inputs import ProxyState, proxy_states, settings_of, table
+from ferrule.translate.gateway_api.listener_status import PENDING, named_with, statuses_of
+from ferrule.translate.gateway_api.listeners import Plan, plan_of
+from ferrule.translate.inputs import ProxyState, absence, proxy_states, settings_of, table
+from ferrule.translate.proxies import bound_addresses
 from ferrule.translate.reports import reports
-from ferrule.translate.routing import attached_routes
 from ferrule.translate.tls.identities import gateway_identity
 
-_PENDING = Condition("Programmed", "Unknown", "Pending", "Waiting for the proxy.")
+_attached_sets: Index[Ref, Ref] = Index()
+
+
+def _accepted(problems: Sequence[Problem], refused: list[str], listeners: int) -> Condition:
+    accepted = condition("Accepted", problems)
+    if accepted.status == "False" or not refused:
+        return accepted
+    message = f"Not valid: {', '.join(refused)}."
+    some_serve = len(refused) < listeners
+    return Condition("Accepted", "True" if some_serve else "False", "ListenersNotValid", message)
+
+
+def _programmed(
+    problems: Sequence[Problem], listeners: Sequence[ListenerStatus], unserved: str
+) -> Condition:
+    programmed = condition("Programmed", problems)
+    if len(named_with(listeners, "Programmed", "False")) == len(listeners):
+        return Condition("Programmed", "False", unserved, "No listener is served.")
+    if programmed.status == "True" and named_with(listeners, "Programmed", "Unknown"):
+        return PENDING
+    return programmed
+
+
+@for_each(table(ListenerSet))
+def _report_listener_set(world: World, ref: Ref) -> Iterator[Entry]:
+    listener_set = table(ListenerSet).require(world, ref)
+    plan = plan_of(world, ref)
+    if plan is None:
+        gateway = listener_set.spec.parent_ref.seen_from(ref.namespace)
+        if settings_of(world).in_cluster or table(Gateway).get(world, gateway):
+            return
+        missing = Problem(
+            "Accepted", "ParentNotAccepted", absence(world, gateway), "spec.parentRef"
+        )
+        plan = Plan(gateway, (), (missing,))
+    listeners, problems = statuses_of(world, plan)
+    accepted = _accepted(
+        plan.problems, named_with(listeners, "Programmed", "False"), len(listeners)
+    )
+    if accepted.status == "True":
+        yield _attached_sets.entry(plan.gateway, ref)
+    status = ListenerSetStatus((accepted, _programmed((), listeners, accepted.reason)), listeners)
+    all_problems = tuple(dict.fromkeys([*plan.problems, *problems]))
+    yield reports.entry(ref, Report(listener_set.metadata.generation, status, all_problems))
 
 
 @for_each(table(Gateway))
@@ -30,30 +75,34 @@ def _report_gateway(world: World, ref: Ref) -> Iterator[Entry]:
     gateway = table(Gateway).require(world, ref)
     generation, class_name = gateway.metadata.generation, gateway.spec.gateway_class_name
     if plan := plan_of(world, ref):
-        yield reports.entry(ref, Report(generation, *_status(world, ref, plan)))
-    elif find_class(world, class_name) is None:
+        yield reports.entry(ref, Report(generation, *_status(world, gateway, plan)))
+    elif not settings_of(world).in_cluster and find_class(world, class_name) is None:
         message = f"GatewayClass {class_name} is not defined, so no controller serves this."
         unclaimed = Condition("Accepted", "Unknown", "Pending", message)
         yield reports.entry(ref, Report(generation, GatewayStatus((unclaimed,))))
 
 
-def _status(world: World, ref: Ref, plan: GatewayPlan) -> tuple[GatewayStatus, tuple[Problem, ...]]:
+def _status(
+    world: World, gateway: Gateway, plan: Plan
+) -> tuple[GatewayStatus, tuple[Problem, ...]]:
+    ref = gateway.ref
     proxy = proxy_states.get(world, ref) or ProxyState()
-    by_listener = [(each, [*each.problems, *_refusal(each, proxy)]) for each in plan.listeners]
-    listeners = tuple(
-        _listener_status(world, plan, listener, problems, proxy)
-        for listener, problems in by_listener
-    )
-    own = [*plan.problems, *_identity_problems(world, ref)]
-    own += [Problem("Programmed", "Invalid", each) for each in proxy.other_refusals]
+    listeners, listener_problems = statuses_of(world, plan)
+    own = [*plan.problems, *_identity_problems(world, ref), *_proxy_problems(proxy)]
+    unresolved = []
+    if names := named_with(listeners, "ResolvedRefs", "False"):
+        message = f"Listeners with unresolved references: {', '.join(names)}."
+        unresolved.append(Problem("ResolvedRefs", "ListenersNotResolved", message))
     conditions = (
-        _accepted(own, listeners),
-        _programmed(own, listeners),
-        _resolved_refs(own, listeners),
+        _accepted(own, named_with(listeners, "Accepted", "False"), len(listeners)),
+        _programmed(own, listeners, "Invalid"),
+        condition("ResolvedRefs", own + unresolved),
+        *_insecure_frontend(gateway),
     )
-    addresses = () if plan.problems else tuple(GatewayAddress(value=ip) for ip in plan.addresses)
-    problems = dict.fromkeys([*own, *(each for _, some in by_listener for each in some)])
-    return GatewayStatus(conditions, addresses, listeners), tuple(problems)
+    hosts = proxy.addresses if settings_of(world).in_cluster else bound_addresses(world, ref)
+    addresses = tuple(map(GatewayAddress.of, () if plan.problems else hosts))
+    status = GatewayStatus(conditions, addresses, listeners, len(_attached_sets.get(world, ref)))
+    return status, tuple(dict.fromkeys(own + listener_problems))
 
 
 def _identity_problems(world: World, gateway: Ref) -> Iterator[Problem]:
@@ -63,79 +112,18 @@ def _identity_problems(world: World, gateway: Ref) -> Iterator[Problem]:
         yield Problem("ResolvedRefs", identity.reason, identity.message, field)
 
 
-def _refusal(listener: ListenerPlan, proxy: ProxyState) -> Iterator[Problem]:
-    if message := dict(proxy.refused_ports).get(listener.door.id.entrance.port):
-        yield Problem("Accepted", "PortUnavailable", message, f"{listener.field}.port")
+def _proxy_problems(proxy: ProxyState) -> Iterator[Problem]:
+    if proxy.address_fault:
+        yield Problem("Programmed", *proxy.address_fault, "spec.addresses")
+    for refusal in proxy.other_refusals:
+        yield Problem("Programmed", "Invalid", refusal)
 
 
-def _listener_status(
-    world: World,
-    plan: GatewayPlan,
-    listener: ListenerPlan,
-    problems: list[Problem],
-    proxy: ProxyState,
-) -> ListenerStatus:
-    accepted = condition("Accepted", problems)
-    if plan.problems or not listener.served or accepted.status == "False":
-        programmed = Condition("Programmed", "False", "Invalid", "This listener is not served.")
-    elif settings_of(world).runs_proxies and listener.door.id.entrance.port not in proxy.open_ports:
-        programmed = _PENDING
-    else:
-        programmed = condition("Programmed", ())
-    conflicted = Condition("Conflicted", "False", "NoConflicts")
-    if accepted.reason == "ProtocolConflict":
-        conflicted = Condition("Conflicted", "True", accepted.reason, accepted.message)
-    conditions = [accepted, programmed, condition("ResolvedRefs", problems), conflicted]
-    if others := _overlapping(plan, listener):
-        message = f"Its hostname overlaps that of {', '.join(others)}."
-        conditions.append(
-            Condition("OverlappingTLSConfig", "True", "OverlappingHostnames", message)
-        )
-    door = listener.door
-    attached = len(attached_routes.get(world, door.id))
-    return ListenerStatus(door.id.name, door.kinds, attached, tuple(conditions))
-
-
-def _overlapping(plan: GatewayPlan, listener: ListenerPlan) -> list[str]:
-    this = listener.door.id
-    others = (each.door.id for each in plan.listeners if each.secure and listener.secure)
-    return [
-        other.name
-        for other in others
-        if other != this
-        and other.entrance == this.entrance
-        and intersection(other.hostname, this.hostname)
-    ]
-
-
-def _with(listeners: tuple[ListenerStatus, ...], type: str, status: str) -> list[str]:
-    return [
-        listener.name
-        for listener in listeners
-        if any((each.type, each.status) == (type, status) for each in listener.conditions)
-    ]
-
-
-def _accepted(problems: list[Problem], listeners: tuple[ListenerStatus, ...]) -> Condition:
-    accepted = condition("Accepted", problems)
-    refused = _with(listeners, "Accepted", "False")
-    if accepted.status == "False" or not refused:
-        return accepted
-    message = f"Not accepted: {', '.join(refused)}."
-    some_serve = len(refused) < len(listeners)
-    return Condition("Accepted", "True" if some_serve else "False", "ListenersNotValid", message)
-
-
-def _programmed(problems: list[Problem], listeners: tuple[ListenerStatus, ...]) -> Condition:
-    if _with(listeners, "Programmed", "Unknown"):
-        return _PENDING
-    if not _with(listeners, "Programmed", "True"):
-        return Condition("Programmed", "False", "Invalid", "No listener is served.")
-    return condition("Programmed", problems)
-
-
-def _resolved_refs(problems: list[Problem], listeners: tuple[ListenerStatus, ...]) -> Condition:
-    if unresolved := _with(listeners, "ResolvedRefs", "False"):
-        message = f"Listeners with unresolved references: {', '.join(unresolved)}."
-        problems = [*problems, Problem("ResolvedRefs", "ListenersNotResolved", message)]
-    return condition("ResolvedRefs", problems)
+def _insecure_frontend(gateway: Gateway) -> Iterator[Condition]:
+    frontend = gateway.spec.tls.frontend
+    validations = (
+        each.validation for each in (frontend.default, *(p.tls for p in frontend.per_port))
+    )
+    if any(each and each.mode == "AllowInsecureFallback" for each in validations):
+        message = "Clients without a valid certificate are let in."
+        yield Condition("InsecureFrontendValidationMode", "True", "ConfigurationChanged", message)

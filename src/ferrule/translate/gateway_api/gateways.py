@@ -1,26 +1,36 @@
-"""A Gateway's listeners, in two views: what routes attach to, and what a proxy can serve.
+"""Which Gateways and ListenerSets are ours, and their listeners as routes see them."""
 
-They are apart so that a renewed certificate translates no route again.
-"""
-
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from ferrule.incremental import World, derived
-from ferrule.model import ports
-from ferrule.model.certificates import Identity
-from ferrule.model.hops import Refused
 from ferrule.model.hostnames import ANY_HOST
+from ferrule.model.ports import Entrance
 from ferrule.ref import Ref
-from ferrule.resources.gateway import Gateway, Listener, RouteKind, RouteNamespaces
+from ferrule.resources.base import GATEWAY_GROUP
+from ferrule.resources.core import Namespace
+from ferrule.resources.gateway import (
+    Gateway,
+    Listener,
+    ListenerNamespaces,
+    RouteKind,
+    RouteNamespaces,
+)
+from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.status import Problem
-from ferrule.translate.gateway_api.classes import class_problems, find_class, is_ours
-from ferrule.translate.inputs import settings_of, table
-from ferrule.translate.tls.identities import find_identity
+from ferrule.translate.configs import configs_of
+from ferrule.translate.gateway_api.classes import find_class, is_ours
+from ferrule.translate.inputs import table
 from ferrule.translate.translation import ListenerId
 
-_ROUTE_KINDS = {"HTTP": (RouteKind("HTTPRoute"),), "HTTPS": (RouteKind("HTTPRoute"),)}
+_HTTP_KINDS = (RouteKind("HTTPRoute"), RouteKind("GRPCRoute"))
+ROUTE_KINDS = {
+    "HTTP": _HTTP_KINDS,
+    "HTTPS": _HTTP_KINDS,
+    "TLS": (RouteKind("TLSRoute"),),
+    "TCP": (RouteKind("TCPRoute"),),
+    "UDP": (RouteKind("UDPRoute"),),
+}
 
 
 def our_gateway(world: World, ref: Ref) -> Gateway | None:
@@ -29,76 +39,10 @@ def our_gateway(world: World, ref: Ref) -> Gateway | None:
     return gateway if gateway_class and is_ours(world, gateway_class) else None
 
 
-class Door(NamedTuple):
-    """A listener as routes see it."""
-
-    id: ListenerId
-    kinds: tuple[RouteKind, ...]
-    namespaces: RouteNamespaces
-
-
-def _door(gateway: Ref, listener: Listener) -> Door:
-    possible = _ROUTE_KINDS.get(listener.protocol, ())
-    asked = listener.allowed_routes.kinds
-    entrance = ports.Entrance(gateway, listener.port)
-    return Door(
-        ListenerId(entrance, listener.hostname or ANY_HOST, listener.name),
-        tuple(kind for kind in possible if kind in asked or not asked),
-        listener.allowed_routes.namespaces,
-    )
-
-
-@derived
-def doors_of(world: World, ref: Ref) -> tuple[Door, ...]:
-    """Empty unless the Gateway is ours."""
-    gateway = our_gateway(world, ref)
-    return tuple(_door(ref, listener) for listener in gateway.spec.listeners) if gateway else ()
-
-
-class ListenerPlan(NamedTuple):
-    door: Door
-    secure: bool
-    owns_hostname: bool  # also when broken, so that its hosts do not fall to a wider listener
-    served: ports.Listener | None
-    problems: tuple[Problem, ...]
-    field: str
-
-
-class GatewayPlan(NamedTuple):
-    listeners: tuple[ListenerPlan, ...]
-    addresses: tuple[str, ...]
-    problems: tuple[Problem, ...]  # any of these keeps the whole Gateway from serving
-
-
-@derived
-def plan_of(world: World, ref: Ref) -> GatewayPlan | None:
-    gateway = our_gateway(world, ref)
-    if gateway is None:
-        return None
-    protocols = defaultdict(set)
-    for listener in gateway.spec.listeners:
-        if listener.protocol in _ROUTE_KINDS:
-            protocols[listener.port].add(listener.protocol)
-    listeners = tuple(
-        _plan_listener(world, gateway, index, conflicted=len(protocols[listener.port]) > 1)
-        for index, listener in enumerate(gateway.spec.listeners)
-    )
-    bind = settings_of(world).bind
-    addresses = dict.fromkeys(address.value or bind for address in gateway.spec.addresses)
-    return GatewayPlan(
-        listeners, tuple(addresses) or (bind,), tuple(_gateway_problems(world, gateway))
-    )
-
-
-def _gateway_problems(world: World, gateway: Gateway) -> Iterator[Problem]:
+def gateway_problems(world: World, gateway: Gateway) -> Iterator[Problem]:
+    """Any of these keeps the whole Gateway from serving."""
     spec = gateway.spec
-    gateway_class = find_class(world, spec.gateway_class_name)
-    if gateway_class and class_problems(gateway_class):
-        message = f"{gateway_class.ref} is not accepted."
-        yield Problem("Accepted", "InvalidParameters", message, "spec.gatewayClassName")
-    if parameters := spec.infrastructure.parameters_ref:
-        message = f"Ferrule takes no parameters of kind {parameters.kind}."
-        yield Problem("Accepted", "InvalidParameters", message, "spec.infrastructure.parametersRef")
+    yield from configs_of(world, gateway.ref).problems
     if spec.default_scope != "None":
         message = "Ferrule has no default Gateways. Name this one in its routes' parentRefs."
         yield Problem("Accepted", "Invalid", message, "spec.defaultScope")
@@ -108,50 +52,66 @@ def _gateway_problems(world: World, gateway: Gateway) -> Iterator[Problem]:
             yield Problem("Accepted", "UnsupportedAddress", message, f"spec.addresses[{index}]")
 
 
-def _plan_listener(world: World, gateway: Gateway, index: int, conflicted: bool) -> ListenerPlan:
-    listener, field = gateway.spec.listeners[index], f"spec.listeners[{index}]"
-    door, secure = _door(gateway.ref, listener), listener.protocol == "HTTPS"
-    problems = [
-        Problem("Accepted", reason, message, field)
-        for reason, message in _refusals(world, gateway, listener, conflicted)
-    ]
-    accepted = not problems
-    for kind in listener.allowed_routes.kinds:
-        if kind not in door.kinds:
-            message = f"Listener {listener.name} cannot serve routes of kind {kind.kind}."
-            problems.append(
-                Problem("ResolvedRefs", "InvalidRouteKinds", message, f"{field}.allowedRoutes")
-            )
-
-    certificates: dict[Ref, Identity] = {}
-    for number, secret in enumerate(listener.tls.certificate_refs if listener.tls else ()):
-        found = find_identity(world, gateway.ref, secret, for_server=True)
-        if isinstance(found, Refused):
-            where = f"{field}.tls.certificateRefs[{number}]"
-            problems.append(Problem("ResolvedRefs", found.reason, found.message, where))
-        else:
-            certificates[secret.seen_from(gateway.metadata.namespace)] = found
-
-    servable = accepted and (certificates or not secure)
-    served = ports.Listener(door.id.hostname, tuple(certificates.items())) if servable else None
-    owns_hostname = listener.protocol in _ROUTE_KINDS and not conflicted
-    return ListenerPlan(door, secure, owns_hostname, served, tuple(problems), field)
+def admits_namespace(
+    world: World, rule: RouteNamespaces | ListenerNamespaces, home: str, name: str
+) -> bool:
+    if rule.from_ != "Selector":
+        return rule.from_ == "All" or (rule.from_ == "Same" and name == home)
+    namespace = table(Namespace).get(world, Namespace.named("", name))
+    # The API server sets this label on every Namespace.
+    labels = (namespace.labels if namespace else {}) | {"kubernetes.io/metadata.name": name}
+    return rule.selector is not None and rule.selector.matches(labels)
 
 
-def _refusals(
-    world: World, gateway: Gateway, listener: Listener, conflicted: bool
-) -> Iterator[tuple[str, str]]:
-    name = f"Listener {listener.name}"
-    if listener.protocol not in _ROUTE_KINDS:
-        yield "UnsupportedProtocol", f"{name} must be HTTP or HTTPS, not {listener.protocol}."
-    elif conflicted:
-        yield "ProtocolConflict", f"Port {listener.port} cannot be both HTTP and HTTPS."
-    if listener.port + settings_of(world).port_offset > 65535:
-        yield "PortUnavailable", f"{name} is past port 65535 once the offset is added."
-    if listener.protocol == "HTTPS":
-        if listener.tls is None:
-            yield "UnsupportedValue", f"{name} needs `tls.certificateRefs`."
-        elif listener.tls.options:
-            yield "UnsupportedValue", f"{name} has TLS options, and Ferrule knows none."
-        if gateway.spec.tls.frontend.validation_on(listener.port):
-            yield "UnsupportedValue", f"{name} is closed: Ferrule cannot check client certificates."
+class Parent(NamedTuple):
+    """An object with listeners, and the Gateway that serves them."""
+
+    holder: Gateway | ListenerSet
+    gateway: Gateway
+    allowed: bool = True
+
+
+def find_parent(world: World, ref: Ref) -> Parent | None:
+    """`None` unless the Gateway is ours."""
+    if ref.kind == "Gateway":
+        gateway = our_gateway(world, ref)
+        return Parent(gateway, gateway) if gateway else None
+    listener_set = table(ListenerSet).get(world, ref)
+    if listener_set is None or listener_set.spec.parent_ref.group != GATEWAY_GROUP:
+        return None
+    gateway = our_gateway(world, listener_set.spec.parent_ref.seen_from(ref.namespace))
+    if gateway is None:
+        return None
+    rule, home = gateway.spec.allowed_listeners.namespaces, gateway.metadata.namespace
+    return Parent(listener_set, gateway, admits_namespace(world, rule, home, ref.namespace))
+
+
+class Door(NamedTuple):
+    """A listener as routes see it. No certificate is part of it, so a renewal touches no route."""
+
+    id: ListenerId
+    kinds: tuple[RouteKind, ...]
+    namespaces: RouteNamespaces
+    passthrough: bool
+
+
+def door_of(parent: Parent, listener: Listener) -> Door:
+    asked = listener.allowed_routes.kinds
+    entrance = Entrance(parent.gateway.ref, listener.port, udp=listener.protocol == "UDP")
+    return Door(
+        ListenerId(entrance, listener.hostname or ANY_HOST, parent.holder.ref, listener.name),
+        tuple(
+            kind for kind in ROUTE_KINDS.get(listener.protocol, ()) if kind in asked or not asked
+        ),
+        listener.allowed_routes.namespaces,
+        passthrough=bool(listener.tls and listener.tls.mode == "Passthrough"),
+    )
+
+
+@derived
+def doors_of(world: World, ref: Ref) -> tuple[Door, ...] | None:
+    """`None` unless the parent is ours, and empty for a ListenerSet that is not allowed."""
+    parent = find_parent(world, ref)
+    if parent is None:
+        return None
+    return tuple(door_of(parent, each) for each in parent.holder.spec.listeners if parent.allowed)

@@ -1,12 +1,24 @@
-"""An HTTPRoute's matches, and their precedence."""
+"""A rule's matches, and their precedence."""
 
 import re
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 from ferrule.model.headers import never_arrives
 from ferrule.model.routes import Compare, Match, Pattern
-from ferrule.resources.http_route import HeaderMatch, PathMatch, QueryParamMatch, RouteMatch
+from ferrule.resources.grpc_route import GrpcMatch, GrpcRule, MetadataMatch
+from ferrule.resources.http_route import (
+    HeaderMatch,
+    PathMatch,
+    QueryParamMatch,
+    RouteMatch,
+    RouteRule,
+)
 from ferrule.translate.regexes import regex_fault
+
+Specificity = tuple[int, ...]  # the lowest wins
+
+EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 
 _COMPARE = {
     "Exact": Compare.EXACT,
@@ -19,7 +31,7 @@ _PATH_ORDER = (Compare.EXACT, Compare.REGEX, Compare.PREFIX)
 _LITERAL_START = re.compile(r"\^?((?:[A-Za-z0-9_/-](?![*?{])){1,200})")
 
 
-def _pattern(match: PathMatch | HeaderMatch | QueryParamMatch) -> Pattern:
+def _pattern(match: PathMatch | HeaderMatch | MetadataMatch | QueryParamMatch) -> Pattern:
     return Pattern(_COMPARE[match.type], match.value)
 
 
@@ -29,16 +41,14 @@ def _path(match: PathMatch) -> Pattern:
     return _pattern(match)
 
 
-def translate_match(match: RouteMatch) -> Match:
+def _headers(stated: Iterable[HeaderMatch | MetadataMatch]) -> tuple[tuple[str, Pattern], ...]:
     headers: dict[str, Pattern] = {}
-    for header in match.headers:  # of names that differ only in case, the first counts
+    for header in stated:  # of names that differ only in case, the first counts
         headers.setdefault(header.name.lower(), _pattern(header))
-    query = tuple((param.name, _pattern(param)) for param in match.query_params)
-    return Match(_path(match.path), match.method, tuple(headers.items()), query)
+    return tuple(headers.items())
 
 
-def specificity(match: Match) -> tuple[int, ...]:
-    """The lowest wins."""
+def specificity(match: Match) -> Specificity:
     return (
         _PATH_ORDER.index(match.path.compare),
         -len(unquote(match.path.value)),
@@ -46,6 +56,40 @@ def specificity(match: Match) -> tuple[int, ...]:
         -len(match.headers),
         -len(match.query),
     )
+
+
+def _http_match(stated: RouteMatch) -> tuple[Match, Specificity]:
+    query = tuple((param.name, _pattern(param)) for param in stated.query_params)
+    match = Match(_path(stated.path), stated.method, _headers(stated.headers), query)
+    return EVERYTHING if match == EVERYTHING else match, specificity(match)
+
+
+def _grpc_match(stated: GrpcMatch) -> tuple[Match, Specificity]:
+    headers = _headers(stated.headers)
+    if stated.method is None:
+        match = Match(EVERYTHING.path, headers=headers)
+        return match, specificity(match)
+    service, method = stated.method.service or "", stated.method.method or ""
+    if stated.method.type == "RegularExpression":
+        service_regex, method_regex = (
+            f"(?:{each.removeprefix('^').removesuffix('$') or '[^/]+'})"
+            for each in (service, method)
+        )
+        path = Pattern(Compare.REGEX, f"/{service_regex}/{method_regex}")
+    elif service:
+        whole = f"/{service.lstrip('.')}/{method}".rstrip("/")
+        path = Pattern(Compare.EXACT if method else Compare.PREFIX, whole)
+    else:
+        path = Pattern(Compare.REGEX, f"/[^/]+/{method}")
+    # Ranked with the HTTP regexes: above the prefixes, and among themselves by their names.
+    rank = (_PATH_ORDER.index(Compare.REGEX), -len(service), -len(method), -len(headers), 0)
+    return Match(path, headers=headers), rank
+
+
+def matches_of(rule: RouteRule | GrpcRule) -> list[tuple[Match, Specificity]]:
+    if isinstance(rule, RouteRule):
+        return [_http_match(each) for each in rule.effective_matches]
+    return [_grpc_match(each) for each in rule.matches or (GrpcMatch(),)]
 
 
 def _fault(pattern: Pattern) -> str | None:

@@ -1,165 +1,153 @@
-"""One rule of an HTTPRoute, as one gateway serves it."""
+"""One rule of an HTTPRoute or a GRPCRoute, as one parent serves it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
 from msgspec.structs import replace
 
-from ferrule.incremental import World
+from ferrule.model.actions import WHOLE, Action, Backend, Closed, Forward, Mirror, Redirect
+from ferrule.model.edits import NO_EDITS, UNEDITED, Edits
+from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop, Protocol, Refused
-from ferrule.model.routes import (
-    NO_EDITS,
-    UNEDITED,
-    Action,
-    Backend,
-    Closed,
-    Edits,
-    Forward,
-    Guard,
-    Match,
-    Route,
-)
-from ferrule.ref import Ref
-from ferrule.resources.filters import Filters
-from ferrule.resources.http_route import HTTPRoute
-from ferrule.resources.references import BackendRef
+from ferrule.model.routes import Route
+from ferrule.resources.filters import Filter
+from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
+from ferrule.resources.http_route import HTTPRoute, RouteBackend, RouteRule
 from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api import filters, matches
-from ferrule.translate.hops import resolve_hop
-from ferrule.translate.tls.resolver import Consumer
-
-_BACKEND_FILTERS = ("RequestHeaderModifier", "ResponseHeaderModifier")
-_RULE_FILTERS = (*_BACKEND_FILTERS, "RequestRedirect", "URLRewrite", "ExternalAuth")
+from ferrule.translate.gateway_api.delivery import delivery_of
+from ferrule.translate.gateway_api.references import References
 
 # The condition of a problem that makes a rule invalid. With every rule invalid, so is the route.
 INVALID_RULE = "PartiallyInvalid"
+# Stands in for a match that cannot be used. It is kept only if a guard turns out to cover it.
+DROPPED = Closed("UnusableMatch")
+
+_Placed = Sequence[tuple[str, Filter]]  # filters, each with its field
 
 
 class _ClosedError(Exception):
-    """Ends the translation of a rule whose problem has been noted."""
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
 
 
-class RuleTranslation:
-    def __init__(self, world: World, route: HTTPRoute, index: int, gateway: Ref) -> None:
-        self._world = world
+def _placed(field: str, stated: Sequence[Filter]) -> list[tuple[str, Filter]]:
+    return [(f"{field}.filters[{number}]", each) for number, each in enumerate(stated)]
+
+
+class RuleTranslator:
+    """Problems are left in `references`."""
+
+    def __init__(self, route: HTTPRoute | GRPCRoute, index: int, references: References) -> None:
         self._route = route
         self._index = index
-        self._rule = route.spec.rules[index]
+        self._rule: RouteRule | GrpcRule = route.spec.rules[index]
         self._field = f"spec.rules[{index}]"
-        self._consumer = Consumer(route.ref, self._rule.name, gateway)
-        self.problems: list[Problem] = []
-        self.services: set[Ref] = set()
-        self.routes = self._routes()
+        self._references = references
+        is_grpc = isinstance(route, GRPCRoute)
+        self._protocol = Protocol.HTTP2 if is_grpc else None
+        self._refusal_status = 503 if is_grpc else 500  # gRPC reads 503 as UNAVAILABLE
 
-    @property
-    def is_invalid(self) -> bool:
-        return any(problem.condition == INVALID_RULE for problem in self.problems)
-
-    def _routes(self) -> list[Route]:
-        try:
-            guards, action, edits = self._behaviour()
-        except filters.UnsupportedError as error:
-            self._note_invalid(str(error), self._field)
-            guards, action, edits = (), Closed("UnsupportedValue"), UNEDITED
-        except _ClosedError:
-            guards, action, edits = (), Closed(self.problems[-1].reason), UNEDITED
-
-        routes = []
-        for number, stated in enumerate(self._rule.effective_matches):
-            match = matches.translate_match(stated)
-            precedence = (*matches.specificity(match), *self._route.age, self._index, number)
-            route = Route(
-                self._consumer.owner, self._name, precedence, match, guards, action, edits
-            )
+    def routes(self) -> Iterator[Route]:
+        shares = list(self._shares())
+        for number, (match, specificity) in enumerate(matches.matches_of(self._rule)):
+            precedence = (*specificity, *self._route.age, self._index, number)
             if fault := matches.match_fault(match):
                 self._note_invalid(fault, f"{self._field}.matches[{number}]")
-                routes += self._placeholder(route, match)
-            else:
-                routes.append(route)
-        return routes
+                stated = self._rule.all_filters
+                is_guarded = any(each.external_auth or each.extension_ref for each in stated)
+                closed = self._closed("UnsupportedValue") if is_guarded else self._blank(DROPPED)
+                yield replace(closed, match=matches.widened(match), precedence=precedence)
+                continue
+            for part, (share, route) in enumerate(shares):
+                limited = match if share == WHOLE else replace(match, share=share)
+                yield replace(route, match=limited, precedence=(*precedence, part))
 
-    @property
-    def _name(self) -> str:
-        return self._rule.name or str(self._index)
+    def _shares(self) -> Iterator[tuple[int, Route]]:
+        """One route, unless a backend has filters of its own that need a route to themselves."""
+        own = _placed(self._field, self._rule.filters)
+        backends = {
+            f"{self._field}.backendRefs[{number}]": each
+            for number, each in enumerate(self._rule.backend_refs)
+        }
+        weights = [each.weight for each in backends.values()]
+        if not any(weights) or all(map(filters.only_edits_headers, backends.values())):
+            yield WHOLE, self._route_for(own, backends)
+            return
+        for (field, backend), reach in zip(backends.items(), accumulate(weights), strict=True):
+            steps = own + _placed(field, backend.filters)
+            route = self._route_for(steps, {field: replace(backend, filters=())})
+            if backend.weight:
+                yield WHOLE * reach // sum(weights), route
 
-    def _placeholder(self, route: Route, unusable: Match) -> list[Route]:
-        """If a guard's match cannot be used, all that it might have meant is closed."""
-        if not any(each.external_auth or each.extension_ref for each in self._rule.all_filters):
-            return []
-        match = matches.widened(unusable)
-        return [replace(route, match=match, guards=(), action=Closed("UnsupportedValue"))]
+    def _blank(self, action: Action) -> Route:
+        name = self._rule.name or str(self._index)
+        return Route(self._references.owner, name, (), matches.EVERYTHING, (), action)
+
+    def _closed(self, reason: str) -> Route:
+        return self._blank(Closed(reason, self._refusal_status))
 
     def _note_invalid(self, message: str, field: str) -> None:
-        self.problems.append(Problem(INVALID_RULE, "UnsupportedValue", message, field))
+        self._references.problems.append(Problem(INVALID_RULE, "UnsupportedValue", message, field))
 
-    def _behaviour(self) -> tuple[tuple[Guard, ...], Action, Edits]:
-        rule = self._rule
-        self._require_supported(rule.filters, _RULE_FILTERS, self._field)
-        for name, value in (
-            ("timeouts", rule.timeouts),
-            ("retry", rule.retry),
-            ("sessionPersistence", rule.session_persistence),
-        ):
-            if value:
-                raise filters.UnsupportedError(f"Ferrule does not support `{name}`.")
-        action = self._action()
-        guards, edits = self._guards(filters.edits_of(rule.filters))
-        if isinstance(action, Closed):
-            return (), action, UNEDITED
-        return guards, action, edits
+    def _route_for(self, steps: _Placed, backends: dict[str, RouteBackend]) -> Route:
+        try:
+            action = self._action(steps, backends)
+            guards, edits = self._guards_and_edits(steps)
+            cors = [filters.cors_of(each.cors) for _, each in steps if each.cors]
+        except filters.UnsupportedError as error:
+            self._note_invalid(str(error), self._field)
+            return self._closed("UnsupportedValue")
+        except _ClosedError as error:
+            return self._closed(error.reason)
+        route = self._blank(action)
+        return replace(route, guards=guards, edits=edits, cors=cors[-1] if cors else None)
 
-    def _require_supported(self, stated: Filters, supported: tuple[str, ...], field: str) -> None:
-        for number, each in enumerate(stated):
+    def _guards_and_edits(self, steps: _Placed) -> tuple[tuple[Guard, ...], Edits]:
+        """Filters run in their order, so header edits that precede a guard move in front of it."""
+        guards, edits = [], UNEDITED
+        for field, each in steps:
             if each.extension_ref:
                 message = f"Ferrule has no filter of kind {each.extension_ref.kind}."
-                where = f"{field}.filters[{number}]"
-                self.problems.append(Problem("ResolvedRefs", "InvalidKind", message, where))
-                raise _ClosedError
-            if each.type not in supported:
-                place = "a rule" if field == self._field else "a backend"
-                raise filters.UnsupportedError(f"Ferrule does not support {each.type} on {place}.")
-
-    def _guards(self, edits: Edits) -> tuple[tuple[Guard, ...], Edits]:
-        """Filters run in their order, so header edits that precede a guard move in front of it."""
-        guards, pending = [], NO_EDITS
-        for number, each in enumerate(self._rule.filters):
-            if each.request_header_modifier:
-                pending = edits.request
+                self._references.problems.append(
+                    Problem("ResolvedRefs", "InvalidKind", message, field)
+                )
+                raise _ClosedError("InvalidKind")
+            edits = edits.then(filters.edits_of(each))
             if auth := each.external_auth:
-                hop = self._hop(
-                    self._consumer._replace(side_service="auth server"),
+                hop = self._references.hop(
                     auth.backend_ref,
-                    f"{self._field}.filters[{number}].externalAuth.backendRef",
+                    f"{field}.externalAuth.backendRef",
                     Protocol.HTTP2 if auth.protocol == "GRPC" else None,
+                    side_service="auth server",
                 )
                 if isinstance(hop, Refused):
-                    raise _ClosedError
-                guards.append(filters.external_auth_of(auth, hop, pending))
-                if pending:
-                    edits, pending = replace(edits, request=NO_EDITS), NO_EDITS
+                    raise _ClosedError(hop.reason)
+                guards.append(filters.external_auth_of(auth, hop, edits.request))
+                edits = replace(edits, request=NO_EDITS)
         return tuple(guards), edits
 
-    def _action(self) -> Action:
-        path = None
-        for each in self._rule.filters:
+    def _action(
+        self, steps: _Placed, stated: dict[str, RouteBackend]
+    ) -> Forward | Redirect | Closed:
+        path, mirrors = None, []
+        for field, each in steps:
             if each.request_redirect:
                 return filters.redirect_of(each.request_redirect)
             if each.url_rewrite:
-                path = filters.replacement_of(each.url_rewrite.path)
+                path = filters.replacement_of(each.url_rewrite.path) or path
+            if mirror := each.request_mirror:
+                where = f"{field}.requestMirror.backendRef"
+                hop = self._references.hop(mirror.backend_ref, where, self._protocol)
+                if isinstance(hop, Hop):  # a refused mirror is dropped, and the rule serves
+                    mirrors.append(Mirror(hop, filters.share_of(mirror)))
         backends = []
-        for number, stated in enumerate(self._rule.backend_refs):
-            field = f"{self._field}.backendRefs[{number}]"
-            self._require_supported(stated.filters, _BACKEND_FILTERS, field)
-            hop = self._hop(self._consumer, stated, field)
-            if stated.weight:
-                backends.append(Backend(hop, stated.weight, filters.edits_of(stated.filters)))
+        for field, backend in stated.items():
+            hop = self._references.hop(backend, field, self._protocol)
+            if backend.weight:
+                backends.append(Backend(hop, backend.weight, filters.all_edits_of(backend.filters)))
         refusals = [each.hop for each in backends if isinstance(each.hop, Refused)]
         if len(refusals) == len(backends):
-            return Closed(refusals[0].reason if refusals else "NoBackends")
-        return Forward(tuple(backends), path)
-
-    def _hop(
-        self, consumer: Consumer, backend: BackendRef, field: str, protocol: Protocol | None = None
-    ) -> Hop | Refused:
-        self.services.add(backend.seen_from(consumer.owner.namespace))
-        hop = resolve_hop(self._world, consumer, backend, protocol)
-        if isinstance(hop, Refused):
-            self.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
-        return hop
+            return Closed(refusals[0].reason if refusals else "NoBackends", self._refusal_status)
+        delivery = delivery_of(self._route, self._index, tuple(mirrors), self._refusal_status)
+        return Forward(tuple(backends), path, delivery)

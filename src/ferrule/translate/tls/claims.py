@@ -7,7 +7,7 @@ from ferrule.incremental import Entry, Index, World, for_each
 from ferrule.ref import Ref
 from ferrule.resources.base import GATEWAY_GROUP, Age
 from ferrule.resources.core import Namespace, Service
-from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+from ferrule.resources.tls_policies import CONSUMER_GROUPS, BackendTLSOverride, BackendTLSPolicy
 from ferrule.translate.inputs import find, table
 
 TlsPolicy = BackendTLSPolicy | BackendTLSOverride
@@ -58,7 +58,7 @@ def claims_of(policy: TlsPolicy) -> Iterator[Claim]:
         named = Ref(target.kind, ref.namespace, target.name)
         if target.kind == "Service" and target.group in ("", "core"):
             yield claim(index, Subject(home, named), None, target.section_name)
-        elif target.kind in ("HTTPRoute", "Gateway") and target.group == GATEWAY_GROUP:
+        elif CONSUMER_GROUPS.get(target.kind) == target.group == GATEWAY_GROUP:
             yield claim(index, Subject(named, None), target.section_name, None)
 
 

@@ -5,9 +5,16 @@ from typing import NamedTuple
 from ferrule.incremental import World, derived
 from ferrule.model.hops import Plaintext, Refused, Security, Tls
 from ferrule.ref import Ref
+from ferrule.resources.references import SecretRef
 from ferrule.resources.status import Problem
-from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
-from ferrule.translate.inputs import flaws
+from ferrule.resources.tls_policies import (
+    BackendTLSOverride,
+    BackendTLSPolicy,
+    OverrideValidation,
+    Validation,
+)
+from ferrule.resources.x_backend import XBackend
+from ferrule.translate.inputs import flaws, table
 from ferrule.translate.tls.claims import TlsPolicy, claims_of, find_policy
 from ferrule.translate.tls.identities import find_identity
 from ferrule.translate.tls.trust import verification_of
@@ -28,10 +35,38 @@ def _unenforceable(policy: TlsPolicy) -> Problem | None:
         message = "Ferrule knows no TLS options. Remove them."
         return Problem("Accepted", "Invalid", message, "spec.options")
     for claim in claims_of(policy):
-        if claim.rule and claim.subject.consumer.kind == "Gateway":
-            message = "TLS to backends cannot differ by listener. Remove the Gateway's sectionName."
+        if claim.rule and claim.subject.consumer.kind in ("Gateway", "ListenerSet"):
+            message = "TLS to backends cannot differ by listener. Remove `sectionName`."
             return Problem("Accepted", "Invalid", message, claim.field)
     return None
+
+
+def stated_verdict(
+    world: World,
+    owner: Ref,
+    validation: Validation | OverrideValidation,
+    secret: SecretRef | None,
+    field: str = "spec",
+) -> Verdict:
+    """The TLS that an object states under `field`, with references seen from its namespace."""
+    where = f"{field}.validation"
+    verification, problems = verification_of(world, owner.namespace, validation, where)
+    if verification is None:
+        if all(problem.condition != "Accepted" for problem in problems):
+            no_ca = "No valid CA is left to trust."
+            problems.append(Problem("Accepted", "NoValidCACertificate", no_ca, where))
+        return _broken(owner, *problems)
+
+    identity = find_identity(world, owner, secret, for_server=False) if secret else None
+    if isinstance(identity, Refused):
+        where = f"{field}.clientCertificateRef"
+        return _broken(
+            owner,
+            *problems,
+            Problem("ResolvedRefs", identity.reason, identity.message, where),
+            Problem("Accepted", "Invalid", "The client certificate cannot be used.", where),
+        )
+    return Verdict(Tls(owner, verification, identity), tuple(problems))
 
 
 @derived
@@ -44,21 +79,16 @@ def verdict_of(world: World, ref: Ref) -> Verdict:
     if policy.spec.validation is None:
         return Verdict(Plaintext(ref))
 
-    verification, problems = verification_of(world, ref.namespace, policy.spec.validation)
-    if verification is None:
-        if all(problem.condition != "Accepted" for problem in problems):
-            no_ca = "No valid CA is left to trust."
-            problems.append(Problem("Accepted", "NoValidCACertificate", no_ca, "spec.validation"))
-        return _broken(ref, *problems)
-
     secret = policy.spec.client_certificate_ref if isinstance(policy, BackendTLSOverride) else None
-    identity = find_identity(world, ref, secret, for_server=False) if secret else None
-    if isinstance(identity, Refused):
-        field = "spec.clientCertificateRef"
-        return _broken(
-            ref,
-            *problems,
-            Problem("ResolvedRefs", identity.reason, identity.message, field),
-            Problem("Accepted", "Invalid", "The client certificate cannot be used.", field),
-        )
-    return Verdict(Tls(ref, verification, identity), tuple(problems))
+    return stated_verdict(world, ref, policy.spec.validation, secret)
+
+
+@derived
+def x_backend_verdict(world: World, ref: Ref) -> Verdict:
+    backend = table(XBackend).get(world, ref)
+    tls = backend.spec.tls if backend else None
+    if backend is None or tls is None or tls.mode == "None":
+        return Verdict(Plaintext(ref))
+    hostname = backend.spec.external_hostname.hostname
+    validation = tls.validation or Validation(hostname, well_known_ca="System")
+    return stated_verdict(world, ref, validation, tls.client_certificate_ref, "spec.tls")

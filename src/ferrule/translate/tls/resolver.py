@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ferrule.incremental import World
-from ferrule.model.hops import Plaintext, Refused, Security, Server, Tls
+from ferrule.model.hops import Plaintext, Refused, Security, Server
 from ferrule.ref import Ref
 from ferrule.resources.core import Namespace
 from ferrule.translate.tls.claims import Claim, Subject, claimant_kinds, claims
-from ferrule.translate.tls.identities import gateway_identity
 from ferrule.translate.tls.policies import verdict_of
 
 
@@ -21,11 +18,14 @@ class Consumer(NamedTuple):
     rule: str | None
     gateway: Ref
     side_service: str | None = None  # what the server is for, if it is not a backend
+    listener_set: Ref | None = None
 
 
 def _scopes(consumer: Consumer, service: Ref) -> Iterator[Ref]:
     """Whose word counts, the nearest to the request first and the producer last."""
     for holder in (consumer.owner, consumer.gateway):
+        if holder is consumer.gateway and consumer.listener_set:
+            yield consumer.listener_set
         yield holder
         if holder.namespace != service.namespace:
             yield Namespace.named("", holder.namespace)
@@ -52,15 +52,22 @@ def ranked_claims(world: World, consumer: Consumer, server: Server) -> Iterator[
         )
 
 
-def security_of(world: World, consumer: Consumer, server: Server) -> Security:
-    """The first claim decides, even a broken one: falling through could weaken TLS."""
+def security_of(
+    world: World, consumer: Consumer, server: Server, stated: Security | None = None
+) -> Security:
+    """The first claim decides, even a broken one: falling through could weaken TLS.
+
+    What the reference itself states ranks as the owner's override for that one port.
+    """
     claim = next(ranked_claims(world, consumer, server), None)
+    is_narrow = (
+        claim and claim.subject.consumer == consumer.owner and (claim.rule or claim.port_name)
+    )
+    if stated and not is_narrow:
+        return stated
     security = verdict_of(world, claim.policy).security if claim else Plaintext(None)
-    match security:
-        case Plaintext() if consumer.side_service and not _is_consent(claim, server):
-            return _needs_tls(consumer, server, security.decided_by)
-        case Tls(identity=None):
-            return _with_gateway_identity(world, consumer.gateway, security)
+    if isinstance(security, Plaintext) and consumer.side_service and not _is_consent(claim, server):
+        return _needs_tls(consumer, server, security.decided_by)
     return security
 
 
@@ -81,11 +88,3 @@ def _needs_tls(consumer: Consumer, server: Server, producer_says: Ref | None) ->
         f"The {consumer.side_service} {server} {fault}. Add a BackendTLSPolicy for it, or allow "
         f"plaintext with a `mode: None` override from this {consumer.owner.kind}.",
     )
-
-
-def _with_gateway_identity(world: World, gateway: Ref, tls: Tls) -> Tls | Refused:
-    identity = gateway_identity(world, gateway)
-    if isinstance(identity, Refused):
-        message = f"The client certificate of {gateway} is broken: {identity.message}"
-        return Refused(gateway, "InvalidBackendTLS", message)
-    return replace(tls, identity=identity) if identity else tls

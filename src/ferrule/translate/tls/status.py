@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from ferrule.incremental import Entry, World, for_each
 from ferrule.ref import Ref
 from ferrule.resources.core import Service
-from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.references import ParentRef
 from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
 from ferrule.resources.tls_policies import CONSUMER_GROUPS, BackendTLSOverride, BackendTLSPolicy
+from ferrule.translate.gateway_api.listeners import plan_of
 from ferrule.translate.inputs import absence, find, settings_of, table
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of
@@ -60,7 +60,9 @@ def _unsupported_targets(policy: TlsPolicy, own_claims: list[Claim]) -> Iterator
     for index, target in enumerate(targets):
         if (field := f"spec.targetRefs[{index}]") not in claimed:
             kind = f"{target.group}/{target.kind}".lstrip("/")
-            message = f"A target must be a Service, an HTTPRoute or a Gateway, not {kind}."
+            message = (
+                f"A target must be a Service, a route, a ListenerSet or a Gateway, not {kind}."
+            )
             yield Problem("Accepted", "Invalid", message, field)
 
 
@@ -76,9 +78,8 @@ def _missing_target(world: World, claim: Claim) -> str | None:
         found = find(world, consumer)
         if found is None:
             return absence(world, consumer)
-        rules = found.spec.rules if isinstance(found, HTTPRoute) else None
-        if claim.rule and rules and all(rule.name != claim.rule for rule in rules):
-            return f"{consumer} has no rule named {claim.rule}."
+        if claim.rule and claim.rule not in found.sections():
+            return f"{consumer} has no section named {claim.rule}."
     return None
 
 
@@ -95,10 +96,12 @@ def _conflict(world: World, claim: Claim) -> Ref | None:
 def _ancestors(world: World, claim: Claim) -> list[Ref]:
     """The Gateways that a claim reaches. One that reaches none answers to its own target."""
     consumer, service = claim.subject
-    if consumer.kind == "Gateway":
-        return [consumer]
+    if plan := consumer.kind in ("Gateway", "ListenerSet") and plan_of(world, consumer):
+        return [plan.gateway]
     target = service if service and consumer.kind == "Namespace" else consumer
-    return [*gateways_of.get(world, target)] or [target]
+    # In a cluster, a policy that no gateway of ours uses may be meant for another controller.
+    is_ours = claim.policy.kind != "BackendTLSPolicy" or not settings_of(world).in_cluster
+    return [*gateways_of.get(world, target)] or [target] * is_ours
 
 
 def _parent_ref(ref: Ref) -> ParentRef:

@@ -1,5 +1,6 @@
 """The CAs that a `validation` block trusts. One stale member is reported, and the rest serve."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cryptography import x509
@@ -9,14 +10,14 @@ from ferrule.model.certificates import Roots
 from ferrule.model.hops import Verification
 from ferrule.ref import Ref
 from ferrule.resources.core import ConfigMap, Secret
-from ferrule.resources.references import LocalRef
+from ferrule.resources.references import LocalRef, ObjectRef
 from ferrule.resources.status import Problem
 from ferrule.resources.tls_policies import CaRef, OverrideValidation, Validation
+from ferrule.translate import grants
 from ferrule.translate.inputs import absence, clock, find, system_roots
 from ferrule.translate.tls import pem
 
 _OPENSHIFT_SERVICE_CA = "ferrule.dev/openshift-service-ca"
-_FIELD = "spec.validation"
 
 
 class _Bundle(NamedTuple):
@@ -59,9 +60,9 @@ def _system_roots(world: World, _: None) -> Roots | None:
 
 
 def _roots(
-    world: World, namespace: str, validation: Validation | OverrideValidation
+    world: World, namespace: str, validation: Validation | OverrideValidation, where: str
 ) -> tuple[Roots | None, list[Problem]]:
-    well_known = f"{_FIELD}.wellKnownCACertificates"
+    well_known = f"{where}.wellKnownCACertificates"
     if validation.well_known_ca == "System":
         roots = _system_roots(world, None)
         message = "This system has no CA bundle. Install one, or set SSL_CERT_FILE."
@@ -77,30 +78,57 @@ def _roots(
         return None, [Problem("Accepted", "Invalid", message, well_known)]
     if isinstance(validation, OverrideValidation) and validation.ca_certificates:
         inline = validation.ca_certificates.encode(errors="replace")
-        bundles[f"{_FIELD}.caCertificates"] = _unexpired(
-            world, inline, "the text", "caCertificates"
-        )
+        bundles[f"{where}.caCertificates"] = _unexpired(world, inline, "the text", "caCertificates")
     stored: tuple[LocalRef | CaRef, ...] = validation.ca_certificate_refs
     for index, ca in enumerate(stored):
-        field = f"{_FIELD}.caCertificateRefs[{index}]"
-        if ca.group or ca.kind not in ("ConfigMap", "Secret"):
-            message = f"A CA must be in a core ConfigMap or Secret, not in {ca.kind} {ca.name}."
-            problems.append(Problem("ResolvedRefs", "InvalidKind", message, field))
+        field = f"{where}.caCertificateRefs[{index}]"
+        if fault := _kind_fault(ca):
+            problems.append(Problem("ResolvedRefs", "InvalidKind", fault, field))
         else:
             bundles[field] = _stored_bundle(world, (Ref(ca.kind, namespace, ca.name), "ca.crt"))
-    problems += [
+    return _merged(bundles, problems)
+
+
+def _merged(
+    bundles: dict[str, _Bundle], problems: list[Problem]
+) -> tuple[Roots | None, list[Problem]]:
+    stale = [
         Problem("ResolvedRefs", "InvalidCACertificateRef", fault, field)
         for field, bundle in bundles.items()
         for fault in bundle.faults
     ]
-    return pem.bundle(each for bundle in bundles.values() for each in bundle.certificates), problems
+    roots = pem.bundle(each for bundle in bundles.values() for each in bundle.certificates)
+    return roots, problems + stale
+
+
+def client_roots(
+    world: World, referrer: Ref, stated: Sequence[ObjectRef], field: str
+) -> tuple[Roots | None, list[Problem]]:
+    """The CAs of clients, which unlike those of servers may be in another namespace."""
+    problems: list[Problem] = []
+    bundles: dict[str, _Bundle] = {}
+    for index, ca in enumerate(stated):
+        ref, where = ca.seen_from(referrer.namespace), f"{field}.caCertificateRefs[{index}]"
+        if fault := _kind_fault(ca):
+            problems.append(Problem("ResolvedRefs", "InvalidCACertificateKind", fault, where))
+        elif denial := grants.denial(world, referrer, ref):
+            problems.append(Problem("ResolvedRefs", "RefNotPermitted", denial, where))
+        else:
+            bundles[where] = _stored_bundle(world, (ref, "ca.crt"))
+    return _merged(bundles, problems)
+
+
+def _kind_fault(ca: LocalRef | CaRef | ObjectRef) -> str | None:
+    if ca.group or ca.kind not in ("ConfigMap", "Secret"):
+        return f"A CA must be in a core ConfigMap or Secret, not in {ca.kind} {ca.name}."
+    return None
 
 
 def verification_of(
-    world: World, namespace: str, validation: Validation | OverrideValidation
+    world: World, namespace: str, validation: Validation | OverrideValidation, where: str
 ) -> tuple[Verification | None, list[Problem]]:
     """There is at least one problem whenever there is no verification."""
-    roots, problems = _roots(world, namespace, validation)
+    roots, problems = _roots(world, namespace, validation, where)
     if roots is None:
         return None, problems
     names = validation.subject_alt_names

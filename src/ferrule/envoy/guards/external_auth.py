@@ -1,4 +1,4 @@
-"""The HTTP filters that enforce a route's guards."""
+"""Asking an auth server."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -9,9 +9,10 @@ from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import
 from ferrule.envoy import headers
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.resource import ON, seconds
+from ferrule.model.edits import HeaderEdits
+from ferrule.model.guards import AuthProtocol, ExternalAuth, Guard
 from ferrule.model.headers import PRIVATE_PREFIX
 from ferrule.model.hops import Hop, Tls
-from ferrule.model.routes import AuthProtocol, ExternalAuth, Guard, HeaderEdits
 
 _AUTH_TIMEOUT = seconds(5)
 # These describe the auth server's own reply. On the request they would misdescribe its body.
@@ -40,6 +41,8 @@ def _any_of(names: Iterable[str]) -> dict[str, Any] | None:
 def _authority(hop: Hop) -> str:
     if isinstance(hop.security, Tls):
         return hop.security.verification.server_name
+    if hop.server.dns_names:
+        return hop.server.dns_names[0].host
     return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
 
 

@@ -1,0 +1,195 @@
+# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gatewayconfigs.ferrule.dev
+spec:
+  group: ferrule.dev
+  names:
+    kind: GatewayConfig
+    singular: gatewayconfig
+    plural: gatewayconfigs
+    categories:
+    - ferrule
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Replicas
+      type: string
+      jsonPath: .spec.proxy.replicas
+    - name: Accepted
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Settings for a GatewayClass or a Gateway, which names it in `parametersRef`.
+        type: object
+        required: []
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: What is asked for.
+            type: object
+            properties:
+              proxy:
+                description: How the proxies are deployed. A Gateway's fields win over its class's, one
+                  by one.
+                type: object
+                properties:
+                  replicas:
+                    type: integer
+                    minimum: 0
+                    maximum: 1000
+                  resources:
+                    description: The proxy container's requests and limits.
+                    type: object
+                    properties:
+                      requests:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                      limits:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                  image:
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  serviceType:
+                    type: string
+                    enum:
+                    - ClusterIP
+                    - LoadBalancer
+                    - NodePort
+                  allowGatewayImage:
+                    description: 'On a class: lets its Gateways choose an image.'
+                    type: boolean
+              require:
+                description: What every route must have. A route without it is closed.
+                type: object
+                properties:
+                  backendTLS:
+                    description: Verified TLS to every backend.
+                    type: boolean
+                    default: false
+                  auth:
+                    description: Auth on every rule.
+                    type: boolean
+                    default: false
+              externalBackends:
+                description: The hosts outside the cluster that other namespaces may name.
+                type: array
+                items:
+                  type: string
+                  maxLength: 253
+                  pattern: ^(?:\*|(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+          status:
+            description: What the controller found.
+            type: object
+            required:
+            - ancestors
+            properties:
+              ancestors:
+                description: The status under each object through which this takes effect.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  properties:
+                    ancestorRef:
+                      description: The object that this entry is about, usually a Gateway.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: gateway.networking.k8s.io
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Gateway
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        namespace:
+                          description: The namespace of the object referred to. By default, this object's.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        sectionName:
+                          description: 'One part of the object referred to: a listener, a rule or a named
+                            port.'
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        port:
+                          description: A port of the object referred to.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                    controllerName:
+                      description: The controller that wrote this entry.
+                      type: string
+                    conditions:
+                      description: Whether this is in force, and if not, why.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - type
+                        - status
+                        - reason
+                        properties:
+                          type:
+                            description: Which kind of entry this is.
+                            type: string
+                          status:
+                            description: What the controller found.
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          message:
+                            description: The cause, and what to do about it.
+                            type: string
+                            default: ''
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            type: string
+                            format: date-time
+                          observedGeneration:
+                            description: The generation of the object that this condition is about.
+                            type: integer
+                            format: int64

@@ -1,0 +1,1 @@
+"""The resources that guards need beside their routes."""

@@ -1,0 +1,33 @@
+"""A cluster, its endpoints and its secrets for each hop in use."""
+
+from collections.abc import Iterator
+
+from ferrule.compiler.output import serve
+from ferrule.envoy import clusters, tls
+from ferrule.envoy.resource import Resource
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.certificates import Identity, Roots
+from ferrule.model.hops import Hop, Tls
+from ferrule.ref import Ref
+from ferrule.translate.endpoints import addresses_of
+from ferrule.translate.routing import hop_users
+
+gateway_hops: Index[Ref, Hop] = Index()
+
+
+@derived
+def _hop_secret(_: World, material: Roots | Identity) -> Resource:
+    return tls.hop_secret(material)
+
+
+@for_each(hop_users)
+def _compile_hop(world: World, key: tuple[Ref, Hop]) -> Iterator[Entry]:
+    gateway, hop = key
+    yield gateway_hops.entry(gateway, hop)
+    cluster = clusters.cluster(hop)
+    yield serve(gateway, cluster)
+    if not hop.server.dns_names:
+        yield serve(gateway, clusters.endpoints(cluster.name, addresses_of(world, hop.server)))
+    if isinstance(hop.security, Tls):
+        for material in tls.materials_of(hop.security):
+            yield serve(gateway, _hop_secret(world, material))

@@ -1,0 +1,95 @@
+"""Route tables and their scopes, from hosts."""
+
+from collections.abc import Iterator
+
+from ferrule.compiler.output import serve
+from ferrule.envoy import routes, shards
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.hostnames import is_wildcard
+from ferrule.model.ports import Entrance, Host, Socket
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.translate.proxies import host_at, listener_hostnames, ports
+from ferrule.translate.routing import routes_at
+from ferrule.translate.translation import ListenerId
+
+Shard = tuple[Entrance, int | None]  # `None` holds the wildcard hosts
+
+_hostnames: Index[Shard, str] = Index()
+
+
+def _place(entrance: Entrance, hostname: str) -> Entry:
+    shard = None if is_wildcard(hostname) else shards.shard_of(hostname)
+    return _hostnames.entry((entrance, shard), hostname)
+
+
+@for_each(routes_at)
+def _place_route_hostname(_: World, key: tuple[ListenerId, str]) -> Iterator[Entry]:
+    yield _place(key[0].entrance, key[1])
+
+
+@for_each(listener_hostnames)
+def _place_listener_hostname(_: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    yield _place(*key)
+
+
+@derived
+def _socket(world: World, entrance: Entrance) -> Socket | None:
+    return next((port.socket for port in ports.get(world, entrance)), None)
+
+
+@derived
+def _encoded_route(_: World, key: tuple[Route, Socket]) -> bytes:
+    return routes.encode_route(*key)
+
+
+@derived
+def _encoded_host(world: World, key: tuple[Entrance, str]) -> bytes:
+    socket, host = _socket(world, key[0]), host_at(world, *key)
+    if socket is None or host is None:
+        return b""
+    encoded = (_encoded_route(world, (route, socket)) for route in host.routes)
+    return routes.encode_host(host, socket, encoded)
+
+
+_open_shards: Index[Shard, bool] = Index()
+
+
+@derived
+def _serves_http(world: World, entrance: Entrance) -> bool:
+    return any(port.serves_http for port in ports.get(world, entrance))
+
+
+@for_each(ports)
+def _open_all_shards(world: World, entrance: Entrance) -> Iterator[Entry]:
+    if not _serves_http(world, entrance):
+        return
+    refusal = routes.refusing_table(shards.table_name(entrance.port, shards.AMBIGUOUS))
+    yield serve(entrance.gateway, refusal)
+    yield serve(entrance.gateway, shards.scope(entrance.port, shards.AMBIGUOUS, has_own_table=True))
+    for shard in (None, *shards.SHARDS):
+        yield _open_shards.entry((entrance, shard), True)
+
+
+def _names_in(world: World, key: Shard) -> list[str]:
+    return sorted({*_hostnames.get(world, key), *_hostnames.get(world, (key[0], None))})
+
+
+def hosts_in_table(world: World, gateway: Ref, table: str) -> list[Host]:
+    port, shard = shards.parse_table_name(table)
+    entrance = Entrance(gateway, port)
+    hosts = (host_at(world, entrance, name) for name in _names_in(world, (entrance, shard)))
+    return [host for host in hosts if host]
+
+
+@for_each(_open_shards)
+def _compile_shard(world: World, key: Shard) -> Iterator[Entry]:
+    entrance, shard = key
+    own = _hostnames.get(world, key)
+    if shard is not None:
+        yield serve(entrance.gateway, shards.scope(entrance.port, shard, bool(own)))
+    if shard is None or own:
+        hosts = (_encoded_host(world, (entrance, name)) for name in _names_in(world, key))
+        table = routes.route_table(shards.table_name(entrance.port, shard), hosts)
+        yield serve(entrance.gateway, table)
+        yield serve(entrance.gateway, shards.pin(table.name))

@@ -1,0 +1,34 @@
+"""CORS. Its filter runs before the guards, since a preflight carries no credentials."""
+
+import re
+from typing import Any
+
+from envoy.extensions.filters.http.cors.v3 import cors_pb2
+
+from ferrule.envoy.resource import OFF, extension, packed
+from ferrule.model.routes import Cors
+
+_NAME = "envoy.filters.http.cors"
+HTTP_FILTER = extension(_NAME, cors_pb2.Cors()) | {"disabled": True}
+
+
+def _origin(pattern: str) -> dict[str, Any]:
+    if "*" not in pattern:
+        return {"exact": pattern, "ignore_case": True}
+    regex = re.escape(pattern).replace(r"\*", ".+" if pattern == "*" else "[-_.a-z0-9]+")
+    return {"safe_regex": {"regex": f"(?i){regex}"}}
+
+
+def per_route(cors: Cors | None) -> dict[str, Any]:
+    if cors is None:
+        return {}
+    policy = cors_pb2.CorsPolicy(
+        allow_origin_string_match=[_origin(each) for each in cors.origins],
+        allow_methods=", ".join(cors.methods),
+        allow_headers=", ".join(cors.headers),
+        expose_headers=", ".join(cors.exposed_headers),
+        max_age=str(cors.max_age_seconds),
+        allow_credentials={"value": cors.credentials},
+        forward_not_matching_preflights=OFF,
+    )
+    return {_NAME: packed(policy)}

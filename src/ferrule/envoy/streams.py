@@ -1,0 +1,76 @@
+"""The filters that forward whole TCP connections and UDP datagrams."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
+from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
+from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
+from envoy.extensions.filters.udp.udp_proxy.v3 import route_pb2, udp_proxy_pb2
+
+from ferrule.envoy import clusters
+from ferrule.envoy.access_log import stream_logs
+from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
+from ferrule.model.actions import Backend
+from ferrule.model.hops import Address, Hop
+from ferrule.model.ports import LogFormat, StreamRoute
+
+_DISCARD = Address("127.0.0.1", 9)
+
+
+def tcp_proxy(route: StreamRoute, log_format: LogFormat) -> dict[str, Any]:
+    shares = [
+        {"name": clusters.name_for(each.hop), "weight": each.weight} for each in route.backends
+    ]
+    proxy = TcpProxy(
+        stat_prefix="gateway",
+        weighted_clusters={"clusters": shares or [{"name": clusters.NO_CLUSTER, "weight": 1}]},
+        access_log=stream_logs(log_format, str(route.origin)),
+    )
+    return extension("envoy.filters.network.tcp_proxy", proxy)
+
+
+def is_divided(route: StreamRoute) -> bool:
+    """Envoy's UDP proxy takes one cluster, so several backends need one made of them all."""
+    return len(route.backends) > 1
+
+
+def _udp_cluster_name(route: StreamRoute) -> str:
+    if is_divided(route):
+        return f"{route.origin.path}/udp"
+    return clusters.name_for(route.backends[0].hop) if route.backends else clusters.NO_CLUSTER
+
+
+def udp_proxy(route: StreamRoute | None) -> dict[str, Any]:
+    cluster = _udp_cluster_name(route) if route else clusters.NO_CLUSTER
+    action = extension("route", route_pb2.Route(cluster=cluster))
+    config = udp_proxy_pb2.UdpProxyConfig(
+        stat_prefix="gateway", matcher={"on_no_match": {"action": action}}
+    )
+    return extension("envoy.filters.udp_listener.udp_proxy", config)
+
+
+def divided_cluster(
+    route: StreamRoute, addresses: Iterable[tuple[Backend, Sequence[Address]]]
+) -> tuple[Resource, Resource]:
+    """Each backend is a weighted locality. A refused one's share is sent to be discarded."""
+    name = _udp_cluster_name(route)
+    cluster = Cluster(
+        name=name,
+        type="EDS",
+        eds_cluster_config={"eds_config": FROM_ADS},
+        common_lb_config={"locality_weighted_lb_config": {}},
+    )
+    groups = [
+        {
+            "locality": {"zone": str(number)},
+            "load_balancing_weight": {"value": backend.weight},
+            "lb_endpoints": clusters.members(at if isinstance(backend.hop, Hop) else [_DISCARD]),
+        }
+        for number, (backend, at) in enumerate(addresses)
+    ]
+    endpoints = ClusterLoadAssignment(cluster_name=name, endpoints=groups)
+    return (
+        Resource(Kind.CLUSTER, name, serialise(cluster), needs=((Kind.ENDPOINTS, name),)),
+        Resource(Kind.ENDPOINTS, name, serialise(endpoints)),
+    )

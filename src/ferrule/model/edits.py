@@ -1,0 +1,42 @@
+"""Changes to the headers of a request and of its response."""
+
+from ferrule.model.base import Value
+
+
+class HeaderEdits(Value, frozen=True):
+    """Applied in this order. Names are lower-case, and values are plain text."""
+
+    remove: tuple[str, ...] = ()
+    set: tuple[tuple[str, str], ...] = ()
+    add: tuple[tuple[str, str], ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.remove or self.set or self.add)
+
+    def then(self, later: "HeaderEdits") -> "HeaderEdits":
+        if not (self and later):
+            return self or later
+        undone = {*later.remove, *dict(later.set)}
+        return HeaderEdits(
+            self.remove + later.remove,
+            tuple(each for each in self.set if each[0] not in undone) + later.set,
+            tuple(each for each in self.add if each[0] not in undone) + later.add,
+        )
+
+
+NO_EDITS = HeaderEdits()
+
+
+class Edits(Value, frozen=True):
+    request: HeaderEdits = NO_EDITS
+    response: HeaderEdits = NO_EDITS
+    host: str | None = None
+
+    def then(self, later: "Edits") -> "Edits":
+        if UNEDITED in (self, later):
+            return self if later == UNEDITED else later
+        request, response = self.request.then(later.request), self.response.then(later.response)
+        return Edits(request, response, later.host or self.host)
+
+
+UNEDITED = Edits()

@@ -1,0 +1,81 @@
+"""GRPCRoute."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta, convert
+
+from ferrule.resources.base import Metadata, Partial, Spec, require, require_unique
+from ferrule.resources.filters import Filters, require_compatible
+from ferrule.resources.http_route import RouteAim, RouteBackend, SessionPersistence
+from ferrule.resources.routes import GatewayRoute, Hostnames, RouteSpec
+from ferrule.resources.strings import HeaderName, SectionName
+
+_FILTERS = ("RequestHeaderModifier", "ResponseHeaderModifier", "RequestMirror", "ExtensionRef")
+_IDENTIFIER = "[A-Za-z_][A-Za-z_0-9]*"
+
+
+class MethodMatch(Spec, frozen=True):
+    type: Literal["Exact", "RegularExpression"] = "Exact"
+    service: Annotated[str, Meta(max_length=1024)] | None = None
+    method: Annotated[str, Meta(max_length=1024)] | None = None
+
+    def __post_init__(self) -> None:
+        require((self.service, self.method) != (None, None), "give `service`, `method` or both")
+        if self.type == "Exact" and self.service is not None:
+            dotted = rf"\.?{_IDENTIFIER}(\.{_IDENTIFIER})*"
+            require(re.fullmatch(dotted, self.service), "`service` is not a gRPC service's name")
+        if self.type == "Exact" and self.method is not None:
+            require(re.fullmatch(_IDENTIFIER, self.method), "`method` is not a gRPC method's name")
+
+
+class MetadataMatch(Spec, frozen=True):
+    name: HeaderName
+    value: Annotated[str, Meta(min_length=1, max_length=4096)]
+    type: Literal["Exact", "RegularExpression"] = "Exact"
+
+
+class GrpcMatch(Spec, frozen=True):
+    method: MethodMatch | None = None
+    headers: Annotated[tuple[MetadataMatch, ...], Meta(max_length=16)] = ()
+
+    def __post_init__(self) -> None:
+        require_unique((header.name for header in self.headers), "header")
+
+
+class GrpcRule(Spec, frozen=True):
+    name: SectionName | None = None
+    matches: Annotated[tuple[GrpcMatch, ...], Meta(max_length=64)] = ()
+    filters: Filters = ()
+    backend_refs: Annotated[tuple[RouteBackend, ...], Meta(max_length=16)] = ()
+    session_persistence: SessionPersistence | None = None
+
+    def __post_init__(self) -> None:
+        require_compatible(self.filters)
+        for each in self.all_filters:
+            require(each.type in _FILTERS, f"a GRPCRoute takes no filter of type {each.type}")
+
+    @property
+    def all_filters(self) -> Filters:
+        return sum((backend.filters for backend in self.backend_refs), self.filters)
+
+
+class GRPCRouteSpec(RouteSpec, frozen=True):
+    hostnames: Hostnames = ()
+    rules: Annotated[tuple[GrpcRule, ...], Meta(max_length=16)] = ()
+
+
+class _RuleAim(Partial, frozen=True):
+    matches: tuple[GrpcMatch, ...] = ()
+
+
+class GRPCRoute(GatewayRoute, frozen=True):
+    versions = ("v1", "v1alpha2")
+
+    spec: GRPCRouteSpec
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        aim = convert(spec, RouteAim[_RuleAim])
+        rules = tuple(GrpcRule(matches=rule.matches) for rule in aim.rules) or (GrpcRule(),)
+        return cls(metadata, GRPCRouteSpec(aim.hostnames, rules, parent_refs=aim.parent_refs))

@@ -1,0 +1,67 @@
+"""TLSRoute, TCPRoute and UDPRoute."""
+
+import re
+from typing import Annotated, Any, ClassVar, Self
+
+from msgspec import Meta, convert
+
+from ferrule.resources.base import Metadata, Partial, Spec, require
+from ferrule.resources.references import ParentRef
+from ferrule.resources.routes import GatewayRoute, RouteSpec, WeightedBackend
+from ferrule.resources.strings import Hostname, SectionName
+
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[1-9]?[0-9]|10[0-9])"
+
+
+class StreamRule(Spec, frozen=True):
+    backend_refs: Annotated[tuple[WeightedBackend, ...], Meta(min_length=1, max_length=16)]
+    name: SectionName | None = None
+
+
+class StreamRouteSpec(RouteSpec, frozen=True):
+    rules: Annotated[tuple[StreamRule, ...], Meta(min_length=1, max_length=1)]
+
+
+class TLSRouteSpec(StreamRouteSpec, frozen=True):
+    hostnames: Annotated[tuple[Hostname, ...], Meta(max_length=1024)] = ()
+
+
+class _Aim(Partial, frozen=True):
+    parent_refs: Annotated[tuple[ParentRef, ...], Meta(max_length=64)] = ()
+    hostnames: Annotated[tuple[Hostname, ...], Meta(max_length=2048)] = ()
+
+
+_NOWHERE = (StreamRule(()),)
+
+
+class StreamRoute(GatewayRoute, frozen=True):
+    versions: ClassVar[tuple[str, ...]] = ("v1", "v1alpha2")
+
+    spec: StreamRouteSpec
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        aim = convert(spec, _Aim)
+        return cls(metadata, TLSRouteSpec(_NOWHERE, aim.hostnames, parent_refs=aim.parent_refs))
+
+
+class TCPRoute(StreamRoute, frozen=True):
+    pass
+
+
+class UDPRoute(StreamRoute, frozen=True):
+    pass
+
+
+class TLSRoute(StreamRoute, frozen=True):
+    versions = ("v1", "v1alpha3", "v1alpha2")
+
+    spec: TLSRouteSpec
+    api_version: str = ""
+
+    def validate(self) -> None:
+        StreamRoute.validate(self)
+        if not self.api_version.endswith("/v1alpha2"):  # which let any name through
+            require(self.hostnames, "`spec.hostnames` is required")
+            for name in self.hostnames:
+                require(not re.fullmatch(rf"({_OCTET}\.){{3}}{_OCTET}", name), f"{name} is an IP")

@@ -1,0 +1,97 @@
+"""The GatewayConfigs of a Gateway and of its class, and what they come to together."""
+
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from ferrule.incremental import World, derived
+from ferrule.model.hostnames import covers
+from ferrule.ref import Ref
+from ferrule.resources.base import FERRULE_GROUP
+from ferrule.resources.gateway import Gateway, GatewayClass
+from ferrule.resources.gateway_config import GatewayConfig, Requirements
+from ferrule.resources.proxy_settings import ProxySettings
+from ferrule.resources.references import LocalRef, ObjectRef
+from ferrule.resources.status import Problem
+from ferrule.translate.inputs import absence, settings_of, table
+
+
+def _find(world: World, ref: LocalRef | ObjectRef, namespace: str | None) -> GatewayConfig | str:
+    if (ref.group, ref.kind) != (FERRULE_GROUP, "GatewayConfig"):
+        return f"Parameters must be a GatewayConfig of {FERRULE_GROUP}, not {ref.kind}."
+    if namespace is None:
+        return "A class's parametersRef needs a namespace."
+    named = GatewayConfig.named(namespace, ref.name)
+    return table(GatewayConfig).get(world, named) or absence(world, named)
+
+
+def class_config(world: World, gateway_class: GatewayClass) -> GatewayConfig | str | None:
+    """Text says why the class's parameters cannot be used."""
+    ref = gateway_class.spec.parameters_ref
+    return _find(world, ref, ref.namespace) if ref else None
+
+
+class Configs(NamedTuple):
+    of_class: GatewayConfig | None = None
+    of_gateway: GatewayConfig | None = None
+    problems: tuple[Problem, ...] = ()  # any of these keeps the Gateway from serving
+
+    @property
+    def layers(self) -> list[GatewayConfig]:
+        """The Gateway's first."""
+        return [each for each in (self.of_gateway, self.of_class) if each]
+
+    @property
+    def proxy(self) -> ProxySettings:
+        layers = (asdict(each.spec.proxy) for each in reversed(self.layers))
+        stated = {key: value for each in layers for key, value in each.items() if value is not None}
+        return ProxySettings(**stated)
+
+
+@derived
+def configs_of(world: World, ref: Ref) -> Configs:
+    gateway = table(Gateway).get(world, ref)
+    if gateway is None:
+        return Configs()
+    spec = gateway.spec
+    gateway_class = table(GatewayClass).get(world, GatewayClass.named("", spec.gateway_class_name))
+    of_class = class_config(world, gateway_class) if gateway_class else None
+    own_ref = spec.infrastructure.parameters_ref
+    own = _find(world, own_ref, ref.namespace) if own_ref else None
+
+    def refused(message: str, field: str = "spec.infrastructure.parametersRef") -> Configs:
+        return Configs(problems=(Problem("Accepted", "InvalidParameters", message, field),))
+
+    if isinstance(of_class, str):
+        return refused(f"Its class is not accepted: {of_class}", "spec.gatewayClassName")
+    if isinstance(own, str):
+        return refused(own)
+    if own and own.spec.proxy.image and not (of_class and of_class.spec.proxy.allow_gateway_image):
+        return refused(f"{own.ref} names an image, but the class lacks `proxy.allowGatewayImage`.")
+    return Configs(of_class, own)
+
+
+class Limits(NamedTuple):
+    """What a gateway lets its routes do."""
+
+    in_cluster: bool
+    require: Requirements
+    external_backends: tuple[tuple[str, ...], ...]  # a host must be in every list
+
+    def allows_external(self, host: str) -> bool:
+        name = host.removesuffix(".")
+        return bool(self.external_backends) and all(
+            any(covers(pattern, name) for pattern in patterns)
+            for patterns in self.external_backends
+        )
+
+
+@derived
+def limits_of(world: World, gateway: Ref) -> Limits:
+    specs = [each.spec for each in configs_of(world, gateway).layers]
+    require = Requirements(
+        backend_tls=any(spec.require.backend_tls for spec in specs),
+        auth=any(spec.require.auth for spec in specs),
+    )
+    lists = tuple(spec.external_backends for spec in specs if spec.external_backends is not None)
+    return Limits(settings_of(world).in_cluster, require, lists)

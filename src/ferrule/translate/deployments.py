@@ -1,0 +1,55 @@
+"""What must run in a cluster for each Gateway."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct, json
+
+from ferrule.incremental import Entry, Output, World, for_each
+from ferrule.ref import Ref
+from ferrule.resources.gateway import Gateway
+from ferrule.resources.proxy_settings import ProxySettings
+from ferrule.translate.configs import configs_of
+from ferrule.translate.gateway_api.listeners import plan_of
+from ferrule.translate.inputs import table
+from ferrule.translate.proxies import entrances
+
+
+class ProxyDeployment(Struct, frozen=True):
+    gateway_uid: str
+    # If not, the fields below may be incomplete: leave alone what runs, and create nothing.
+    accepted: bool
+    ports: tuple[tuple[int, str], ...]  # with "TCP" or "UDP"
+    addresses: tuple[str, ...]  # the static IPs that the Gateway asks for
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    settings: ProxySettings
+
+    def __hash__(self) -> int:
+        return hash(json.encode(self, order="sorted"))
+
+
+deployments: Output[Ref, ProxyDeployment] = Output()
+
+
+@for_each(table(Gateway))
+def _deploy(world: World, ref: Ref) -> Iterator[Entry]:
+    plan = plan_of(world, ref)
+    if plan is None:
+        return
+    gateway = table(Gateway).require(world, ref)
+    # A port stays while its listener is broken, so that mending it needs no new load balancer.
+    own = (each.door.id.entrance for each in plan.listeners if each.owns_hostname)
+    ports = {
+        (each.port, "UDP" if each.udp else "TCP") for each in (*own, *entrances.get(world, ref))
+    }
+    infrastructure = gateway.spec.infrastructure
+    deployment = ProxyDeployment(
+        gateway.metadata.uid,
+        accepted=not plan.problems and bool(ports),
+        ports=tuple(sorted(ports)),
+        addresses=tuple(each.value for each in gateway.spec.addresses if each.value),
+        labels=infrastructure.labels or {},
+        annotations=infrastructure.annotations or {},
+        settings=configs_of(world, ref).proxy,
+    )
+    yield deployments.entry(ref, deployment)

@@ -1,0 +1,61 @@
+"""Who gets a port's protocol and each hostname: the Gateway, then the oldest ListenerSet."""
+
+from collections.abc import Collection, Iterator
+from typing import TypeVar
+
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.ports import Entrance
+from ferrule.ref import Ref
+from ferrule.resources.base import Age
+from ferrule.resources.gateway import Gateway
+from ferrule.resources.listener_set import ListenerSet
+from ferrule.translate.gateway_api.gateways import door_of, find_parent
+from ferrule.translate.inputs import table
+from ferrule.translate.translation import ListenerId
+
+T = TypeVar("T")
+_Rank = tuple[bool, Age]
+
+# Protocols of one family can share a port.
+FAMILIES = {"HTTP": "HTTP", "HTTPS": "TLS", "TLS": "TLS", "TCP": "TCP", "UDP": "UDP"}
+
+_family_claims: Index[Entrance, tuple[_Rank, str]] = Index()
+_hostname_claims: Index[tuple[Entrance, str, str], tuple[_Rank, ListenerId]] = Index()
+
+
+@for_each(table(Gateway), table(ListenerSet))
+def _claim(world: World, ref: Ref) -> Iterator[Entry]:
+    parent = find_parent(world, ref)
+    if parent is None or not parent.allowed:
+        return
+    rank = (ref.kind != "Gateway", parent.holder.age)
+    for listener in parent.holder.spec.listeners:
+        if family := FAMILIES.get(listener.protocol):
+            id = door_of(parent, listener).id
+            yield _family_claims.entry(id.entrance, (rank, family))
+            yield _hostname_claims.entry((id.entrance, family, id.hostname), (rank, id))
+
+
+def _winner(claims: Collection[tuple[_Rank, T]]) -> T | None:
+    """Nobody wins where the first in rank disagrees with itself."""
+    best = min((rank for rank, _ in claims), default=None)
+    first = [value for rank, value in claims if rank == best]
+    return first[0] if len(first) == 1 else None
+
+
+@derived
+def family_of(world: World, entrance: Entrance) -> str | None:
+    return _winner(_family_claims.get(world, entrance))
+
+
+def conflict_of(world: World, id: ListenerId, protocol: str) -> tuple[str, str] | None:
+    """A reason and a message. They name no rival, who may be another tenant."""
+    family, port = FAMILIES[protocol], id.entrance.port
+    if family_of(world, id.entrance) != family:
+        return (
+            "ProtocolConflict",
+            f"Port {port} is also claimed for a protocol other than {protocol}.",
+        )
+    if _winner(_hostname_claims.get(world, (id.entrance, family, id.hostname))) != id:
+        return "HostnameConflict", f"Another listener claims {id.hostname} on port {port}."
+    return None

@@ -1,0 +1,63 @@
+"""A rule's timeouts, retries and session persistence."""
+
+import hashlib
+import re
+
+from ferrule.model.actions import PLAIN_DELIVERY, Delivery, Mirror, Retry, Session
+from ferrule.model.headers import never_arrives
+from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
+from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts, milliseconds
+from ferrule.resources.strings import HEADER_NAME
+from ferrule.translate.gateway_api.filters import UnsupportedError, editable, only_edits_headers
+
+MAX_ATTEMPTS = 100
+
+
+def delivery_of(
+    route: HTTPRoute | GRPCRoute, index: int, mirrors: tuple[Mirror, ...], refusal_status: int
+) -> Delivery:
+    rule: RouteRule | GrpcRule = route.spec.rules[index]
+    timeouts, retry = Timeouts(), None
+    if isinstance(rule, RouteRule):
+        timeouts, retry = rule.timeouts or timeouts, _retry(rule)
+    delivery = Delivery(
+        timeout=milliseconds(timeouts.request or ""),
+        attempt_timeout=milliseconds(timeouts.backend_request or ""),
+        retry=retry,
+        session=_session(rule, f"{route.ref}/{rule.name or index}")
+        if rule.session_persistence
+        else None,
+        mirrors=mirrors,
+        refusal_status=refusal_status,
+    )
+    return PLAIN_DELIVERY if delivery == PLAIN_DELIVERY else delivery  # shared, to save memory
+
+
+def _retry(rule: RouteRule) -> Retry | None:
+    if rule.retry is None:
+        return None
+    attempts = rule.retry.attempts or 1
+    if attempts > MAX_ATTEMPTS:
+        raise UnsupportedError(f"`retry.attempts` may be {MAX_ATTEMPTS} at most.")
+    return Retry(attempts, rule.retry.codes, milliseconds(rule.retry.backoff or "") or None)
+
+
+def _session(rule: RouteRule | GrpcRule, identity: str) -> Session | None:
+    stated = rule.session_persistence
+    if stated is None:
+        return None
+    # Each rule has its own session, so the default name is made from the rule's.
+    name = stated.session_name or f"session-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
+    if not re.fullmatch(HEADER_NAME, name):
+        raise UnsupportedError(f"{name!r} cannot name a cookie or a header.")
+    backends = [each for each in rule.backend_refs if each.weight]
+    if len(backends) > 1 and not all(map(only_edits_headers, backends)):
+        raise UnsupportedError("With a session, several backends may have only header filters.")
+    if stated.type == "Header":
+        if never_arrives(editable(name.lower())):
+            raise UnsupportedError(f"The proxy removes the header {name} from requests.")
+        if stated.absolute_timeout or len(backends) > 1:
+            raise UnsupportedError("A session in a header takes one backend and no timeout.")
+    return Session(
+        name, stated.type == "Header", milliseconds(stated.absolute_timeout or "") or None
+    )

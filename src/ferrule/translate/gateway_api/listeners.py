@@ -1,0 +1,129 @@
+"""What a proxy can serve of each listener, and why not more."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ferrule.incremental import World, derived
+from ferrule.model.certificates import Identity
+from ferrule.model.hops import Refused
+from ferrule.model.ports import ClientCheck, Termination
+from ferrule.ref import Ref
+from ferrule.resources.gateway import Gateway, Listener
+from ferrule.resources.status import Problem
+from ferrule.translate.gateway_api.conflicts import conflict_of
+from ferrule.translate.gateway_api.gateways import (
+    ROUTE_KINDS,
+    Door,
+    Parent,
+    door_of,
+    find_parent,
+    gateway_problems,
+)
+from ferrule.translate.inputs import settings_of
+from ferrule.translate.tls.identities import find_identity
+from ferrule.translate.tls.trust import client_roots
+
+
+class ListenerPlan(NamedTuple):
+    door: Door
+    protocol: str
+    owns_hostname: bool  # also when broken, so that its hosts do not fall to a wider listener
+    is_served: bool
+    termination: Termination | None
+    problems: tuple[Problem, ...]
+    field: str
+
+
+class Plan(NamedTuple):
+    gateway: Ref
+    listeners: tuple[ListenerPlan, ...]
+    problems: tuple[Problem, ...]  # any of these keeps every listener from serving
+
+
+@derived
+def plan_of(world: World, ref: Ref) -> Plan | None:
+    """For a Gateway or a ListenerSet, if it is ours."""
+    parent = find_parent(world, ref)
+    if parent is None:
+        return None
+    gateway = parent.gateway.ref
+    if not parent.allowed:
+        message = f"{gateway} admits no ListenerSet from here. See its allowedListeners."
+        return Plan(gateway, (), (Problem("Accepted", "NotAllowed", message, "spec.parentRef"),))
+    problems = tuple(gateway_problems(world, parent.gateway))
+    if problems and ref != gateway:
+        message = f"{gateway} is not accepted."
+        problems = (Problem("Accepted", "ParentNotAccepted", message, "spec.parentRef"),)
+    listeners = tuple(
+        _plan_listener(world, parent, listener, f"spec.listeners[{index}]")
+        for index, listener in enumerate(parent.holder.spec.listeners)
+    )
+    return Plan(gateway, listeners, problems)
+
+
+def _plan_listener(world: World, parent: Parent, listener: Listener, field: str) -> ListenerPlan:
+    door, is_known = door_of(parent, listener), listener.protocol in ROUTE_KINDS
+    conflict = conflict_of(world, door.id, listener.protocol) if is_known else None
+    refusals = [conflict] if conflict else _refusals(world, listener)
+    problems = [Problem("Accepted", reason, message, field) for reason, message in refusals]
+    for kind in listener.allowed_routes.kinds:
+        if kind not in door.kinds:
+            message = f"Listener {listener.name} cannot serve routes of kind {kind.kind}."
+            where = f"{field}.allowedRoutes"
+            problems.append(Problem("ResolvedRefs", "InvalidRouteKinds", message, where))
+
+    termination = None
+    if listener.tls and not door.passthrough:
+        certificates = _certificates(world, parent.holder.ref, listener, field, problems)
+        is_https = listener.protocol == "HTTPS"
+        check = _client_check(world, parent.gateway, listener.port, problems) if is_https else None
+        termination = Termination(certificates, check)
+    is_served = all(each.condition != "Accepted" for each in problems) and (
+        termination is None or bool(termination.certificates)
+    )
+    owns_hostname = is_known and not conflict
+    return ListenerPlan(
+        door, listener.protocol, owns_hostname, is_served, termination, tuple(problems), field
+    )
+
+
+def _refusals(world: World, listener: Listener) -> Iterator[tuple[str, str]]:
+    name = f"Listener {listener.name}"
+    if listener.protocol not in ROUTE_KINDS:
+        yield "UnsupportedProtocol", f"{name} must be one of {', '.join(ROUTE_KINDS)}."
+    if listener.port + settings_of(world).port_offset > 65535:
+        yield "PortUnavailable", f"{name} is past port 65535 once the offset is added."
+    if listener.protocol == "HTTPS" and listener.tls is None:
+        yield "UnsupportedValue", f"{name} needs `tls.certificateRefs`."
+    if listener.tls and listener.tls.options:
+        yield "UnsupportedValue", f"{name} has TLS options, and Ferrule knows none."
+
+
+def _certificates(
+    world: World, holder: Ref, listener: Listener, field: str, problems: list[Problem]
+) -> tuple[tuple[Ref, Identity], ...]:
+    certificates: dict[Ref, Identity] = {}
+    for number, secret in enumerate(listener.tls.certificate_refs if listener.tls else ()):
+        found = find_identity(world, holder, secret, for_server=True)
+        if isinstance(found, Refused):
+            where = f"{field}.tls.certificateRefs[{number}]"
+            problems.append(Problem("ResolvedRefs", found.reason, found.message, where))
+        else:
+            certificates[secret.seen_from(holder.namespace)] = found
+    return tuple(certificates.items())
+
+
+def _client_check(
+    world: World, gateway: Gateway, port: int, problems: list[Problem]
+) -> ClientCheck | None:
+    validation = gateway.spec.tls.frontend.validation_on(port)
+    if validation is None:
+        return None
+    field = "spec.tls.frontend"
+    roots, faults = client_roots(world, gateway.ref, validation.ca_certificate_refs, field)
+    problems += faults
+    if roots is None:
+        message = f"No valid CA is left to check the clients of port {port}."
+        problems.append(Problem("Accepted", "NoValidCACertificate", message, field))
+        return None
+    return ClientCheck(f"port/{port}", roots, enforced=validation.mode == "AllowValidOnly")

@@ -1,0 +1,158 @@
+"""A route of any kind: its rules placed on each parent, and the status for that parent."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.actions import Backend, Closed, hops_of
+from ferrule.model.hops import Hop, Protocol, Refused
+from ferrule.model.ports import StreamRoute
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.resources import stream_routes
+from ferrule.resources.grpc_route import GRPCRoute
+from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.routes import GatewayRoute
+from ferrule.resources.status import (
+    Condition,
+    Conditions,
+    ParentStatus,
+    Problem,
+    Report,
+    RouteStatus,
+    condition,
+)
+from ferrule.translate.gateway_api.attachment import Attachment, attach
+from ferrule.translate.gateway_api.gateways import Door
+from ferrule.translate.gateway_api.references import References
+from ferrule.translate.gateway_api.rules import DROPPED, INVALID_RULE, RuleTranslator
+from ferrule.translate.inputs import flaws, refusal_of, settings_of
+from ferrule.translate.policies import guard_routes, stream_refusal
+from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.translation import ListenerId, Placement, Translation
+
+
+class _Rules(NamedTuple):
+    """A route's rules under one parent."""
+
+    by_listener: dict[ListenerId, tuple[Route, ...] | StreamRoute]
+    problems: list[Problem]
+    backends: set[Ref]
+
+
+def translate_route(world: World, route: GatewayRoute) -> Translation:
+    ref = route.ref
+    flaw = flaws.get(world, ref)
+    placements: list[Placement] = []
+    services: set[tuple[Ref, Ref]] = set()
+    parents: list[ParentStatus] = []
+    all_problems = _route_problems(route)
+
+    for number, parent in enumerate(route.spec.parent_refs):
+        attachment = attach(world, ref, route.hostnames, parent, f"spec.parentRefs[{number}]")
+        if attachment is None:
+            continue
+        if isinstance(route, HTTPRoute | GRPCRoute):
+            rules = _http_rules(world, route, attachment, flaw)
+        else:
+            assert isinstance(route, stream_routes.StreamRoute)
+            rules = _stream_rules(world, route, attachment)
+        problems = [each for each in (flaw, attachment.problem) if each] + rules.problems
+        accepted = all(each.condition != "Accepted" for each in problems)
+        problems += refusal_of(world, ref)
+
+        placements += [
+            Placement(door.id, hostnames, rules.by_listener[door.id], accepted)
+            for door, hostnames in attachment.doors
+        ]
+        if attachment.doors:
+            services.update((attachment.gateway, each) for each in rules.backends)
+        parents.append(
+            ParentStatus(parent, settings_of(world).controller_name, _conditions(problems))
+        )
+        all_problems += problems
+
+    status = RouteStatus(tuple(parents))
+    report = Report(route.metadata.generation, status, tuple(dict.fromkeys(all_problems)))
+    return Translation(placements, services, report if parents or all_problems else None)
+
+
+def _references(world: World, route: Ref, rule: str | None, attachment: Attachment) -> References:
+    listener_set = attachment.parent if attachment.parent != attachment.gateway else None
+    return References(world, Consumer(route, rule, attachment.gateway, listener_set=listener_set))
+
+
+def _http_rules(
+    world: World, route: HTTPRoute | GRPCRoute, attachment: Attachment, flaw: Problem | None
+) -> _Rules:
+    routes: list[Route] = []
+    noted = [_references(world, route.ref, rule.name, attachment) for rule in route.spec.rules]
+    for index, references in enumerate(noted):
+        routes += RuleTranslator(route, index, references).routes()
+    if flaw:
+        routes = [replace(each, action=Closed(flaw.reason)) for each in routes]
+    problems = [problem for rule in noted for problem in rule.problems]
+    if all(any(each.condition == INVALID_RULE for each in rule.problems) for rule in noted):
+        problems = [
+            replace(each, condition="Accepted") if each.condition == INVALID_RULE else each
+            for each in problems
+        ]
+    rules = _Rules({}, problems, {backend for rule in noted for backend in rule.backends})
+    for door, _ in attachment.doors:
+        guarded = guard_routes(world, door.id, routes)
+        kept = (each for each in guarded.routes if each.guards or each.action != DROPPED)
+        rules.by_listener[door.id] = tuple(kept)
+        rules.problems.extend(guarded.problems)
+    return rules
+
+
+def _stream_rules(world: World, route: stream_routes.StreamRoute, attachment: Attachment) -> _Rules:
+    (rule,) = route.spec.rules
+    references = _references(world, route.ref, rule.name, attachment)
+
+    def backends_for(door: Door | None) -> tuple[Backend, ...]:
+        protocol = Protocol.UDP if isinstance(route, stream_routes.UDPRoute) else Protocol.TCP
+        protocol = Protocol.TLS if door and door.passthrough else protocol
+        backends = []
+        for number, stated in enumerate(rule.backend_refs):
+            field = f"spec.rules[0].backendRefs[{number}]"
+            hop = references.hop(stated, field, protocol)
+            is_divided = protocol is Protocol.UDP and len(rule.backend_refs) > 1
+            if is_divided and isinstance(hop, Hop) and hop.server.dns_names:
+                message = "Among several UDP backends, each needs endpoints with IP addresses."
+                references.problems.append(
+                    Problem("ResolvedRefs", "UnsupportedValue", message, field)
+                )
+                hop = Refused(None, "UnsupportedValue", message)
+            if stated.weight:
+                backends.append(Backend(hop, stated.weight))
+        return tuple(backends) if hops_of(tuple(backends)) else ()
+
+    rules = _Rules({}, references.problems, references.backends)
+    if not attachment.doors:
+        backends_for(None)  # for the status of its references
+    for door, _ in attachment.doors:
+        backends = backends_for(door)
+        if refusal := stream_refusal(world, door.id, route.ref):
+            rules.problems.append(refusal)
+        rules.by_listener[door.id] = StreamRoute(route.ref, route.age, () if refusal else backends)
+    return rules
+
+
+def _route_problems(route: GatewayRoute) -> list[Problem]:
+    if route.spec.use_default_gateways == "None":
+        return []
+    message = "Ferrule has no default Gateways. Name one in parentRefs."
+    return [Problem("Accepted", "UnsupportedValue", message, "spec.useDefaultGateways")]
+
+
+def _conditions(problems: list[Problem]) -> Conditions:
+    accepted = condition("Accepted", problems)
+    conditions = [accepted, condition("ResolvedRefs", problems)]
+    dropped = [each for each in dict.fromkeys(problems) if each.condition == INVALID_RULE]
+    if dropped and accepted.status == "True":
+        # The specification fixes the start of this message.
+        message = " ".join(f"Dropped Rule {each.field}: {each.message}" for each in dropped)
+        conditions.append(Condition(INVALID_RULE, "True", dropped[0].reason, message))
+    return tuple(conditions)

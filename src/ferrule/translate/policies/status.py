@@ -1,0 +1,1 @@
+"""The status of the policies that put guards on routes."""
