@@ -42,6 +42,33 @@ def gateway(*listeners, path="infra/edge", client_certificate=None, **more):
     return manifest(GATEWAY_API, "Gateway", path, spec=spec | more)
 
 
+def listener_set(path, *listeners, parent="infra/edge", created=None):
+    spec = {"parentRef": named(parent), "listeners": list(listeners)}
+    return manifest(GATEWAY_API, "ListenerSet", path, created, spec=spec)
+
+
+def gateway_config(path, **spec):
+    return manifest("ferrule.dev/v1alpha1", "GatewayConfig", path, spec=spec)
+
+
+def parameters(path):
+    """A `parametersRef` to a GatewayConfig."""
+    return {"group": "ferrule.dev", "kind": "GatewayConfig", **named(path)}
+
+
+def x_backend(path, hostname, port, **more):
+    spec = {
+        "type": "ExternalHostname",
+        "externalHostname": {"hostname": hostname},
+        "port": {"port": port},
+    }
+    return manifest("gateway.networking.x-k8s.io/v1alpha1", "XBackend", path, spec=spec | more)
+
+
+def to_x_backend(path):
+    return {"group": "gateway.networking.x-k8s.io", "kind": "XBackend", **named(path)}
+
+
 def backend(path, port=80, **more):
     return named(path) | {"port": port} | more
 
@@ -68,13 +95,17 @@ def rule(*backends, match=None, filters=(), **more):
     )
 
 
-def route(path, *rules, host=None, parent="infra/edge", section=None, created=None):
+def route(
+    path, *rules, host=None, parent="infra/edge", section=None, created=None, kind="HTTPRoute"
+):
+    """`parent` is a Gateway, or else "ListenerSet namespace/name"."""
+    parent_kind, _, parent = parent.rpartition(" ")
     spec = _without_none(
-        parentRefs=[named(parent) | _without_none(sectionName=section)],
+        parentRefs=[named(parent) | _without_none(sectionName=section, kind=parent_kind or None)],
         hostnames=[host] if isinstance(host, str) else host,
         rules=list(rules),
     )
-    return manifest(GATEWAY_API, "HTTPRoute", path, created, spec=spec)
+    return manifest(GATEWAY_API, kind, path, created, spec=spec)
 
 
 def _pairs(headers):
@@ -109,6 +140,10 @@ def rewrite(full=None, prefix=None, **fields):
     return {"type": "URLRewrite", "urlRewrite": fields | _path_change(full, prefix)}
 
 
+def mirror(server, **share):
+    return {"type": "RequestMirror", "requestMirror": {"backendRef": backend(server), **share}}
+
+
 def external_auth(server, protocol="GRPC", body=None, **settings):
     auth = {"protocol": protocol, "backendRef": backend(server), protocol.lower(): settings}
     if body:
@@ -116,9 +151,9 @@ def external_auth(server, protocol="GRPC", body=None, **settings):
     return {"type": "ExternalAuth", "externalAuth": auth}
 
 
-def service(path, *server_ports, app_protocol=None):
+def service(path, *server_ports, app_protocol=None, protocol=None):
     """A Service on port 80, named `main`, with a slice for each loopback port behind it."""
-    port = _without_none(name="main", port=80, appProtocol=app_protocol)
+    port = _without_none(name="main", port=80, appProtocol=app_protocol, protocol=protocol)
     slices = [
         manifest(
             "discovery.k8s.io/v1",
@@ -127,7 +162,7 @@ def service(path, *server_ports, app_protocol=None):
             labels={"kubernetes.io/service-name": named(path)["name"]},
             addressType="IPv4",
             endpoints=[{"addresses": ["127.0.0.1"]}],
-            ports=[{"name": "main", "port": server_port}],
+            ports=[_without_none(name="main", port=server_port, protocol=protocol)],
         )
         for number, server_port in enumerate(server_ports)
     ]

@@ -102,11 +102,38 @@ _by_kind = [
         created=years,
     ),
 ]
+_by_kind += [
+    st.builds(
+        lambda path, listener, **more: b.listener_set(path, listener, **more),
+        paths,
+        _listeners
+        | one_of(
+            b.listener("a", 80, protocol="TCP"),
+            b.listener("b", 443, protocol="TLS", tls={"mode": "Passthrough"}),
+        ),
+        parent=gateways,
+        created=years,
+    ),
+    st.builds(
+        lambda path, to, kind, **more: b.route(
+            path, b.rule(to), kind=kind, host=["a.test"] * (kind != "TCPRoute") or None, **more
+        ),
+        paths,
+        references,
+        one_of("HTTPRoute", "GRPCRoute", "TLSRoute", "TCPRoute"),
+        parent=one_of("infra/a", "ListenerSet infra/a", "ListenerSet shop/a"),
+    ),
+]
 objects = st.one_of(_by_kind[1], *_by_kind)
 
 # Enough for most random objects to have an effect.
 WORKING_START = [
-    b.gateway(b.listener("a"), b.listener("b", 443, certificates=["a"]), path="infra/a"),
+    b.gateway(
+        b.listener("a"),
+        b.listener("b", 443, certificates=["a"]),
+        path="infra/a",
+        allowedListeners={"namespaces": {"from": "All"}},
+    ),
     b.tls_secret("infra/a", _CERTIFICATES[0]),
     *(
         each

@@ -1,5 +1,6 @@
 """`ferrule run` as a user runs it, and clients for the Envoy that it starts."""
 
+import contextlib
 import http.client
 import itertools
 import json
@@ -10,6 +11,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from collections import Counter
 from typing import NamedTuple
 
 import psutil
@@ -164,6 +166,12 @@ class Ferrule:
             return self.get(url, headers, **options).outcome
         except ConnectionError:
             return None
+
+    def shares(self, url, requests=400):
+        """The part of some requests that came to each outcome."""
+        with contextlib.closing(self.client()) as client:
+            counts = Counter(client.ask(url).outcome for _ in range(requests))
+        return {outcome: count / requests for outcome, count in counts.items()}
 
     def comes_to(self, expected, url, headers=None, **options):
         eventually(lambda: self.outcome(url, headers, **options) == expected)

@@ -50,7 +50,7 @@ class _Handler(BaseHTTPRequestHandler):
         for line in self.rfile:
             self.wfile.write(line)
 
-    do_GET = do_POST = do_PUT = answer  # noqa: N815
+    do_GET = do_POST = do_PUT = do_OPTIONS = answer  # noqa: N815
 
     def log_message(self, *_):
         pass

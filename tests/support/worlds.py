@@ -36,8 +36,8 @@ def verdicts(conditions):
 
 
 class Translated:
-    def __init__(self, *objects):
-        self.world = empty_world()
+    def __init__(self, *objects, **settings):
+        self.world = empty_world(**settings)
         inputs.put_batch(self.world, batch_of(*objects))
         self.changes = self.world.commit()
 

@@ -1,7 +1,6 @@
 """Which backend a request reaches."""
 
 import random
-from collections import Counter
 
 import pytest
 
@@ -179,18 +178,12 @@ def test_envoy_finds_every_host_in_the_shard_where_we_put_it(edge, spelling):
         assert client.ask(f"{spelt}/anywhere").outcome == "f", spelt
 
 
-def shares(edge, url, requests=400):
-    client = edge.client()
-    counts = Counter(client.ask(url).outcome for _ in range(requests))
-    return {outcome: count / requests for outcome, count in counts.items()}
-
-
 def test_weights_divide_the_traffic(edge):
-    assert shares(edge, "weights.test") == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.12)
+    assert edge.shares("weights.test") == pytest.approx({"a": 0.75, "b": 0.25}, abs=0.12)
 
 
 def test_a_missing_backends_share_gets_500(edge):
-    assert shares(edge, "half.test") == pytest.approx({"a": 0.5, 500: 0.5}, abs=0.13)
+    assert edge.shares("half.test") == pytest.approx({"a": 0.5, 500: 0.5}, abs=0.13)
 
 
 def test_no_backend_gives_500_and_no_endpoint_gives_503(edge):
@@ -199,7 +192,7 @@ def test_no_backend_gives_500_and_no_endpoint_gives_503(edge):
 
 
 def test_all_slices_of_a_service_get_traffic(edge):
-    assert shares(edge, "pair.test", 20).keys() == {"a", "b"}
+    assert edge.shares("pair.test", 20).keys() == {"a", "b"}
 
 
 def test_an_external_name_is_resolved(edge):

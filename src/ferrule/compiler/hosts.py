@@ -9,7 +9,8 @@ from ferrule.model.hostnames import is_wildcard
 from ferrule.model.ports import Entrance, Host, Socket
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
-from ferrule.translate.proxies import host_at, listener_hostnames, ports
+from ferrule.translate.listeners import listener_hostnames
+from ferrule.translate.proxies import host_at, ports
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
 

@@ -11,7 +11,7 @@ from ferrule.resources.proxy_settings import ProxySettings
 from ferrule.translate.configs import configs_of
 from ferrule.translate.gateway_api.listeners import plan_of
 from ferrule.translate.inputs import table
-from ferrule.translate.proxies import entrances
+from ferrule.translate.listeners import entrances
 
 
 class ProxyDeployment(Struct, frozen=True):

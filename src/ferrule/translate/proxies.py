@@ -6,47 +6,18 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ferrule.incremental import Entry, Index, Output, World, for_each
+from ferrule.incremental import Entry, Output, World, for_each
 from ferrule.model.hostnames import covering
 from ferrule.model.ports import Entrance, Host, Listener, Port, Socket, StreamRoute
 from ferrule.ref import Ref
 from ferrule.resources.gateway import Gateway
-from ferrule.resources.listener_set import ListenerSet
 from ferrule.translate.gateway_api.conflicts import family_of
-from ferrule.translate.gateway_api.listeners import plan_of
 from ferrule.translate.inputs import settings_of, table
+from ferrule.translate.listeners import entrances, gateways, listener_hostnames, listeners_on
 from ferrule.translate.routing import routes_at, streams_on
 from ferrule.translate.translation import ListenerId
 
-# The gateways that need a proxy.
-gateways: Output[Ref, bool] = Output()
-entrances: Index[Ref, Entrance] = Index()
-# By entrance and hostname: the listener that owns it, and whether others lie under it.
-listener_hostnames: Index[tuple[Entrance, str], ListenerId] = Index()
-narrower_hostnames: Index[tuple[Entrance, str], bool] = Index()
-# A listener that is served, or `None` for one that only keeps its hostname from others.
-_listeners_on: Index[Entrance, tuple[ListenerId, Listener | None]] = Index()
-
-
-@for_each(table(Gateway), table(ListenerSet))
-def _place_listeners(world: World, ref: Ref) -> Iterator[Entry]:
-    plan = plan_of(world, ref)
-    if plan is None or plan.problems:
-        return
-    yield gateways.entry(plan.gateway, True)
-    for each in plan.listeners:
-        if not each.owns_hostname:
-            continue
-        id = each.door.id
-        yield listener_hostnames.entry((id.entrance, id.hostname), id)
-        for wider in list(covering(id.hostname))[1:]:
-            yield narrower_hostnames.entry((id.entrance, wider), True)
-        listener = Listener(
-            id.hostname, "http" if "HTTP" in each.protocol else None, each.termination
-        )
-        yield _listeners_on.entry(id.entrance, (id, listener if each.is_served else None))
-        if each.is_served:
-            yield entrances.entry(plan.gateway, id.entrance)
+__all__ = ["bound_addresses", "gateways", "host_at", "ports", "ports_of"]
 
 
 def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
@@ -70,9 +41,9 @@ def _owner_of(world: World, entrance: Entrance, name: str) -> tuple[ListenerId, 
 ports: Output[Entrance, Port] = Output()
 
 
-@for_each(_listeners_on)
+@for_each(listeners_on)
 def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
-    by_id = dict(iter(_listeners_on.get(world, entrance)))
+    by_id = dict(iter(listeners_on.get(world, entrance)))
     if not any(by_id.values()):
         return
     listeners = {id.hostname: each or Listener(id.hostname, None) for id, each in by_id.items()}

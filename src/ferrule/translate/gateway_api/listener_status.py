@@ -8,7 +8,7 @@ from ferrule.model.ports import Entrance
 from ferrule.resources.status import Condition, ListenerStatus, Problem, condition
 from ferrule.translate.gateway_api.listeners import ListenerPlan, Plan
 from ferrule.translate.inputs import ProxyState, proxy_states, settings_of
-from ferrule.translate.proxies import listener_hostnames, narrower_hostnames
+from ferrule.translate.listeners import listener_hostnames, narrower_hostnames
 from ferrule.translate.routing import attached_routes
 
 PENDING = Condition("Programmed", "Unknown", "Pending", "Waiting for the proxy.")

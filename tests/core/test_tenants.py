@@ -1,0 +1,146 @@
+"""What a class, a Gateway's owner and a tenant may each do in a cluster."""
+
+import pytest
+import trustme
+
+from ferrule.translate.deployments import deployments
+from tests.support import builders as b
+from tests.support.worlds import Translated, ref
+
+CA = trustme.CA()
+EDGE = "Gateway infra/edge"
+
+
+def cluster(*objects, of_class=None, of_gateway=None, **gateway):
+    spec = {
+        "controllerName": "ferrule.dev/gateway-controller",
+        "parametersRef": b.parameters("system/class"),
+    }
+    return Translated(
+        b.manifest(b.GATEWAY_API, "GatewayClass", "ferrule", spec=spec),
+        b.gateway_config("system/class", **of_class or {}),
+        b.gateway_config("infra/own", **of_gateway or {}),
+        b.gateway(infrastructure={"parametersRef": b.parameters("own")}, **gateway),
+        objects,
+        in_cluster=True,
+    )
+
+
+def resolved(result, namespace="shop"):
+    return result.conditions(f"HTTPRoute {namespace}/app")["ResolvedRefs"][1]
+
+
+def fqdn_service(path, host):
+    service, slice_ = b.service(path, 80)
+    return [service, slice_ | {"addressType": "FQDN", "endpoints": [{"addresses": [host]}]}]
+
+
+WAYS_OUT = {
+    "ExternalName": lambda ns: [
+        b.external_name(f"{ns}/out", "api.example.com"),
+        b.route(f"{ns}/app", b.rule("out")),
+    ],
+    "FQDN slice": lambda ns: [
+        fqdn_service(f"{ns}/out", "api.example.com"),
+        b.route(f"{ns}/app", b.rule("out")),
+    ],
+    "XBackend": lambda ns: [
+        b.x_backend(f"{ns}/out", "api.example.com", 443),
+        b.route(f"{ns}/app", b.rule(b.to_x_backend("out"))),
+    ],
+}
+
+
+@pytest.mark.parametrize("way", WAYS_OUT)
+@pytest.mark.parametrize(
+    ("of_class", "of_gateway", "reason"),
+    [
+        (None, None, "RefNotPermitted"),
+        (["*.example.com"], None, "ResolvedRefs"),
+        (None, ["api.example.com"], "ResolvedRefs"),
+        (["*.example.org"], ["*"], "RefNotPermitted"),
+        ([], ["*"], "RefNotPermitted"),
+        (["*"], ["example.com"], "RefNotPermitted"),
+    ],
+)
+def test_a_tenant_names_an_external_host_only_where_class_and_gateway_allow(
+    way, of_class, of_gateway, reason
+):
+    configs = [
+        None if each is None else {"externalBackends": each} for each in (of_class, of_gateway)
+    ]
+    assert (
+        resolved(cluster(WAYS_OUT[way]("shop"), of_class=configs[0], of_gateway=configs[1]))
+        == reason
+    )
+
+
+@pytest.mark.parametrize("way", WAYS_OUT)
+def test_the_gateways_own_namespace_needs_no_leave(way):
+    assert resolved(cluster(WAYS_OUT[way]("infra")), "infra") == "ResolvedRefs"
+
+
+@pytest.mark.parametrize(
+    "name", ["vault.bank.svc", "vault.bank.svc.cluster.local.", "pod.vault.bank.svc"]
+)
+def test_a_name_under_svc_is_a_reference_to_that_service(name):
+    objects = [
+        b.external_name("shop/out", name),
+        b.route("shop/app", b.rule("out")),
+        b.service("bank/vault", 80),
+    ]
+    assert resolved(cluster(objects, of_class={"externalBackends": ["*"]})) == "RefNotPermitted"
+    assert resolved(cluster(objects, b.grant("bank/shop", "shop"))) == "ResolvedRefs"
+
+
+@pytest.mark.parametrize(
+    ("namespace", "selector", "reason"),
+    [
+        ("shop", None, "RefNotPermitted"),
+        ("shop", {"app": "a"}, "ResolvedRefs"),
+        ("infra", None, "ResolvedRefs"),
+    ],
+)
+def test_nobody_borrows_the_gateways_identity(namespace, selector, reason):
+    (service,) = b.service(f"{namespace}/app")
+    service["spec"] |= {"selector": selector} if selector else {}
+    result = cluster(
+        service,
+        b.route(f"{namespace}/app", b.rule("app")),
+        b.ca_bundle(f"{namespace}/roots", CA),
+        b.tls_policy(f"{namespace}/app", "app", b.trusting("roots")),
+        b.tls_secret("infra/identity", CA.issue_cert("gateway.test")),
+        client_certificate="identity",
+    )
+    assert resolved(result, namespace) == reason
+
+
+def test_neither_a_gateway_nor_a_route_can_waive_the_tls_that_a_class_requires():
+    result = cluster(
+        b.service("shop/app", 80),
+        b.route("shop/app", b.rule("app")),
+        b.override("shop/plain", "app", consumer="HTTPRoute/app"),
+        of_class={"require": {"backendTLS": True}},
+        of_gateway={"require": {"backendTLS": False}},
+    )
+    assert resolved(result) == "BackendTLSRequired"
+
+
+def test_a_gateway_chooses_an_image_only_where_its_class_allows():
+    own = {"proxy": {"image": "example.com/envoy"}}
+    assert cluster(of_gateway=own).conditions(EDGE)["Accepted"] == ("False", "InvalidParameters")
+    allowing = {"proxy": {"allowGatewayImage": True, "replicas": 3}}
+    settings = cluster(of_class=allowing, of_gateway=own).changes[deployments][ref(EDGE)].settings
+    assert (settings.image, settings.replicas) == ("example.com/envoy", 3)
+
+
+def test_what_may_be_another_controllers_gets_no_status():
+    result = Translated(
+        b.gateway(),
+        b.route("app", b.rule("x")),
+        b.route("orphan", b.rule("x"), parent="none"),
+        in_cluster=True,
+    )
+    assert [
+        result.report(each) for each in (EDGE, "HTTPRoute default/app", "HTTPRoute default/orphan")
+    ] == [None] * 3
