@@ -99,6 +99,8 @@ spec:
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     from:
+                      description: The object whose connections this is about. By default, all of this
+                        namespace's.
                       type: object
                       required:
                       - kind
@@ -138,6 +140,7 @@ spec:
                           ''AuthPolicy'': ''ferrule.dev'', ''GatewayConfig'': ''ferrule.dev''}[self.kind]'
                         message: group must be the kind's own
               mode:
+                description: TLS, or None for plaintext.
                 type: string
                 enum:
                 - None

@@ -44,7 +44,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: What is asked for.
+            description: A Gateway's settings win over its class's, but cannot loosen them.
             type: object
             properties:
               proxy:
@@ -53,6 +53,7 @@ spec:
                 type: object
                 properties:
                   replicas:
+                    description: How many proxies to run.
                     type: integer
                     minimum: 0
                     maximum: 1000
@@ -61,18 +62,22 @@ spec:
                     type: object
                     properties:
                       requests:
+                        description: What the container is guaranteed, by resource.
                         type: object
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                       limits:
+                        description: The most that the container may use, by resource.
                         type: object
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                   image:
+                    description: The Envoy image to run.
                     type: string
                     minLength: 1
                     maxLength: 1024
                   serviceType:
+                    description: The type of the proxies' Service.
                     type: string
                     enum:
                     - ClusterIP

@@ -1,4 +1,4 @@
-"""What the fields that many types share mean. A field's own `Meta(description=...)` comes first."""
+"""What the fields that many types share mean, for those with no description of their own."""
 
 GLOSSARY = {
     "spec": "What is asked for.",
@@ -10,7 +10,15 @@ GLOSSARY = {
     "port": "A port of the object referred to.",
     "targetRefs": "The objects that this applies to.",
     "backendRef": "The server to call.",
+    "from": "The object whose connections this is about. By default, all of this namespace's.",
+    # Proxies
+    "replicas": "How many proxies to run.",
+    "image": "The Envoy image to run.",
+    "serviceType": "The type of the proxies' Service.",
+    "requests": "What the container is guaranteed, by resource.",
+    "limits": "The most that the container may use, by resource.",
     # TLS
+    "mode": "TLS, or None for plaintext.",
     "validation": "How the server's certificate is verified.",
     "hostname": "A DNS name that the server's certificate must have.",
     "uri": "A URI that the server's certificate must have, such as a SPIFFE ID.",

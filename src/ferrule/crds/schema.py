@@ -26,9 +26,9 @@ _STAMPS = {
 
 
 def schema_of(shape: types.Type, field: str = "") -> Schema:
-    """Described by the field's `Meta`, else by the glossary, else by its type's docstring."""
+    """Described by the field's `Meta`, else by its type's docstring, else by the glossary."""
     schema = _shape_of(shape)
-    description = schema.pop("description", None) or GLOSSARY.get(field) or _docstring(shape)
+    description = schema.pop("description", None) or _docstring(shape) or GLOSSARY.get(field)
     return _present(description=description) | schema
 
 
