@@ -21,12 +21,13 @@ def listed(objects, kind="List"):
 def from_a_cluster(original):
     metadata = original["metadata"] | {
         "namespace": "default",
-        "uid": "5d1c",
         "resourceVersion": "42",
         "creationTimestamp": None,
         "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "{}\n"},
         "managedFields": [{"fieldsV1": {"f:spec": {".": {}, 'k:{"name":"a"}': {}}}}],
     }
+    if original["kind"] != "Gateway":  # whose uid is read, to own what is made for it
+        metadata["uid"] = "5d1c"
     return original | {"metadata": metadata, "status": {"conditions": []}}
 
 

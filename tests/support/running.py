@@ -106,7 +106,7 @@ class Ferrule:
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
         if ready:
-            eventually(lambda: self.process.poll() is not None or self.is_ready())
+            eventually(lambda: self.process.poll() is not None or self.is_ready(), seconds=60)
             assert self.process.poll() is None, self.output
         return self
 

@@ -33,7 +33,8 @@ def per_route(session: Session | None, secure: bool) -> dict[str, Any]:
             "attributes": [{"name": "Secure"}] if secure else [],
         }
         state = CookieBasedSessionState(cookie=cookie)
-    config = {"session_state": extension("session", state)}
+    carrier = "header" if session.in_header else "cookie"
+    config = {"session_state": extension(f"envoy.http.stateful_session.{carrier}", state)}
     return {_NAME: packed(StatefulSessionPerRoute(stateful_session=config))}
 
 
