@@ -48,6 +48,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
+        description: The consumer's choice of TLS, or of plaintext, for its connections to a Service.
         type: object
         required:
         - spec

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from msgspec import Meta, convert
 
-from ferrule.resources.base import Metadata, Partial, Spec, require
+from ferrule.resources.base import Metadata, Partial, Spec, at_field, require
 from ferrule.resources.references import ParentRef
 from ferrule.resources.routes import GatewayRoute, RouteSpec, WeightedBackend
 from ferrule.resources.strings import Hostname, SectionName
@@ -19,7 +19,7 @@ class StreamRule(Spec, frozen=True):
 
 
 class StreamRouteSpec(RouteSpec, frozen=True):
-    rules: Annotated[tuple[StreamRule, ...], Meta(min_length=1, max_length=1)]
+    rules: Annotated[tuple[StreamRule, ...], Meta(min_length=1, max_length=16)]
 
 
 class TLSRouteSpec(StreamRouteSpec, frozen=True):
@@ -38,6 +38,16 @@ class StreamRoute(GatewayRoute, frozen=True):
     versions: ClassVar[tuple[str, ...]] = ("v1", "v1alpha2")
 
     spec: StreamRouteSpec
+    api_version: str = ""
+
+    @property
+    def _is_lax(self) -> bool:
+        return self.api_version.endswith("/v1alpha2")
+
+    def validate(self) -> None:
+        GatewayRoute.validate(self)
+        with at_field("spec.rules"):
+            require(self._is_lax or len(self.spec.rules) == 1, "this version takes one rule")
 
     @classmethod
     def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
@@ -57,11 +67,10 @@ class TLSRoute(StreamRoute, frozen=True):
     versions = ("v1", "v1alpha3", "v1alpha2")
 
     spec: TLSRouteSpec
-    api_version: str = ""
 
     def validate(self) -> None:
         StreamRoute.validate(self)
-        if not self.api_version.endswith("/v1alpha2"):  # which let any name through
+        if not self._is_lax:
             require(self.hostnames, "`spec.hostnames` is required")
             for name in self.hostnames:
                 require(not re.fullmatch(rf"({_OCTET}\.){{3}}{_OCTET}", name), f"{name} is an IP")

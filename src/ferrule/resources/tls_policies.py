@@ -187,6 +187,8 @@ class _OverrideAim(Partial, frozen=True):
 
 
 class BackendTLSOverride(Guarding, frozen=True):
+    """The consumer's choice of TLS, or of plaintext, for its connections to a Service."""
+
     group = FERRULE_GROUP
     versions = ("v1alpha1",)
 

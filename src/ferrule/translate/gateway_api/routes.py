@@ -5,8 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ferrule.incremental import World
-from ferrule.model.actions import Backend, Closed, hops_of
-from ferrule.model.hops import Hop, Protocol, Refused
+from ferrule.model.actions import Closed
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
@@ -24,9 +23,9 @@ from ferrule.resources.status import (
     condition,
 )
 from ferrule.translate.gateway_api.attachment import Attachment, attach
-from ferrule.translate.gateway_api.gateways import Door
 from ferrule.translate.gateway_api.references import References
 from ferrule.translate.gateway_api.rules import DROPPED, INVALID_RULE, RuleTranslator
+from ferrule.translate.gateway_api.streams import stream_backends
 from ferrule.translate.inputs import flaws, refusal_of, settings_of
 from ferrule.translate.policies import guard_routes, stream_refusal
 from ferrule.translate.tls.resolver import Consumer
@@ -38,7 +37,6 @@ class _Rules(NamedTuple):
 
     by_listener: dict[ListenerId, tuple[Route, ...] | StreamRoute]
     problems: list[Problem]
-    backends: set[Ref]
 
 
 def translate_route(world: World, route: GatewayRoute) -> Translation:
@@ -53,11 +51,12 @@ def translate_route(world: World, route: GatewayRoute) -> Translation:
         attachment = attach(world, ref, route.hostnames, parent, f"spec.parentRefs[{number}]")
         if attachment is None:
             continue
+        noted = [_references(world, ref, rule.name, attachment) for rule in route.spec.rules]
         if isinstance(route, HTTPRoute | GRPCRoute):
-            rules = _http_rules(world, route, attachment, flaw)
+            rules = _http_rules(world, route, attachment, noted, flaw)
         else:
             assert isinstance(route, stream_routes.StreamRoute)
-            rules = _stream_rules(world, route, attachment)
+            rules = _stream_rules(world, route, attachment, noted)
         problems = [each for each in (flaw, attachment.problem) if each] + rules.problems
         accepted = all(each.condition != "Accepted" for each in problems)
         problems += refusal_of(world, ref)
@@ -67,7 +66,7 @@ def translate_route(world: World, route: GatewayRoute) -> Translation:
             for door, hostnames in attachment.doors
         ]
         if attachment.doors:
-            services.update((attachment.gateway, each) for each in rules.backends)
+            services.update((attachment.gateway, each) for rule in noted for each in rule.backends)
         parents.append(
             ParentStatus(parent, settings_of(world).controller_name, _conditions(problems))
         )
@@ -84,10 +83,13 @@ def _references(world: World, route: Ref, rule: str | None, attachment: Attachme
 
 
 def _http_rules(
-    world: World, route: HTTPRoute | GRPCRoute, attachment: Attachment, flaw: Problem | None
+    world: World,
+    route: HTTPRoute | GRPCRoute,
+    attachment: Attachment,
+    noted: list[References],
+    flaw: Problem | None,
 ) -> _Rules:
     routes: list[Route] = []
-    noted = [_references(world, route.ref, rule.name, attachment) for rule in route.spec.rules]
     for index, references in enumerate(noted):
         routes += RuleTranslator(route, index, references).routes()
     if flaw:
@@ -98,7 +100,7 @@ def _http_rules(
             replace(each, condition="Accepted") if each.condition == INVALID_RULE else each
             for each in problems
         ]
-    rules = _Rules({}, problems, {backend for rule in noted for backend in rule.backends})
+    rules = _Rules({}, problems)
     for door, _ in attachment.doors:
         guarded = guard_routes(world, door.id, routes)
         kept = (each for each in guarded.routes if each.guards or each.action != DROPPED)
@@ -107,36 +109,18 @@ def _http_rules(
     return rules
 
 
-def _stream_rules(world: World, route: stream_routes.StreamRoute, attachment: Attachment) -> _Rules:
-    (rule,) = route.spec.rules
-    references = _references(world, route.ref, rule.name, attachment)
-
-    def backends_for(door: Door | None) -> tuple[Backend, ...]:
-        protocol = Protocol.UDP if isinstance(route, stream_routes.UDPRoute) else Protocol.TCP
-        protocol = Protocol.TLS if door and door.passthrough else protocol
-        backends = []
-        for number, stated in enumerate(rule.backend_refs):
-            field = f"spec.rules[0].backendRefs[{number}]"
-            hop = references.hop(stated, field, protocol)
-            is_divided = protocol is Protocol.UDP and len(rule.backend_refs) > 1
-            if is_divided and isinstance(hop, Hop) and hop.server.dns_names:
-                message = "Among several UDP backends, each needs endpoints with IP addresses."
-                references.problems.append(
-                    Problem("ResolvedRefs", "UnsupportedValue", message, field)
-                )
-                hop = Refused(None, "UnsupportedValue", message)
-            if stated.weight:
-                backends.append(Backend(hop, stated.weight))
-        return tuple(backends) if hops_of(tuple(backends)) else ()
-
-    rules = _Rules({}, references.problems, references.backends)
+def _stream_rules(
+    world: World, route: stream_routes.StreamRoute, attachment: Attachment, noted: list[References]
+) -> _Rules:
+    rules = _Rules({}, [])
     if not attachment.doors:
-        backends_for(None)  # for the status of its references
+        stream_backends(route, noted, passthrough=False)  # for the status of its references
     for door, _ in attachment.doors:
-        backends = backends_for(door)
+        backends = stream_backends(route, noted, door.passthrough)
         if refusal := stream_refusal(world, door.id, route.ref):
             rules.problems.append(refusal)
         rules.by_listener[door.id] = StreamRoute(route.ref, route.age, () if refusal else backends)
+    rules.problems.extend(problem for rule in noted for problem in rule.problems)
     return rules
 
 

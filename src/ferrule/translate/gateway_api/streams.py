@@ -1,0 +1,32 @@
+"""The backends of a TLSRoute, a TCPRoute or a UDPRoute."""
+
+from collections.abc import Sequence
+
+from ferrule.model.actions import Backend, hops_of
+from ferrule.model.hops import Hop, Protocol, Refused
+from ferrule.resources.status import Problem
+from ferrule.resources.stream_routes import StreamRoute, UDPRoute
+from ferrule.translate.gateway_api.references import References
+
+_NEEDS_IPS = "Among several UDP backends, each needs endpoints with IP addresses."
+
+
+def stream_backends(
+    route: StreamRoute, by_rule: Sequence[References], passthrough: bool
+) -> tuple[Backend, ...]:
+    """Rules have no matches, so where an old version has several, all share the traffic."""
+    protocol = Protocol.TLS if passthrough else Protocol.TCP
+    protocol = Protocol.UDP if isinstance(route, UDPRoute) else protocol
+    rules = route.spec.rules
+    needs_ips = protocol is Protocol.UDP and sum(len(rule.backend_refs) for rule in rules) > 1
+    backends = []
+    for index, (rule, references) in enumerate(zip(rules, by_rule, strict=True)):
+        for number, stated in enumerate(rule.backend_refs):
+            field = f"spec.rules[{index}].backendRefs[{number}]"
+            hop = references.hop(stated, field, protocol)
+            if needs_ips and isinstance(hop, Hop) and hop.server.dns_names:
+                hop = Refused(None, "UnsupportedValue", _NEEDS_IPS)
+                references.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
+            if stated.weight:
+                backends.append(Backend(hop, stated.weight))
+    return tuple(backends) if hops_of(tuple(backends)) else ()
