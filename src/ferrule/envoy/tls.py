@@ -53,7 +53,7 @@ def _client_roots_name(check: ClientCheck) -> str:
 
 def server_secrets(termination: Termination) -> list[Resource]:
     secrets = [_secret(_server_secret_name(ref), each) for ref, each in termination.certificates]
-    if check := termination.client_check:
+    if isinstance(check := termination.client_check, ClientCheck):
         secrets.append(_secret(_client_roots_name(check), check.roots))
     return secrets
 
@@ -110,12 +110,12 @@ def downstream_socket(termination: Termination, serves_http: bool) -> dict[str, 
             _from_sds(_server_secret_name(source)) for source, _ in termination.certificates
         ],
     }
-    if check := termination.client_check:
+    if isinstance(check := termination.client_check, ClientCheck):
         verify = "VERIFY_TRUST_CHAIN" if check.enforced else "ACCEPT_UNTRUSTED"
         common["combined_validation_context"] = {
             "default_validation_context": {"trust_chain_verification": verify},
             "validation_context_sds_secret_config": _from_sds(_client_roots_name(check)),
         }
-    required = {"value": bool(check and check.enforced)}
+    required = {"value": isinstance(check, ClientCheck) and check.required}
     context = DownstreamTlsContext(common_tls_context=common, require_client_certificate=required)
     return extension(_SOCKET, context)

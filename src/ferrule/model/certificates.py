@@ -1,5 +1,7 @@
 """Key material that has been checked, in normal form."""
 
+from typing import Literal
+
 from ferrule.model.base import Value
 
 
@@ -22,3 +24,19 @@ class Roots(Value, frozen=True):
 
     def __repr__(self) -> str:
         return f"Roots({self.fingerprint})"
+
+
+class Revocations(Value, frozen=True):
+    """One or more CRLs, as PEM."""
+
+    pem: bytes
+    fingerprint: str  # of who is revoked, so a list that is only issued again keeps it
+    leaf_only: bool = False  # or else every CA in a client's chain needs a CRL
+
+    def __repr__(self) -> str:
+        return f"Revocations({self.fingerprint})"
+
+
+class AltName(Value, frozen=True, order=True):
+    type: Literal["DNS", "URI", "EMAIL"]
+    value: str

@@ -4,11 +4,17 @@ from typing import Any, Literal
 
 from ferrule.model.actions import Backend
 from ferrule.model.base import Value
-from ferrule.model.certificates import Identity, Roots
+from ferrule.model.certificates import AltName, Identity, Revocations, Roots
+from ferrule.model.hops import Refused
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 
 LogFormat = Literal["text", "json"]
+TlsVersion = Literal["1.2", "1.3"]
+TLS_VERSIONS: tuple[TlsVersion, ...] = ("1.2", "1.3")
+ForwardedDetail = Literal["subject", "cert", "chain", "dns", "uri"]
+# The certificate is URL-encoded PEM, and the verdict SUCCESS or NONE.
+HeaderDetail = Literal["certificate", "subject", "issuer", "verdict"]
 
 
 class Entrance(Value, frozen=True):
@@ -33,12 +39,26 @@ class ClientCheck(Value, frozen=True):
 
     name: str  # stays when the roots change, so that a rotation cuts no connection
     roots: Roots
-    enforced: bool
+    enforced: bool = True  # a certificate that does not verify ends the handshake
+    optional: bool = False  # a client may have none
+    per_host: bool = False  # not the whole port's. It closes the host to every other way in
+    names: tuple[AltName, ...] = ()  # a certificate must hold one, if there are any
+    revocations: Revocations | None = None
+    max_depth: int | None = None  # the most intermediate CAs
+    forwarded: tuple[ForwardedDetail, ...] = ()  # in x-forwarded-client-cert
+    headers: tuple[tuple[str, HeaderDetail], ...] = ()  # each in a header of its own
+
+    @property
+    def required(self) -> bool:
+        return self.enforced and not self.optional
 
 
 class Termination(Value, frozen=True):
-    certificates: tuple[tuple[Ref, Identity], ...]
-    client_check: ClientCheck | None = None
+    certificates: tuple[tuple[Ref, Identity], ...]  # each under the Secret that holds it
+    client_check: ClientCheck | Refused | None = None  # a refused one closes the host
+    versions: tuple[TlsVersion, ...] = TLS_VERSIONS  # in order
+    allows_fallback: bool = True  # its hosts also serve clients without SNI
+    owner: Ref | None = None  # the Ingress or HTTPProxy that states it
 
 
 class StreamRoute(Value, frozen=True):

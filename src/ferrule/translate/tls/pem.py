@@ -1,7 +1,8 @@
 """Checks PEM as Envoy would, so that one tenant's bad key never reaches a shared proxy."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -9,10 +10,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 
-from ferrule.model.certificates import Identity, Roots
+from ferrule.model.certificates import Identity, Revocations, Roots
 
 _PEM = serialization.Encoding.PEM
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+_CRL = re.compile(rb"-----BEGIN X509 CRL-----[^-]*-----END X509 CRL-----")
 
 
 class PemError(Exception):
@@ -34,6 +36,22 @@ def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
     """Equal sets give equal roots, whatever their order and wrapping."""
     pem = b"".join(sorted({each.public_bytes(_PEM) for each in certificates}))
     return Roots(pem, _fingerprint(pem)) if pem else None
+
+
+def read_crls(pem: bytes, key: str) -> list[x509.CertificateRevocationList]:
+    try:
+        crls = [x509.load_pem_x509_crl(block) for block in _CRL.findall(pem)]
+    except (ValueError, x509.InvalidVersion):
+        crls = []
+    if not crls or len(crls) != pem.count(b"BEGIN X509 CRL"):
+        raise PemError(f"{key} is not a list of PEM revocation lists")
+    return crls
+
+
+def revocations(crls: Sequence[x509.CertificateRevocationList], leaf_only: bool) -> Revocations:
+    pem = b"".join(sorted({each.public_bytes(_PEM) for each in crls}))
+    revoked = sorted({entry.serial_number for each in crls for entry in each})
+    return Revocations(pem, _fingerprint(repr(revoked).encode()), leaf_only)
 
 
 def read_identity(chain_pem: bytes, key_pem: bytes, for_server: bool) -> Identity:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cryptography import x509
 
 from ferrule.incremental import World, derived
-from ferrule.model.certificates import Roots
+from ferrule.model.certificates import Revocations, Roots
 from ferrule.model.hops import Verification
 from ferrule.ref import Ref
 from ferrule.resources.core import ConfigMap, Secret
@@ -41,15 +41,41 @@ def _unexpired(world: World, data: bytes, key: str, where: object) -> _Bundle:
     )
 
 
+def _stored(world: World, ref: Ref, key: str) -> bytes | str:
+    """Text says why there is nothing."""
+    holder = find(world, ref)
+    if not isinstance(holder, ConfigMap | Secret):
+        return absence(world, ref)
+    return holder.read(key) or f"{ref} has no {key}, or it is empty."
+
+
 @derived
 def _stored_bundle(world: World, place: tuple[Ref, str]) -> _Bundle:
     ref, key = place
-    holder = find(world, ref)
-    if not isinstance(holder, ConfigMap | Secret):
-        return _Bundle(faults=(absence(world, ref),))
-    if not (data := holder.read(key)):
-        return _Bundle(faults=(f"{ref} has no {key}, or it is empty.",))
-    return _unexpired(world, data, key, ref)
+    data = _stored(world, ref, key)
+    return _Bundle(faults=(data,)) if isinstance(data, str) else _unexpired(world, data, key, ref)
+
+
+def stored_roots(world: World, ref: Ref, field: str) -> tuple[Roots | None, list[Problem]]:
+    """The ca.crt of a Secret or a ConfigMap that the caller may read."""
+    return _merged({field: _stored_bundle(world, (ref, "ca.crt"))}, [])
+
+
+def stored_revocations(
+    world: World, ref: Ref, key: str, leaf_only: bool = False
+) -> Revocations | str:
+    """The CRLs in a Secret or a ConfigMap that the caller may read. Text is a fault."""
+    data = _stored(world, ref, key)
+    if isinstance(data, str):
+        return data
+    try:
+        crls = pem.read_crls(data, key)
+    except pem.PemError as error:
+        return f"In {ref}, {error}."
+    due = min(filter(None, (each.next_update_utc for each in crls)), default=None)
+    if due and due < clock.require(world, None):
+        return f"In {ref}, a revocation list expired on {due:%Y-%m-%d}."
+    return pem.revocations(crls, leaf_only)
 
 
 @derived
