@@ -1,29 +1,270 @@
-"""What a request must pass before its route's action."""
+"""What a request must pass before its route's action.
+
+Times are in milliseconds, and header names in lower case.
+"""
 
 from enum import Enum
 
 from ferrule.model.base import Value
 from ferrule.model.edits import NO_EDITS, HeaderEdits
 from ferrule.model.hops import Hop
+from ferrule.ref import Ref
+
+# A client proves who it is with these, so an auth server must see them as they were sent.
+CREDENTIAL_HEADERS = ("authorization", "cookie")
+
+
+class Credential(Value, frozen=True):
+    """Text that must never be shown."""
+
+    text: str
+
+    def __repr__(self) -> str:
+        return "Credential(...)"
+
+
+class ExceptPath(Value, frozen=True):
+    value: str
+    is_prefix: bool  # of whole segments
+
+
+class _Guard(Value, frozen=True, kw_only=True):
+    decided_by: Ref | None = None  # `None`: the route itself
+    except_paths: tuple[ExceptPath, ...] = ()  # these skip the guard, if plainly spelt
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        return ()
+
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        """What a backend takes for this guard's word. A client's own are always removed."""
+        return ()
+
+
+class Network(Value, frozen=True):
+    address: str
+    prefix_length: int
+    of_peer: bool = False  # matches the connection's address, and not the client's behind it
+
+    def __str__(self) -> str:
+        return f"{self.address}/{self.prefix_length}"
+
+
+class Addresses(_Guard, frozen=True):
+    allow: tuple[Network, ...] = ()  # none: all
+    deny: tuple[Network, ...] = ()  # wins over `allow`
+
+
+class BasicAuth(_Guard, frozen=True):
+    users: Credential  # lines of name:{SHA}hash
+    realm: str = ""
+    user_header: str | None = None
+
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        return (self.user_header,) if self.user_header else ()
+
+
+class ApiKey(_Guard, frozen=True):
+    keys: tuple[tuple[str, Credential], ...]  # each with its client's name
+    header: str
+    client_header: str | None = None
+
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        return (self.client_header,) if self.client_header else ()
+
+
+class RemoteKeys(Value, frozen=True):
+    hop: Hop
+    url: str
+    timeout: int = 5000
+    cache_duration: int = 300_000
+
+
+class JwtProvider(Value, frozen=True):
+    issuer: str  # empty: any
+    audiences: tuple[str, ...]  # none: any
+    keys: Credential | RemoteKeys  # a JWKS may hold symmetric keys
+    claim_headers: tuple[tuple[str, str], ...] = ()  # (claim, header). Dots lead into a claim
+    required_claims: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each has one of its values
+
+
+class Jwt(_Guard, frozen=True):
+    """Any one of the providers will do."""
+
+    providers: tuple[JwtProvider, ...]
+    header: str = "authorization"  # as a bearer token there; bare in any other
+    forward_token: bool = True
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        return tuple(each.keys.hop for each in self.providers if isinstance(each.keys, RemoteKeys))
+
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        return tuple(header for each in self.providers for _, header in each.claim_headers)
+
+
+class Oidc(_Guard, frozen=True):
+    """Signs browsers in, and keeps their session in cookies."""
+
+    issuer: str
+    client_id: str
+    client_secret: Credential
+    authorization_url: str
+    token_url: str
+    token_hop: Hop
+    end_session_url: str | None
+    scopes: tuple[str, ...]
+    redirect_path: str
+    logout_path: str
+    secret_in_body: bool = False  # or else as basic auth
+    forward_access_token: bool = False
+    id_token_header: str | None = None  # where a later guard finds the ID token
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        return (self.token_hop,)
 
 
 class AuthProtocol(Enum):
     GRPC = "grpc"
     HTTP = "http"
+    FORWARD = "forward"  # nginx's and Traefik's
 
 
-class ExternalAuth(Value, frozen=True):
+class RequestPart(Enum):
+    SCHEME = "scheme"
+    HOST = "host"  # with its port, if the client gave one
+    URI = "uri"  # the path and the query
+    ESCAPED_URI = "escaped_uri"
+    ESCAPED_URL = "escaped_url"
+
+
+class ExternalAuth(_Guard, frozen=True):
     hop: Hop
     protocol: AuthProtocol
-    headers_to_auth: tuple[str, ...] = ()  # none: all for gRPC, the protocol's few for HTTP
-    headers_to_backend: tuple[str, ...] = ()  # none: all that the server sets
-    path_prefix: str = ""
+    headers_to_auth: tuple[str, ...] = ()  # none: the protocol's few for HTTP, else all
+    headers_to_backend: tuple[str, ...] = ()  # none: all that the server sets, but none for FORWARD
+    path_prefix: str = ""  # for FORWARD, the whole path and query
     max_body_bytes: int = 0  # 0: the body is not sent
     edits_before: HeaderEdits = NO_EDITS
+    partial_body: bool = False  # a longer body is cut short, and not refused
+    body_as_bytes: bool = False  # gRPC only
+    context: tuple[tuple[str, str], ...] = ()  # gRPC's context extensions; headers otherwise
+    timeout: int = 5000
+    fail_open: bool = False
+    authority: str | None = None  # by default, the server's name
+    method: str = "GET"  # FORWARD only
+    sign_in_url: tuple[str | RequestPart, ...] = ()  # FORWARD only: where a 401 sends the client
 
     @property
     def hops(self) -> tuple[Hop, ...]:
         return (self.hop,)
 
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        needed = ("host", "content-length", *CREDENTIAL_HEADERS, *self.headers_to_auth)
+        return tuple(name for name in self.headers_to_backend if name not in needed)
 
-Guard = ExternalAuth
+
+class Unit(Enum):
+    """Each in seconds."""
+
+    SECOND = 1
+    MINUTE = 60
+    HOUR = 3600
+    DAY = 86400
+
+
+class Rate(Value, frozen=True):
+    requests: int
+    unit: Unit
+
+
+class Constant(Value, frozen=True):
+    key: str
+    value: str
+
+
+class PerClientAddress(Value, frozen=True):
+    """Its key is remote_address."""
+
+
+class PerHeader(Value, frozen=True):
+    key: str
+    header: str
+    shared_when_absent: bool = True  # or else such a request is not counted
+
+
+class PerClaim(Value, frozen=True):
+    """Of a token that an earlier guard has verified. Requests without one share a count."""
+
+    key: str
+    claim: str
+
+
+class HeaderTest(Value, frozen=True):
+    name: str
+    exact: str | None = None
+    contains: str | None = None  # with neither, the header need only be present
+    inverted: bool = False
+
+
+class WhenHeaders(Value, frozen=True):
+    """Counts only where "all tests pass" comes out as expected. Its key is header_match."""
+
+    value: str
+    tests: tuple[HeaderTest, ...]
+    expected: bool = True
+
+
+Entry = Constant | PerClientAddress | PerHeader | PerClaim | WhenHeaders
+
+
+class LocalLimit(Value, frozen=True):
+    rate: Rate
+    per: tuple[PerClientAddress | PerHeader | PerClaim, ...] = ()
+    burst: int = 0  # requests on top of the rate's own
+
+
+class LocalRateLimit(_Guard, frozen=True):
+    """Each proxy counts. Equal guards share their counts, on whichever routes they are."""
+
+    name: str  # tells apart guards that are otherwise equal
+    limits: tuple[LocalLimit, ...]
+    status: int = 429
+    refusal_headers: tuple[tuple[str, str], ...] = ()
+    except_networks: tuple[Network, ...] = ()
+
+
+class Descriptor(Value, frozen=True):
+    entries: tuple[Entry, ...]
+    rate: Rate | None = None  # `None`: the server's own
+
+
+class Limiter(Value, frozen=True):
+    """A server that speaks Envoy's rate-limit protocol."""
+
+    hop: Hop
+    domain: str
+    timeout: int = 1000
+    fail_open: bool = False
+    sends_headers: bool = True  # x-ratelimit-*
+    resource_exhausted: bool = True  # what gRPC clients are told, or else UNAVAILABLE
+
+
+class GlobalRateLimit(_Guard, frozen=True):
+    limiter: Limiter
+    descriptors: tuple[Descriptor, ...]
+
+    @property
+    def hops(self) -> tuple[Hop, ...]:
+        return (self.limiter.hop,)
+
+
+Authentication = BasicAuth | ApiKey | Jwt | Oidc | ExternalAuth
+RateLimit = LocalRateLimit | GlobalRateLimit
+Guard = Addresses | Authentication | RateLimit

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ferrule.ref import Ref
+from ferrule.resources.auth_policy import AuthPolicy
 from ferrule.resources.base import Resource
 from ferrule.resources.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from ferrule.resources.gateway import Gateway, GatewayClass
@@ -12,6 +13,7 @@ from ferrule.resources.gateway_config import GatewayConfig
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.listener_set import ListenerSet
+from ferrule.resources.rate_limit_policy import RateLimitPolicy
 from ferrule.resources.references import ReferenceGrant
 from ferrule.resources.status import Problem
 from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
@@ -34,6 +36,8 @@ KINDS: dict[str, type[Resource]] = {
         ReferenceGrant,
         BackendTLSPolicy,
         BackendTLSOverride,
+        AuthPolicy,
+        RateLimitPolicy,
         Namespace,
         Service,
         EndpointSlice,

@@ -20,17 +20,12 @@ _REPLY_HEADERS = "content-.*|transfer-encoding|connection|keep-alive|upgrade|tra
 
 
 def filters_of(guard: Guard) -> Iterator[tuple[str, Any]]:
-    edits = headers.mutations(HeaderEdits(remove=_forgeable(guard)))
+    assert isinstance(guard, ExternalAuth)
+    edits = headers.mutations(HeaderEdits(remove=guard.identity_headers))
     edits += headers.mutations(guard.edits_before)
     if edits:
         yield "header_mutation", HeaderMutation(mutations={"request_mutations": edits})
     yield "ext_authz", _ext_authz(guard)
-
-
-def _forgeable(auth: ExternalAuth) -> tuple[str, ...]:
-    """What the backend would take for the auth server's word, unless that server must see it."""
-    needed = ("host", "content-length", "authorization", *auth.headers_to_auth)
-    return tuple(name for name in auth.headers_to_backend if name not in needed)
 
 
 def _any_of(names: Iterable[str]) -> dict[str, Any] | None:

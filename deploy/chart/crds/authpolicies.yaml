@@ -1,0 +1,1102 @@
+# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: authpolicies.ferrule.dev
+  labels:
+    gateway.networking.k8s.io/policy: 'true'
+spec:
+  group: ferrule.dev
+  names:
+    kind: AuthPolicy
+    singular: authpolicy
+    plural: authpolicies
+    categories:
+    - ferrule
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Target kind
+      type: string
+      jsonPath: .spec.targetRefs[*].kind
+    - name: Target
+      type: string
+      jsonPath: .spec.targetRefs[*].name
+    - name: Accepted
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Says who may use a Gateway, a listener, a route or a rule.
+        type: object
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: The most specific policy wins, whole. Every method that it sets must pass.
+            type: object
+            required:
+            - targetRefs
+            properties:
+              targetRefs:
+                description: An object in the policy's namespace, or one of its listeners or rules.
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    kind:
+                      description: The kind of the object referred to.
+                      type: string
+                      enum:
+                      - GRPCRoute
+                      - Gateway
+                      - HTTPProxy
+                      - HTTPRoute
+                      - Ingress
+                      - ListenerSet
+                    name:
+                      description: The name of the object referred to.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    group:
+                      description: The API group of the object referred to. Empty for the core group.
+                      type: string
+                      maxLength: 253
+                      pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    sectionName:
+                      description: 'One part of the object referred to: a listener, a rule or a named
+                        port.'
+                      type: string
+                      maxLength: 253
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+              mandatory:
+                description: Runs first and in addition, whatever routes say.
+                type: boolean
+                default: false
+              disabled:
+                description: Opts out of a less specific policy.
+                type: boolean
+                default: false
+              exceptPaths:
+                description: A path that needs no auth.
+                type: array
+                maxItems: 32
+                items:
+                  type: object
+                  required:
+                  - value
+                  properties:
+                    value:
+                      description: The path.
+                      type: string
+                      maxLength: 1024
+                      pattern: ^(?:(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+)$
+                    type:
+                      description: Which kind of entry this is.
+                      type: string
+                      enum:
+                      - Exact
+                      - PathPrefix
+                      default: PathPrefix
+              external:
+                description: Asks a server about each request.
+                type: object
+                required:
+                - protocol
+                properties:
+                  protocol:
+                    description: GRPC and HTTP are Envoy's. ForwardAuth is nginx's and Traefik's.
+                    type: string
+                    enum:
+                    - ForwardAuth
+                    - GRPC
+                    - HTTP
+                  backendRef:
+                    description: The server to call.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Service
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                      port:
+                        description: A port of the object referred to.
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                  url:
+                    description: The server, in place of backendRef.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                  tls:
+                    description: The TLS of a URL. Without `validation`, its host is checked against the
+                      system's roots.
+                    type: object
+                    properties:
+                      validation:
+                        description: How the server's certificate is verified.
+                        type: object
+                        required:
+                        - hostname
+                        properties:
+                          hostname:
+                            description: A DNS name that the server's certificate must have.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          caCertificateRefs:
+                            description: ConfigMaps or Secrets whose `ca.crt` holds the CAs to trust.
+                            type: array
+                            maxItems: 8
+                            items:
+                              type: object
+                              required:
+                              - name
+                              properties:
+                                name:
+                                  description: The name of the object referred to.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                kind:
+                                  description: The kind of the object referred to.
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                  default: Secret
+                                group:
+                                  description: The API group of the object referred to. Empty for the
+                                    core group.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                  default: ''
+                          caCertificates:
+                            description: The CAs to trust, as PEM.
+                            type: string
+                            maxLength: 1048576
+                          wellKnownCACertificates:
+                            description: A named set of CAs to trust, such as System.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
+                          subjectAltNames:
+                            description: Names of which the certificate must have one.
+                            type: array
+                            maxItems: 5
+                            items:
+                              type: object
+                              required:
+                              - type
+                              properties:
+                                type:
+                                  description: Which kind of entry this is.
+                                  type: string
+                                  enum:
+                                  - Hostname
+                                  - URI
+                                hostname:
+                                  description: A DNS name that the server's certificate must have.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                uri:
+                                  description: A URI that the server's certificate must have, such as
+                                    a SPIFFE ID.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:[^:/?#]+://.*)$
+                              x-kubernetes-validations:
+                              - rule: (self.type == 'Hostname') == has(self.hostname)
+                                message: hostname goes with type Hostname, which needs it
+                              - rule: (self.type == 'URI') == has(self.uri)
+                                message: uri goes with type URI, which needs it
+                        x-kubernetes-validations:
+                        - rule: '[has(self.caCertificateRefs) && size(self.caCertificateRefs) > 0, has(self.caCertificates)
+                            && size(self.caCertificates) > 0, has(self.wellKnownCACertificates) && size(self.wellKnownCACertificates)
+                            > 0].exists_one(given, given)'
+                          message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
+                      clientCertificateRef:
+                        description: A TLS Secret with the certificate to present to the server.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          group:
+                            description: The API group of the object referred to. Empty for the core group.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                            default: ''
+                          kind:
+                            description: The kind of the object referred to.
+                            type: string
+                            maxLength: 63
+                            pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                            default: Secret
+                          name:
+                            description: The name of the object referred to.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          namespace:
+                            description: The namespace of the object referred to. By default, this object's.
+                            type: string
+                            maxLength: 63
+                            pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  path:
+                    description: For HTTP, a prefix to the request's path. For ForwardAuth, the path.
+                    type: string
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
+                  headersToAuth:
+                    description: What the server is shown.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: string
+                      maxLength: 256
+                      pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                  headersToBackend:
+                    description: What the server sets. A client's own are always removed.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: string
+                      maxLength: 256
+                      pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                  context:
+                    description: Context extensions for GRPC, and headers for the other protocols.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                  timeout:
+                    description: How long the server may take.
+                    type: string
+                    maxLength: 28
+                    pattern: ^(?:(?:[0-9]{1,5}(?:h|m|s|ms)){1,4})$
+                    default: 5s
+                  failOpen:
+                    description: Lets requests pass if the server fails.
+                    type: boolean
+                    default: false
+                  signInURL:
+                    description: For ForwardAuth, where a 401 sends the client.
+                    type: string
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
+                  forwardBody:
+                    description: Sends the body too, and refuses one over maxSize bytes.
+                    type: object
+                    properties:
+                      maxSize:
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                        default: 0
+              jwt:
+                description: Asks for a bearer token from any one of the providers.
+                type: object
+                required:
+                - providers
+                properties:
+                  providers:
+                    description: One issuer of tokens.
+                    type: array
+                    minItems: 1
+                    maxItems: 8
+                    items:
+                      type: object
+                      required:
+                      - issuer
+                      - jwks
+                      properties:
+                        issuer:
+                          description: What the token's `iss` must be.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        jwks:
+                          description: The keys that tokens are signed with.
+                          type: object
+                          properties:
+                            inline:
+                              description: A JWKS, as JSON.
+                              type: string
+                              maxLength: 65536
+                            url:
+                              description: Where the proxies fetch a JWKS.
+                              type: string
+                              minLength: 1
+                              maxLength: 2048
+                            tls:
+                              description: The TLS of a URL. Without `validation`, its host is checked
+                                against the system's roots.
+                              type: object
+                              properties:
+                                validation:
+                                  description: How the server's certificate is verified.
+                                  type: object
+                                  required:
+                                  - hostname
+                                  properties:
+                                    hostname:
+                                      description: A DNS name that the server's certificate must have.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                    caCertificateRefs:
+                                      description: ConfigMaps or Secrets whose `ca.crt` holds the CAs
+                                        to trust.
+                                      type: array
+                                      maxItems: 8
+                                      items:
+                                        type: object
+                                        required:
+                                        - name
+                                        properties:
+                                          name:
+                                            description: The name of the object referred to.
+                                            type: string
+                                            minLength: 1
+                                            maxLength: 253
+                                          kind:
+                                            description: The kind of the object referred to.
+                                            type: string
+                                            maxLength: 63
+                                            pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                            default: Secret
+                                          group:
+                                            description: The API group of the object referred to. Empty
+                                              for the core group.
+                                            type: string
+                                            maxLength: 253
+                                            pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                            default: ''
+                                    caCertificates:
+                                      description: The CAs to trust, as PEM.
+                                      type: string
+                                      maxLength: 1048576
+                                    wellKnownCACertificates:
+                                      description: A named set of CAs to trust, such as System.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
+                                    subjectAltNames:
+                                      description: Names of which the certificate must have one.
+                                      type: array
+                                      maxItems: 5
+                                      items:
+                                        type: object
+                                        required:
+                                        - type
+                                        properties:
+                                          type:
+                                            description: Which kind of entry this is.
+                                            type: string
+                                            enum:
+                                            - Hostname
+                                            - URI
+                                          hostname:
+                                            description: A DNS name that the server's certificate must
+                                              have.
+                                            type: string
+                                            maxLength: 253
+                                            pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                          uri:
+                                            description: A URI that the server's certificate must have,
+                                              such as a SPIFFE ID.
+                                            type: string
+                                            maxLength: 253
+                                            pattern: ^(?:[^:/?#]+://.*)$
+                                        x-kubernetes-validations:
+                                        - rule: (self.type == 'Hostname') == has(self.hostname)
+                                          message: hostname goes with type Hostname, which needs it
+                                        - rule: (self.type == 'URI') == has(self.uri)
+                                          message: uri goes with type URI, which needs it
+                                  x-kubernetes-validations:
+                                  - rule: '[has(self.caCertificateRefs) && size(self.caCertificateRefs)
+                                      > 0, has(self.caCertificates) && size(self.caCertificates) > 0,
+                                      has(self.wellKnownCACertificates) && size(self.wellKnownCACertificates)
+                                      > 0].exists_one(given, given)'
+                                    message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
+                                clientCertificateRef:
+                                  description: A TLS Secret with the certificate to present to the server.
+                                  type: object
+                                  required:
+                                  - name
+                                  properties:
+                                    group:
+                                      description: The API group of the object referred to. Empty for
+                                        the core group.
+                                      type: string
+                                      maxLength: 253
+                                      pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                      default: ''
+                                    kind:
+                                      description: The kind of the object referred to.
+                                      type: string
+                                      maxLength: 63
+                                      pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                      default: Secret
+                                    name:
+                                      description: The name of the object referred to.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 253
+                                    namespace:
+                                      description: The namespace of the object referred to. By default,
+                                        this object's.
+                                      type: string
+                                      maxLength: 63
+                                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                            secretRef:
+                              description: Holds it under `jwks`.
+                              type: object
+                              required:
+                              - name
+                              properties:
+                                group:
+                                  description: The API group of the object referred to. Empty for the
+                                    core group.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                  default: ''
+                                kind:
+                                  description: The kind of the object referred to.
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                  default: Secret
+                                name:
+                                  description: The name of the object referred to.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                namespace:
+                                  description: The namespace of the object referred to. By default, this
+                                    object's.
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        audiences:
+                          description: The token's `aud` must have one of these.
+                          type: array
+                          maxItems: 64
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                        claimToHeaders:
+                          description: Tells the backend a claim. A client's own header of that name is
+                            always removed.
+                          type: array
+                          maxItems: 16
+                          items:
+                            type: object
+                            required:
+                            - claim
+                            - header
+                            properties:
+                              claim:
+                                description: Dots lead into nested claims.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              header:
+                                description: The header to set.
+                                type: string
+                                maxLength: 256
+                                pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                        requiredClaims:
+                          description: A token without it gets 403.
+                          type: array
+                          maxItems: 16
+                          items:
+                            type: object
+                            required:
+                            - name
+                            - values
+                            properties:
+                              name:
+                                description: Dots lead into nested claims.
+                                type: string
+                                minLength: 1
+                                maxLength: 253
+                              values:
+                                description: The claim must be one of these, or list one.
+                                type: array
+                                minItems: 1
+                                maxItems: 64
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+              oidc:
+                description: Signs browsers in with an OpenID Connect provider.
+                type: object
+                required:
+                - issuer
+                - clientID
+                - clientSecretRef
+                properties:
+                  issuer:
+                    description: The provider, whose endpoints are discovered.
+                    type: string
+                    minLength: 1
+                    maxLength: 2048
+                  clientID:
+                    description: As registered.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  clientSecretRef:
+                    description: Holds it under `client-secret`.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Secret
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  tls:
+                    description: The TLS of a URL. Without `validation`, its host is checked against the
+                      system's roots.
+                    type: object
+                    properties:
+                      validation:
+                        description: How the server's certificate is verified.
+                        type: object
+                        required:
+                        - hostname
+                        properties:
+                          hostname:
+                            description: A DNS name that the server's certificate must have.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          caCertificateRefs:
+                            description: ConfigMaps or Secrets whose `ca.crt` holds the CAs to trust.
+                            type: array
+                            maxItems: 8
+                            items:
+                              type: object
+                              required:
+                              - name
+                              properties:
+                                name:
+                                  description: The name of the object referred to.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                kind:
+                                  description: The kind of the object referred to.
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                                  default: Secret
+                                group:
+                                  description: The API group of the object referred to. Empty for the
+                                    core group.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                  default: ''
+                          caCertificates:
+                            description: The CAs to trust, as PEM.
+                            type: string
+                            maxLength: 1048576
+                          wellKnownCACertificates:
+                            description: A named set of CAs to trust, such as System.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
+                          subjectAltNames:
+                            description: Names of which the certificate must have one.
+                            type: array
+                            maxItems: 5
+                            items:
+                              type: object
+                              required:
+                              - type
+                              properties:
+                                type:
+                                  description: Which kind of entry this is.
+                                  type: string
+                                  enum:
+                                  - Hostname
+                                  - URI
+                                hostname:
+                                  description: A DNS name that the server's certificate must have.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                                uri:
+                                  description: A URI that the server's certificate must have, such as
+                                    a SPIFFE ID.
+                                  type: string
+                                  maxLength: 253
+                                  pattern: ^(?:[^:/?#]+://.*)$
+                              x-kubernetes-validations:
+                              - rule: (self.type == 'Hostname') == has(self.hostname)
+                                message: hostname goes with type Hostname, which needs it
+                              - rule: (self.type == 'URI') == has(self.uri)
+                                message: uri goes with type URI, which needs it
+                        x-kubernetes-validations:
+                        - rule: '[has(self.caCertificateRefs) && size(self.caCertificateRefs) > 0, has(self.caCertificates)
+                            && size(self.caCertificates) > 0, has(self.wellKnownCACertificates) && size(self.wellKnownCACertificates)
+                            > 0].exists_one(given, given)'
+                          message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
+                      clientCertificateRef:
+                        description: A TLS Secret with the certificate to present to the server.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          group:
+                            description: The API group of the object referred to. Empty for the core group.
+                            type: string
+                            maxLength: 253
+                            pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                            default: ''
+                          kind:
+                            description: The kind of the object referred to.
+                            type: string
+                            maxLength: 63
+                            pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                            default: Secret
+                          name:
+                            description: The name of the object referred to.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          namespace:
+                            description: The namespace of the object referred to. By default, this object's.
+                            type: string
+                            maxLength: 63
+                            pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  scopes:
+                    description: Asked for beside openid.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      maxLength: 4096
+                      pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
+                  redirectPath:
+                    description: Where the provider sends users back.
+                    type: string
+                    maxLength: 1024
+                    pattern: ^(?:(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+)$
+                    default: /oauth2/callback
+                  logoutPath:
+                    description: Ends the session.
+                    type: string
+                    maxLength: 1024
+                    pattern: ^(?:(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+)$
+                    default: /oauth2/logout
+                  forwardAccessToken:
+                    description: Gives the backend the access token, as a bearer token.
+                    type: boolean
+                    default: false
+                  claimToHeaders:
+                    description: Tells the backend a claim. A client's own header of that name is always
+                      removed.
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: object
+                      required:
+                      - claim
+                      - header
+                      properties:
+                        claim:
+                          description: Dots lead into nested claims.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        header:
+                          description: The header to set.
+                          type: string
+                          maxLength: 256
+                          pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                  requiredClaims:
+                    description: A token without it gets 403.
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - values
+                      properties:
+                        name:
+                          description: Dots lead into nested claims.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        values:
+                          description: The claim must be one of these, or list one.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+              basic:
+                description: Asks for a name and a password.
+                type: object
+                required:
+                - secretRef
+                properties:
+                  secretRef:
+                    description: Holds {SHA} hashes under `.htpasswd`.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Secret
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  userHeader:
+                    description: Tells the backend who.
+                    type: string
+                    maxLength: 256
+                    pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+              apiKey:
+                description: Asks for a key, which the backend does not see.
+                type: object
+                required:
+                - secretRef
+                properties:
+                  secretRef:
+                    description: Holds a key under each client's name.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Secret
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                  header:
+                    description: Where clients put their key.
+                    type: string
+                    maxLength: 256
+                    pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                    default: x-api-key
+                  clientHeader:
+                    description: Tells the backend who.
+                    type: string
+                    maxLength: 256
+                    pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+              clientCertificate:
+                description: Asks the clients of a host for a certificate.
+                type: object
+                required:
+                - caCertificateRefs
+                properties:
+                  caCertificateRefs:
+                    description: ConfigMaps or Secrets whose `ca.crt` holds the CAs to trust.
+                    type: array
+                    minItems: 1
+                    maxItems: 8
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Secret
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: ''
+                  subjectAltNames:
+                    description: Names of which the certificate must have one.
+                    type: array
+                    maxItems: 64
+                    items:
+                      type: object
+                      required:
+                      - type
+                      properties:
+                        type:
+                          description: Which kind of entry this is.
+                          type: string
+                          enum:
+                          - Hostname
+                          - URI
+                        hostname:
+                          description: A DNS name that the server's certificate must have.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        uri:
+                          description: A URI that the server's certificate must have, such as a SPIFFE
+                            ID.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[^:/?#]+://.*)$
+                      x-kubernetes-validations:
+                      - rule: (self.type == 'Hostname') == has(self.hostname)
+                        message: hostname goes with type Hostname, which needs it
+                      - rule: (self.type == 'URI') == has(self.uri)
+                        message: uri goes with type URI, which needs it
+                  crlRef:
+                    description: Holds revocation lists, as PEM.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Secret
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                  optional:
+                    description: Lets in a client that has none.
+                    type: boolean
+                    default: false
+                  forward:
+                    description: Describes it to the backend, in x-forwarded-client-cert.
+                    type: boolean
+                    default: false
+              addresses:
+                description: Lets clients pass by their IP address.
+                type: object
+                properties:
+                  allow:
+                    description: Addresses or CIDRs. By default, all.
+                    type: array
+                    maxItems: 1024
+                    items:
+                      type: string
+                      maxLength: 64
+                  deny:
+                    description: Addresses or CIDRs. These win over allow.
+                    type: array
+                    maxItems: 1024
+                    items:
+                      type: string
+                      maxLength: 64
+          status:
+            description: What the controller found.
+            type: object
+            required:
+            - ancestors
+            properties:
+              ancestors:
+                description: The status under each object through which this takes effect.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  properties:
+                    ancestorRef:
+                      description: The object that this entry is about, usually a Gateway.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: gateway.networking.k8s.io
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Gateway
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        namespace:
+                          description: The namespace of the object referred to. By default, this object's.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        sectionName:
+                          description: 'One part of the object referred to: a listener, a rule or a named
+                            port.'
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        port:
+                          description: A port of the object referred to.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                    controllerName:
+                      description: The controller that wrote this entry.
+                      type: string
+                    conditions:
+                      description: Whether this is in force, and if not, why.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - type
+                        - status
+                        - reason
+                        properties:
+                          type:
+                            description: Which kind of entry this is.
+                            type: string
+                          status:
+                            description: What the controller found.
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          message:
+                            description: The cause, and what to do about it.
+                            type: string
+                            default: ''
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            type: string
+                            format: date-time
+                          observedGeneration:
+                            description: The generation of the object that this condition is about.
+                            type: integer
+                            format: int64

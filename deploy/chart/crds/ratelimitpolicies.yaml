@@ -1,0 +1,246 @@
+# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ratelimitpolicies.ferrule.dev
+  labels:
+    gateway.networking.k8s.io/policy: 'true'
+spec:
+  group: ferrule.dev
+  names:
+    kind: RateLimitPolicy
+    singular: ratelimitpolicy
+    plural: ratelimitpolicies
+    categories:
+    - ferrule
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Target kind
+      type: string
+      jsonPath: .spec.targetRefs[*].kind
+    - name: Target
+      type: string
+      jsonPath: .spec.targetRefs[*].name
+    - name: Scope
+      type: string
+      jsonPath: .spec.scope
+    - name: Accepted
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.ancestors[*].conditions[?(@.type=="Accepted")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: Limits the requests to a Gateway, a listener, a route or a rule.
+        type: object
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: All policies that cover a route apply. The routes of one target share their counts.
+            type: object
+            required:
+            - targetRefs
+            - limits
+            properties:
+              targetRefs:
+                description: An object in the policy's namespace, or one of its listeners or rules.
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - kind
+                  - name
+                  properties:
+                    kind:
+                      description: The kind of the object referred to.
+                      type: string
+                      enum:
+                      - GRPCRoute
+                      - Gateway
+                      - HTTPProxy
+                      - HTTPRoute
+                      - Ingress
+                      - ListenerSet
+                    name:
+                      description: The name of the object referred to.
+                      type: string
+                      minLength: 1
+                      maxLength: 253
+                    group:
+                      description: The API group of the object referred to. Empty for the core group.
+                      type: string
+                      maxLength: 253
+                      pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    sectionName:
+                      description: 'One part of the object referred to: a listener, a rule or a named
+                        port.'
+                      type: string
+                      maxLength: 253
+                      pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+              limits:
+                description: A request must be within every limit.
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - requests
+                  - unit
+                  properties:
+                    requests:
+                      description: How many, in each unit.
+                      type: integer
+                      minimum: 1
+                      maximum: 2147483647
+                    unit:
+                      description: Of time.
+                      type: string
+                      enum:
+                      - Day
+                      - Hour
+                      - Minute
+                      - Second
+                    per:
+                      description: What is counted apart. Requests without it share one count.
+                      type: array
+                      maxItems: 4
+                      items:
+                        type: object
+                        properties:
+                          clientAddress:
+                            description: Each client's IP address.
+                            type: boolean
+                            default: false
+                          header:
+                            description: Each value of this header.
+                            type: string
+                            maxLength: 256
+                            pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
+                          jwtClaim:
+                            description: Each value of this claim, in a verified token.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+              scope:
+                description: 'Local: each proxy counts. Global: the Gateway''s rateLimitService does.'
+                type: string
+                enum:
+                - Global
+                - Local
+                default: Local
+              failOpen:
+                description: For Global. By default, as the rateLimitService says.
+                type: boolean
+          status:
+            description: What the controller found.
+            type: object
+            required:
+            - ancestors
+            properties:
+              ancestors:
+                description: The status under each object through which this takes effect.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - ancestorRef
+                  - controllerName
+                  - conditions
+                  properties:
+                    ancestorRef:
+                      description: The object that this entry is about, usually a Gateway.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        group:
+                          description: The API group of the object referred to. Empty for the core group.
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                          default: gateway.networking.k8s.io
+                        kind:
+                          description: The kind of the object referred to.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                          default: Gateway
+                        name:
+                          description: The name of the object referred to.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        namespace:
+                          description: The namespace of the object referred to. By default, this object's.
+                          type: string
+                          maxLength: 63
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                        sectionName:
+                          description: 'One part of the object referred to: a listener, a rule or a named
+                            port.'
+                          type: string
+                          maxLength: 253
+                          pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        port:
+                          description: A port of the object referred to.
+                          type: integer
+                          minimum: 1
+                          maximum: 65535
+                    controllerName:
+                      description: The controller that wrote this entry.
+                      type: string
+                    conditions:
+                      description: Whether this is in force, and if not, why.
+                      type: array
+                      items:
+                        type: object
+                        required:
+                        - type
+                        - status
+                        - reason
+                        properties:
+                          type:
+                            description: Which kind of entry this is.
+                            type: string
+                          status:
+                            description: What the controller found.
+                            type: string
+                            enum:
+                            - 'False'
+                            - 'True'
+                            - Unknown
+                          reason:
+                            description: The cause, in one word.
+                            type: string
+                          message:
+                            description: The cause, and what to do about it.
+                            type: string
+                            default: ''
+                          lastTransitionTime:
+                            description: When the status last changed.
+                            type: string
+                            format: date-time
+                          observedGeneration:
+                            description: The generation of the object that this condition is about.
+                            type: integer
+                            format: int64

@@ -1,0 +1,183 @@
+"""The ways in which an AuthPolicy can tell who may pass."""
+
+import ipaddress
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from ferrule.resources.base import Spec, require
+from ferrule.resources.filters import ForwardBody
+from ferrule.resources.policies import ClaimName, Url, require_timeout, require_urls
+from ferrule.resources.references import BackendRef, SecretRef
+from ferrule.resources.strings import Duration, HeaderName, HeaderValue, UrlPath
+from ferrule.resources.tls_policies import CaRef, StatedTls, SubjectAltName
+
+_Text = Annotated[str, Meta(min_length=1, max_length=1024)]
+_Texts = Annotated[tuple[_Text, ...], Meta(max_length=64)]
+_Headers = Annotated[tuple[HeaderName, ...], Meta(max_length=64)]
+_Networks = Annotated[tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=1024)]
+
+
+class External(Spec, frozen=True):
+    """Asks a server about each request."""
+
+    protocol: Annotated[
+        Literal["GRPC", "HTTP", "ForwardAuth"],
+        Meta(description="GRPC and HTTP are Envoy's. ForwardAuth is nginx's and Traefik's."),
+    ]
+    backend_ref: BackendRef | None = None
+    url: Annotated[Url | None, Meta(description="The server, in place of backendRef.")] = None
+    tls: StatedTls | None = None
+    path: Annotated[
+        HeaderValue | None,
+        Meta(description="For HTTP, a prefix to the request's path. For ForwardAuth, the path."),
+    ] = None
+    headers_to_auth: Annotated[_Headers, Meta(description="What the server is shown.")] = ()
+    headers_to_backend: Annotated[
+        _Headers, Meta(description="What the server sets. A client's own are always removed.")
+    ] = ()
+    context: Annotated[
+        dict[HeaderName, _Text] | None,
+        Meta(description="Context extensions for GRPC, and headers for the other protocols."),
+    ] = None
+    timeout: Annotated[Duration, Meta(description="How long the server may take.")] = "5s"
+    fail_open: Annotated[bool, Meta(description="Lets requests pass if the server fails.")] = False
+    sign_in_url: Annotated[
+        HeaderValue | None, Meta(description="For ForwardAuth, where a 401 sends the client.")
+    ] = field(default=None, name="signInURL")
+    forward_body: Annotated[
+        ForwardBody, Meta(description="Sends the body too, and refuses one over maxSize bytes.")
+    ] = ForwardBody()
+
+    def __post_init__(self) -> None:
+        require(bool(self.backend_ref) != bool(self.url), "give one of `backendRef` and `url`")
+        require_urls(url=self.url)
+        require_timeout(self.timeout)
+        _require_https_for(self.tls, self.url)
+        require(not self.path or self.protocol != "GRPC", "`path` does not go with GRPC")
+        is_forward = self.protocol == "ForwardAuth"
+        require(is_forward or not self.sign_in_url, "`signInURL` goes only with ForwardAuth")
+
+
+def _require_https_for(tls: StatedTls | None, *urls: str | None) -> None:
+    require(not tls or any(url and url.startswith("https:") for url in urls), _TLS_NEEDS_URL)
+
+
+_TLS_NEEDS_URL = "`tls` goes only with an https:// URL"
+
+
+class Jwks(Spec, frozen=True):
+    """The keys that tokens are signed with."""
+
+    inline: Annotated[str, Meta(max_length=1 << 16, description="A JWKS, as JSON.")] | None = None
+    url: Annotated[Url | None, Meta(description="Where the proxies fetch a JWKS.")] = None
+    tls: StatedTls | None = None
+    secret_ref: Annotated[SecretRef | None, Meta(description="Holds it under `jwks`.")] = None
+
+    def __post_init__(self) -> None:
+        sources = (self.inline, self.url, self.secret_ref)
+        require(sum(map(bool, sources)) == 1, "give one of `inline`, `url` and `secretRef`")
+        require_urls(url=self.url)
+        _require_https_for(self.tls, self.url)
+
+
+class ClaimToHeader(Spec, frozen=True):
+    """Tells the backend a claim. A client's own header of that name is always removed."""
+
+    claim: Annotated[ClaimName, Meta(description="Dots lead into nested claims.")]
+    header: Annotated[HeaderName, Meta(description="The header to set.")]
+
+
+class RequiredClaim(Spec, frozen=True):
+    """A token without it gets 403."""
+
+    name: Annotated[ClaimName, Meta(description="Dots lead into nested claims.")]
+    values: Annotated[
+        _Texts, Meta(min_length=1, description="The claim must be one of these, or list one.")
+    ]
+
+
+_ClaimsToHeaders = Annotated[tuple[ClaimToHeader, ...], Meta(max_length=16)]
+_RequiredClaims = Annotated[tuple[RequiredClaim, ...], Meta(max_length=16)]
+
+
+class JwtProvider(Spec, frozen=True):
+    """One issuer of tokens."""
+
+    issuer: Annotated[_Text, Meta(description="What the token's `iss` must be.")]
+    jwks: Jwks
+    audiences: Annotated[_Texts, Meta(description="The token's `aud` must have one of these.")] = ()
+    claim_to_headers: _ClaimsToHeaders = ()
+    required_claims: _RequiredClaims = ()
+
+
+class Jwt(Spec, frozen=True):
+    """Asks for a bearer token from any one of the providers."""
+
+    providers: Annotated[tuple[JwtProvider, ...], Meta(min_length=1, max_length=8)]
+
+
+class Oidc(Spec, frozen=True):
+    """Signs browsers in with an OpenID Connect provider."""
+
+    issuer: Annotated[Url, Meta(description="The provider, whose endpoints are discovered.")]
+    client_id: Annotated[_Text, Meta(description="As registered.")] = field(name="clientID")
+    client_secret_ref: Annotated[SecretRef, Meta(description="Holds it under `client-secret`.")]
+    tls: StatedTls | None = None
+    scopes: Annotated[
+        tuple[HeaderValue, ...], Meta(max_length=32, description="Asked for beside openid.")
+    ] = ()
+    redirect_path: Annotated[UrlPath, Meta(description="Where the provider sends users back.")] = (
+        "/oauth2/callback"
+    )
+    logout_path: Annotated[UrlPath, Meta(description="Ends the session.")] = "/oauth2/logout"
+    forward_access_token: Annotated[
+        bool, Meta(description="Gives the backend the access token, as a bearer token.")
+    ] = False
+    claim_to_headers: _ClaimsToHeaders = ()
+    required_claims: _RequiredClaims = ()
+
+    def __post_init__(self) -> None:
+        require_urls(issuer=self.issuer)
+        require("?" not in self.issuer, "`issuer` must have no query")
+        _require_https_for(self.tls, self.issuer)
+        require(self.redirect_path != self.logout_path, "`redirectPath` equals `logoutPath`")
+
+
+class Basic(Spec, frozen=True):
+    """Asks for a name and a password."""
+
+    secret_ref: Annotated[SecretRef, Meta(description="Holds {SHA} hashes under `.htpasswd`.")]
+    user_header: Annotated[HeaderName | None, Meta(description="Tells the backend who.")] = None
+
+
+class ApiKey(Spec, frozen=True):
+    """Asks for a key, which the backend does not see."""
+
+    secret_ref: Annotated[SecretRef, Meta(description="Holds a key under each client's name.")]
+    header: Annotated[HeaderName, Meta(description="Where clients put their key.")] = "x-api-key"
+    client_header: Annotated[HeaderName | None, Meta(description="Tells the backend who.")] = None
+
+
+class ClientCertificate(Spec, frozen=True):
+    """Asks the clients of a host for a certificate."""
+
+    ca_certificate_refs: Annotated[tuple[CaRef, ...], Meta(min_length=1, max_length=8)]
+    subject_alt_names: Annotated[tuple[SubjectAltName, ...], Meta(max_length=64)] = ()
+    crl_ref: Annotated[CaRef | None, Meta(description="Holds revocation lists, as PEM.")] = None
+    optional: Annotated[bool, Meta(description="Lets in a client that has none.")] = False
+    forward: Annotated[
+        bool, Meta(description="Describes it to the backend, in x-forwarded-client-cert.")
+    ] = False
+
+
+class Addresses(Spec, frozen=True):
+    """Lets clients pass by their IP address."""
+
+    allow: Annotated[_Networks, Meta(description="Addresses or CIDRs. By default, all.")] = ()
+    deny: Annotated[_Networks, Meta(description="Addresses or CIDRs. These win over allow.")] = ()
+
+    def __post_init__(self) -> None:
+        require(self.allow or self.deny, "give `allow` or `deny`")
+        for network in self.allow + self.deny:
+            ipaddress.ip_network(network, strict=False)

@@ -1,0 +1,121 @@
+"""AuthPolicy: who may use a route."""
+
+from collections.abc import Hashable, Iterator, Set
+from typing import Annotated, Any, Literal, Self
+
+from msgspec import Meta
+
+from ferrule.resources.auth_methods import (
+    Addresses,
+    ApiKey,
+    Basic,
+    ClientCertificate,
+    External,
+    Jwt,
+    Oidc,
+)
+from ferrule.resources.base import FERRULE_GROUP, Guarding, Metadata, Spec, at_field, require
+from ferrule.resources.policies import GuardTargets, on_each, targets_in
+from ferrule.resources.strings import UrlPath
+
+# By their names in a manifest, in the order in which they run.
+_METHODS = {
+    "clientCertificate": "client_certificate",
+    "addresses": "addresses",
+    "basic": "basic",
+    "apiKey": "api_key",
+    "oidc": "oidc",
+    "jwt": "jwt",
+    "external": "external",
+}
+
+
+class ExceptPath(Spec, frozen=True):
+    """A path that needs no auth."""
+
+    value: Annotated[UrlPath, Meta(description="The path.")]
+    type: Literal["Exact", "PathPrefix"] = "PathPrefix"
+
+    def __post_init__(self) -> None:
+        require(self.value.startswith("/"), "`value` must start with /")
+
+
+class AuthPolicySpec(Spec, frozen=True):
+    """The most specific policy wins, whole. Every method that it sets must pass."""
+
+    target_refs: GuardTargets
+    mandatory: Annotated[
+        bool, Meta(description="Runs first and in addition, whatever routes say.")
+    ] = False
+    disabled: Annotated[bool, Meta(description="Opts out of a less specific policy.")] = False
+    except_paths: Annotated[tuple[ExceptPath, ...], Meta(max_length=32)] = ()
+    external: External | None = None
+    jwt: Jwt | None = None
+    oidc: Oidc | None = None
+    basic: Basic | None = None
+    api_key: ApiKey | None = None
+    client_certificate: ClientCertificate | None = None
+    addresses: Addresses | None = None
+
+    @property
+    def methods(self) -> list[str]:
+        return [name for name, field in _METHODS.items() if getattr(self, field)]
+
+
+class AuthPolicy(Guarding, frozen=True):
+    """Says who may use a Gateway, a listener, a route or a rule."""
+
+    group = FERRULE_GROUP
+    versions = ("v1alpha1",)
+
+    spec: AuthPolicySpec
+
+    def validate(self) -> None:
+        spec = self.spec
+        with at_field("spec"):
+            if spec.disabled:
+                extras = spec.methods or spec.mandatory or spec.except_paths
+                require(not extras, "`disabled` permits nothing but `targetRefs`")
+            else:
+                require(spec.methods, f"give one or more of {', '.join(_METHODS)}, or `disabled`")
+        with at_field("spec.mandatory"):
+            on_listeners = all(target.has_listeners for target in spec.target_refs)
+            require(on_listeners or not spec.mandatory, "only for a Gateway or a ListenerSet")
+        with at_field("spec.exceptPaths"):
+            require(
+                not (spec.except_paths and spec.client_certificate),
+                "a client certificate is asked for before any path is known",
+            )
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        """With no method. A stray field may be a misspelt `mandatory`, so it counts as one."""
+        is_stray = spec.keys() - set(AuthPolicySpec.__struct_encode_fields__)
+        mandatory = bool(is_stray) or spec.get("mandatory") not in (None, False)
+        return cls(metadata, AuthPolicySpec(targets_in(spec), mandatory=mandatory))
+
+    def _settings(self) -> Iterator[Hashable]:
+        """Whatever lets fewer requests through than its absence would."""
+        spec = self.spec
+        yield from spec.methods + ["mandatory"] * spec.mandatory
+        if spec.addresses:
+            yield from spec.addresses.deny + ("allow",) * bool(spec.addresses.allow)
+        if spec.external:
+            yield from spec.external.headers_to_backend
+        if certificate := spec.client_certificate:
+            yield from (certificate.crl_ref, bool(certificate.subject_alt_names))
+        providers = spec.jwt.providers if spec.jwt else ()
+        yield from ((each.issuer, "audiences") for each in providers if each.audiences)
+        for provider in providers:
+            yield from provider.required_claims + provider.claim_to_headers
+        if spec.oidc:
+            yield from spec.oidc.required_claims + spec.oidc.claim_to_headers
+
+    def protections(self) -> Set[Hashable]:
+        return on_each(self.spec.target_refs, filter(None, self._settings()))
+
+    def waivers(self) -> Set[Hashable]:
+        spec = self.spec
+        fails_open = bool(spec.external and spec.external.fail_open)
+        stated = (*spec.except_paths, *["disabled"] * spec.disabled, *["failOpen"] * fails_open)
+        return on_each(spec.target_refs, stated)

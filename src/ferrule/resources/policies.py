@@ -1,0 +1,72 @@
+"""What the policies that guard routes share: their targets, and the strings that they take."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, convert
+
+from ferrule.ref import Ref
+from ferrule.resources.base import Partial, Spec, require
+from ferrule.resources.http_route import milliseconds
+from ferrule.resources.strings import URL_PATH, Group, ReferencedName, SectionName
+from ferrule.resources.tls_policies import CONSUMER_GROUPS
+
+_URL = re.compile(
+    r"https?://(?:[-A-Za-z0-9.]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"
+    rf"(?:(?=/){URL_PATH})?(?:\?(?:{URL_PATH}|\?)*+)?"
+)
+
+Url = Annotated[str, Meta(min_length=1, max_length=2048)]
+ClaimName = Annotated[str, Meta(min_length=1, max_length=253)]
+
+
+def is_url(text: str) -> bool:
+    """http or https, with no user and no fragment."""
+    match = _URL.fullmatch(text)
+    return match is not None and 0 < int(match["port"] or 1) < 1 << 16
+
+
+def require_urls(**urls: str | None) -> None:
+    for field, url in urls.items():
+        require(url is None or is_url(url), f"`{field}` must be a URL like https://host/path")
+
+
+def require_timeout(timeout: str) -> None:
+    require(milliseconds(timeout), "`timeout` must be more than zero")
+
+
+class GuardTarget(Spec, frozen=True):
+    """An object in the policy's namespace, or one of its listeners or rules."""
+
+    kind: Literal["Gateway", "ListenerSet", "HTTPRoute", "GRPCRoute", "Ingress", "HTTPProxy"]
+    name: ReferencedName
+    group: Group | None = None
+    section_name: SectionName | None = None
+
+    def __post_init__(self) -> None:
+        group = CONSUMER_GROUPS[self.kind]
+        require(self.group in (None, group), f"the group of {self.kind} is {group}")
+
+    @property
+    def has_listeners(self) -> bool:
+        return self.kind in ("Gateway", "ListenerSet")
+
+    def seen_from(self, namespace: str) -> Ref:
+        return Ref(self.kind, namespace, self.name)
+
+
+GuardTargets = Annotated[tuple[GuardTarget, ...], Meta(min_length=1, max_length=16)]
+
+
+class _Aim(Partial, frozen=True):
+    target_refs: Annotated[tuple[GuardTarget, ...], Meta(min_length=1)]
+
+
+def targets_in(spec: dict[str, Any]) -> tuple[GuardTarget, ...]:
+    """Of a spec that may be invalid in every other way."""
+    return convert(spec, _Aim).target_refs
+
+
+def on_each(targets: Iterable[GuardTarget], settings: Iterable[Any]) -> set[Any]:
+    return {(target, setting) for setting in settings for target in targets}
