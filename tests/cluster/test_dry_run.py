@@ -61,13 +61,7 @@ def disagreements(cluster, originals, mutants_each, folder):
         f"{cases[number][1]}: only {'Ferrule' if number in ours else 'the API server'} refuses: "
         + (ours | theirs)[number]
         for number in sorted(ours.keys() ^ theirs.keys())
-        if not (number in ours and has_rules_that_v1_forbids(cases[number][0]))
     ]
-
-
-def has_rules_that_v1_forbids(case):
-    """The one known difference. Nothing could choose between two rules of a TCP or TLS route."""
-    return case["apiVersion"].endswith("/v1alpha2") and len(case["spec"].get("rules", ())) > 1
 
 
 def refusals_in(folder):

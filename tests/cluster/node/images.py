@@ -13,7 +13,8 @@ PATH = f"{_ENVOY}:{sys.prefix}/bin:{TOOLS}:/usr/sbin:/usr/bin"
 # What every container sees of this machine, read-only.
 SHARED = (
     *("/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/alternatives", "/etc/ssl"),
-    *(sys.base_prefix, sys.prefix, REPOSITORY),
+    # Not the checkout whole, which perhaps only its owner may enter.
+    *(sys.base_prefix, sys.prefix, REPOSITORY / "src", REPOSITORY / "tests", TOOLS),
 )
 
 
