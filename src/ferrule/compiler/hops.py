@@ -1,6 +1,7 @@
 """A cluster, its endpoints and its secrets for each hop in use."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from ferrule.compiler.output import serve
 from ferrule.envoy import clusters, tls
@@ -27,7 +28,9 @@ def _compile_hop(world: World, key: tuple[Ref, Hop]) -> Iterator[Entry]:
     cluster = clusters.cluster(hop)
     yield serve(gateway, cluster)
     if not hop.server.dns_names:
-        yield serve(gateway, clusters.endpoints(cluster.name, addresses_of(world, hop.server)))
+        yield serve(
+            gateway, clusters.hop_endpoints(cluster.name, hop, partial(addresses_of, world))
+        )
     if isinstance(hop.security, Tls):
         for material in tls.materials_of(hop.security):
             yield serve(gateway, _hop_secret(world, material))

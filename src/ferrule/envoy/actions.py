@@ -2,15 +2,26 @@
 
 from typing import Any
 
-from ferrule.envoy import clusters, headers, paths
-from ferrule.envoy.resource import millionths, seconds
-from ferrule.model.actions import Backend, Delivery, Forward, Redirect, ReplacePath
+from ferrule.envoy import clusters, cookies, headers, paths
+from ferrule.envoy.resource import OFF, millionths, seconds
+from ferrule.model.actions import (
+    Backend,
+    Delivery,
+    Forward,
+    HashKey,
+    HashSource,
+    Redirect,
+    ReplacePath,
+    RewritePath,
+)
 from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.ports import Socket
-from ferrule.model.routes import Match
+from ferrule.model.routes import Compare, Match
+from ferrule.model.templates import RequestHeader
 
 _REFUSAL_CODES = {500: "INTERNAL_SERVER_ERROR", 503: "SERVICE_UNAVAILABLE"}
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_NO_WEBSOCKETS = {"upgrade_type": "websocket", "enabled": OFF}
 _REDIRECT_CODES = {
     301: "MOVED_PERMANENTLY",
     302: "FOUND",
@@ -31,16 +42,22 @@ def header_fields(edits: Edits) -> dict[str, Any]:
     }
 
 
-def _substitute(regex: str, text: str) -> dict[str, Any]:
-    # A replacement is a URL path, so it holds no backslash that could name a group.
+def _substitute(regex: str, *replacement: str | int) -> dict[str, Any]:
+    text = "".join(
+        f"\\{part}" if isinstance(part, int) else part.replace("\\", "\\\\") for part in replacement
+    )
     return {"regex_rewrite": {"pattern": {"regex": regex}, "substitution": text}}
 
 
-def _path_rewrite(match: Match, path: ReplacePath | None) -> dict[str, Any]:
+def _path_rewrite(match: Match, path: ReplacePath | RewritePath | None) -> dict[str, Any]:
     if path is None:
         return {}
+    if isinstance(path, RewritePath):
+        return _substitute(path.regex, *path.replacement)
     if not path.prefix_only:
         return _substitute("^/.*$", path.value)
+    if match.path.compare is Compare.STARTS:
+        return _substitute(f"^{paths.start_with_any_parameters(match.path.value)}", path.value)
     old, new = match.path.value.rstrip("/"), path.value.rstrip("/")
     taken = f"^{paths.with_any_parameters(old)}"
     return _substitute(taken, new) if old and new else _substitute(f"{taken}/?", f"{new}/")
@@ -51,9 +68,39 @@ def _share(backend: Backend, rule_edits: Edits) -> dict[str, Any]:
     return {
         "name": clusters.name_for(backend.hop),
         "weight": {"value": backend.weight},
-        "host_rewrite_literal": edits.host,
+        "host_rewrite_literal": edits.host if isinstance(edits.host, str) else None,
+        "typed_per_filter_config": cookies.per_route(edits.cookies),
         **header_fields(edits),
     }
+
+
+def shared_cookie_rules(action: Forward, edits: Edits) -> dict[str, Any]:
+    """For the route's `typed_per_filter_config`. Several backends each carry their own."""
+    first, *others = action.backends
+    return {} if others else cookies.per_route(edits.cookies + first.edits.cookies)
+
+
+def _host_rewrite(host: str | RequestHeader | None) -> dict[str, Any]:
+    if isinstance(host, RequestHeader):
+        return {"host_rewrite_header": host.name}
+    return {"host_rewrite_literal": host}
+
+
+def _hashed(key: HashKey) -> dict[str, Any]:
+    match key.source:
+        case HashSource.HEADER:
+            return {"header": {"header_name": key.name}}
+        case HashSource.QUERY:
+            return {"query_parameter": {"name": key.name}}
+        case HashSource.CLIENT_ADDRESS:
+            return {"connection_properties": {"source_ip": True}}
+        case HashSource.COOKIE:
+            cookie: dict[str, Any] = {"name": key.name}
+            if new := key.new_cookie:
+                attributes = [{"name": name, "value": value} for name, value in new.attributes]
+                ttl = seconds(new.lifetime // 1000)
+                cookie |= {"ttl": ttl, "path": new.path, "attributes": attributes}
+            return {"cookie": cookie}
 
 
 def _retry_policy(delivery: Delivery) -> dict[str, Any] | None:
@@ -61,7 +108,7 @@ def _retry_policy(delivery: Delivery) -> dict[str, Any] | None:
     if delivery.attempt_timeout:
         policy["per_try_timeout"] = seconds(delivery.attempt_timeout / 1000)
     if retry := delivery.retry:
-        policy["retry_on"] = "connect-failure,reset,refused-stream,retriable-status-codes"
+        policy["retry_on"] = ",".join(failure.value for failure in retry.on)
         policy["num_retries"] = {"value": retry.attempts}
         policy["retriable_status_codes"] = retry.statuses
         if retry.backoff:
@@ -78,9 +125,13 @@ def _delivery(delivery: Delivery) -> dict[str, Any]:
         }
         for mirror in delivery.mirrors
     ]
+    idle = delivery.idle_timeout
     return {
         # Always stated: Envoy's default of 15 s would cut downloads and streams.
         "timeout": seconds(delivery.timeout / 1000),
+        "idle_timeout": None if idle is None else seconds(idle / 1000),
+        "hash_policy": [_hashed(key) | {"terminal": key.terminal} for key in delivery.hash_keys],
+        "upgrade_configs": [] if delivery.websockets else [_NO_WEBSOCKETS],
         "retry_policy": _retry_policy(delivery),
         "request_mirror_policies": mirrors,
         "cluster_not_found_response_code": _REFUSAL_CODES[delivery.refusal_status],
@@ -94,10 +145,11 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
     if others:
         # Envoy would apply a rule's edits after a share's, so each share carries both.
         target = {"weighted_clusters": {"clusters": [_share(b, edits) for b in action.backends]}}
+        target |= _host_rewrite(edits.host)
         edits = UNEDITED
     else:
         edits = edits.then(first.edits)
-        target = {"cluster": clusters.name_for(first.hop), "host_rewrite_literal": edits.host}
+        target = {"cluster": clusters.name_for(first.hop), **_host_rewrite(edits.host)}
     fields = {
         **target,
         **_path_rewrite(match, action.path),
@@ -109,12 +161,15 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
 
 def redirect(action: Redirect, match: Match, socket: Socket, host_has_port: bool) -> dict[str, Any]:
     path = action.path
-    whole_path = {"path_redirect": path.value} if path and not path.prefix_only else None
+    whole_path = None
+    if isinstance(path, ReplacePath) and not path.prefix_only:
+        whole_path = {"path_redirect": path.value}
     return {
         "response_code": _REDIRECT_CODES[action.status],
         "scheme_redirect": action.scheme,
         "host_redirect": action.host,
         "port_redirect": _redirect_port(action, socket, host_has_port),
+        "strip_query": not action.keeps_query,
         **(whole_path or _path_rewrite(match, path)),
     }
 

@@ -4,15 +4,15 @@ A cluster's name covers all that it is made from, so none is ever replaced in pl
 fail requests: routes move to a new one. Hops with different TLS never share a pool.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Any
 
 from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.clusters.dns.v3.dns_cluster_pb2 import DnsCluster
-from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
-from ferrule.envoy import tls
+from ferrule.envoy import pools, tls
 from ferrule.envoy.resource import (
     FROM_ADS,
     Key,
@@ -20,45 +20,33 @@ from ferrule.envoy.resource import (
     Resource,
     digest,
     extension,
-    packed,
-    seconds,
     serialise,
     socket_address,
 )
-from ferrule.model.hops import Address, Hop, Protocol, Refused, Tls
+from ferrule.model.hops import Address, Hop, Protocol, Refused, Server, Tls
+from ferrule.model.pools import DEFAULT_POOL, Pool
 
 # No cluster has this name, so the traffic that is sent to it is refused.
 NO_CLUSTER = "refused"
 
-_OPTIONS = HttpProtocolOptions.DESCRIPTOR.full_name
-HTTP2 = {_OPTIONS: packed(HttpProtocolOptions(explicit_http_config={"http2_protocol_options": {}}))}
+HTTP2 = pools.protocol_options(Protocol.HTTP2)
 
-# Envoy's own limit of 1,024 would refuse traffic that a busy service takes easily.
-_CEILING = {"value": 100_000}
-_COMMON = serialise(
-    Cluster(
-        connect_timeout=seconds(5),
-        per_connection_buffer_limit_bytes={"value": 32 << 10},
-        circuit_breakers={
-            "thresholds": [
-                dict.fromkeys(("max_connections", "max_pending_requests", "max_requests"), _CEILING)
-            ]
-        },
+_DNS = {
+    version: extension(
+        "envoy.cluster.dns", DnsCluster(dns_lookup_family=family, respect_dns_ttl=True)
     )
-)
-_DNS = extension(
-    "envoy.cluster.dns", DnsCluster(dns_lookup_family="V4_PREFERRED", respect_dns_ttl=True)
-)
+    for version, family in {None: "V4_PREFERRED", 4: "V4_ONLY", 6: "V6_ONLY"}.items()
+}
+
+Addresses = Callable[[Server], Iterable[Address]]
 
 
 def cluster_name(hop: Hop) -> str:
     server, security = hop.server, hop.security
     secured = (security.verification, security.identity) if isinstance(security, Tls) else None
-    variant = digest(
-        repr(
-            (server.service.kind, server.port_name, server.dns_names, hop.protocol, secured)
-        ).encode()
-    )
+    pool = None if hop.pool == DEFAULT_POOL else hop.pool
+    reached = (server.service.kind, server.port_name, server.dns_names, hop.shares)
+    variant = digest(repr((reached, hop.protocol, secured, pool)).encode())
     return f"{server.service.path}/{server.port}/{'tls' if secured else 'plain'}/{variant}"
 
 
@@ -66,23 +54,30 @@ def name_for(hop: Hop | Refused) -> str:
     return cluster_name(hop) if isinstance(hop, Hop) else NO_CLUSTER
 
 
+@lru_cache(maxsize=64)
+def _encoded_pool(pool: Pool, protocol: Protocol) -> bytes:
+    return serialise(Cluster(**pools.cluster_fields(pool, protocol)))
+
+
 def cluster(hop: Hop) -> Resource:
     name, dns_names = cluster_name(hop), hop.server.dns_names
     needs: list[Key] = []
     fields: dict[str, Any]
     if dns_names:
-        fields = {"cluster_type": _DNS, "load_assignment": _assignment(name, dns_names)}
+        assignment = _assignment(name, hop, lambda server: server.dns_names)
+        fields = {"cluster_type": _DNS[hop.pool.ip_version], "load_assignment": assignment}
     else:
         fields = {"type": "EDS", "eds_cluster_config": {"eds_config": FROM_ADS}}
         needs.append((Kind.ENDPOINTS, name))
-    if hop.protocol is Protocol.HTTP2:
-        fields["typed_extension_protocol_options"] = HTTP2
+    if hop.shares:
+        fields["common_lb_config"] = {"locality_weighted_lb_config": {}}
     if isinstance(hop.security, Tls):
         fields["transport_socket"] = tls.upstream_socket(hop.security, hop.protocol)
         needs += [
             (Kind.SECRET, tls.hop_secret_name(each)) for each in tls.materials_of(hop.security)
         ]
-    body = serialise(Cluster(name=name, **fields)) + _COMMON  # protobuf merges what is joined
+    # Protobuf merges what is joined.
+    body = serialise(Cluster(name=name, **fields)) + _encoded_pool(hop.pool, hop.protocol)
     return Resource(Kind.CLUSTER, name, body, tuple(needs), resolves_dns=bool(dns_names))
 
 
@@ -90,10 +85,35 @@ def members(addresses: Iterable[Address]) -> list[dict[str, Any]]:
     return [{"endpoint": {"address": socket_address(at.host, at.port)}} for at in addresses]
 
 
-def _assignment(name: str, addresses: Iterable[Address]) -> Any:
-    groups = [{"lb_endpoints": found}] if (found := members(addresses)) else []
-    return ClusterLoadAssignment(cluster_name=name, endpoints=groups)
+def _checked_members(hop: Hop, server: Server, addresses: Addresses) -> list[dict[str, Any]]:
+    serving = list(addresses(server))
+    found, check = members(serving), hop.pool.health_check
+    if check and check.port:
+        number, name = check.port
+        ports = {at.host: at.port for at in addresses(Server(server.service, number, name))}
+        for at, member in zip(serving, found, strict=True):
+            member["endpoint"]["health_check_config"] = {"port_value": ports.get(at.host, number)}
+    return found
+
+
+def _assignment(name: str, hop: Hop, addresses: Addresses) -> Any:
+    groups: list[dict[str, Any]] = [
+        {
+            "locality": {"zone": str(number)},
+            "load_balancing_weight": {"value": weight},
+            "lb_endpoints": _checked_members(hop, server, addresses),
+        }
+        for number, (server, weight) in enumerate(hop.shares)
+    ] or [{"lb_endpoints": _checked_members(hop, hop.server, addresses)}]
+    filled = [group for group in groups if group["lb_endpoints"]]
+    return ClusterLoadAssignment(cluster_name=name, endpoints=filled)
 
 
 def endpoints(name: str, addresses: Iterable[Address]) -> Resource:
-    return Resource(Kind.ENDPOINTS, name, serialise(_assignment(name, addresses)))
+    groups = [{"lb_endpoints": found}] if (found := members(addresses)) else []
+    assignment = ClusterLoadAssignment(cluster_name=name, endpoints=groups)
+    return Resource(Kind.ENDPOINTS, name, serialise(assignment))
+
+
+def hop_endpoints(name: str, hop: Hop, addresses: Addresses) -> Resource:
+    return Resource(Kind.ENDPOINTS, name, serialise(_assignment(name, hop, addresses)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from envoy.extensions.filters.http.cors.v3 import cors_pb2
 
-from ferrule.envoy.resource import OFF, extension, packed
+from ferrule.envoy.resource import OFF, ON, extension, packed
 from ferrule.model.routes import Cors
 
 _NAME = "envoy.filters.http.cors"
@@ -23,11 +23,13 @@ def per_route(cors: Cors | None) -> dict[str, Any]:
     if cors is None:
         return {}
     policy = cors_pb2.CorsPolicy(
-        allow_origin_string_match=[_origin(each) for each in cors.origins],
+        allow_origin_string_match=[_origin(each) for each in cors.origins]
+        + [{"safe_regex": {"regex": each}} for each in cors.origin_regexes],
         allow_methods=", ".join(cors.methods),
         allow_headers=", ".join(cors.headers),
         expose_headers=", ".join(cors.exposed_headers),
-        max_age=str(cors.max_age_seconds),
+        max_age=None if cors.max_age_seconds is None else str(cors.max_age_seconds),
+        allow_private_network_access=ON if cors.private_network else None,
         allow_credentials={"value": cors.credentials},
         forward_not_matching_preflights=OFF,
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from ferrule.model.edits import HeaderEdits
 from ferrule.model.headers import PRIVATE_PREFIX
+from ferrule.model.templates import RequestHeader, Text, Variable
 
 SHARD_HEADER = f"{PRIVATE_PREFIX}shard"
 LISTENER_HEADER = f"{PRIVATE_PREFIX}listener"
@@ -12,11 +13,48 @@ LISTENER_HEADER = f"{PRIVATE_PREFIX}listener"
 # Envoy respells three old commands even where they are escaped, unless their names are split.
 _LEGACY_COMMAND = re.compile("%(?:PER|UPSTREAM|DYNAMIC)(?=_)")
 _NOTHING = f"%REQ({PRIVATE_PREFIX}absent)%"
+_COMMANDS = {
+    Variable.CLIENT_ADDRESS: "DOWNSTREAM_REMOTE_ADDRESS",
+    Variable.CLIENT_IP: "DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT",
+    Variable.LOCAL_ADDRESS: "DOWNSTREAM_LOCAL_ADDRESS",
+    Variable.LOCAL_IP: "DOWNSTREAM_LOCAL_ADDRESS_WITHOUT_PORT",
+    Variable.LOCAL_PORT: "DOWNSTREAM_LOCAL_PORT",
+    Variable.SERVER_ADDRESS: "UPSTREAM_REMOTE_ADDRESS",
+    Variable.PROXY_HOSTNAME: "HOSTNAME",
+    Variable.PROTOCOL: "PROTOCOL",
+    Variable.RESPONSE_FLAGS: "RESPONSE_FLAGS",
+    Variable.RESPONSE_DETAILS: "RESPONSE_CODE_DETAILS",
+    Variable.TLS_VERSION: "DOWNSTREAM_TLS_VERSION",
+    Variable.TLS_CIPHER: "DOWNSTREAM_TLS_CIPHER",
+    Variable.TLS_SESSION: "DOWNSTREAM_TLS_SESSION_ID",
+    Variable.LOCAL_SUBJECT: "DOWNSTREAM_LOCAL_SUBJECT",
+    Variable.LOCAL_URIS: "DOWNSTREAM_LOCAL_URI_SAN",
+    Variable.CLIENT_SUBJECT: "DOWNSTREAM_PEER_SUBJECT",
+    Variable.CLIENT_ISSUER: "DOWNSTREAM_PEER_ISSUER",
+    Variable.CLIENT_URIS: "DOWNSTREAM_PEER_URI_SAN",
+    Variable.CLIENT_SERIAL: "DOWNSTREAM_PEER_SERIAL",
+    Variable.CLIENT_SHA1: "DOWNSTREAM_PEER_FINGERPRINT_1",
+    Variable.CLIENT_SHA256: "DOWNSTREAM_PEER_FINGERPRINT_256",
+    Variable.CLIENT_CERTIFICATE: "DOWNSTREAM_PEER_CERT",
+    Variable.CLIENT_VALID_FROM: "DOWNSTREAM_PEER_CERT_V_START",
+    Variable.CLIENT_VALID_UNTIL: "DOWNSTREAM_PEER_CERT_V_END",
+}
 
 
 def literal(text: str) -> str:
     """Envoy reads a header's value as a format string."""
     return _LEGACY_COMMAND.sub(rf"\g<0>{_NOTHING}", text.replace("%", "%%"))
+
+
+def _part(part: str | Variable | RequestHeader) -> str:
+    if isinstance(part, RequestHeader):
+        names = "?".join(filter(None, (part.name, part.otherwise)))
+        return f"%REQ({names}):{part.max_length}%" if part.max_length else f"%REQ({names})%"
+    return literal(part) if isinstance(part, str) else f"%{_COMMANDS[part]}%"
+
+
+def format_of(text: Text) -> str:
+    return literal(text) if isinstance(text, str) else "".join(map(_part, text.parts))
 
 
 def overwrite(name: str, format_string: str) -> dict[str, Any]:
@@ -25,8 +63,8 @@ def overwrite(name: str, format_string: str) -> dict[str, Any]:
 
 
 def additions(edits: HeaderEdits) -> list[dict[str, Any]]:
-    return [overwrite(name, literal(value)) for name, value in edits.set] + [
-        {"header": {"key": name, "value": literal(value)}} for name, value in edits.add
+    return [overwrite(name, format_of(value)) for name, value in edits.set] + [
+        {"header": {"key": name, "value": format_of(value)}} for name, value in edits.add
     ]
 
 

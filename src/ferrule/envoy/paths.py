@@ -8,10 +8,11 @@ import re
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from ferrule.model.routes import Compare, Pattern
+from ferrule.model.patterns import Compare, Pattern
 
 _SETTLED = re.compile("[-A-Za-z0-9._~/]*")
 _TWO_FORMS = "!$&'()*+,=:@"
+_REST = {Compare.EXACT: "", Compare.PREFIX: "(?:/.*)?", Compare.STARTS: ".*"}
 
 
 def _spellings(byte: int) -> str:
@@ -30,12 +31,18 @@ def with_any_parameters(path: str) -> str:
     return "".join(f"/{_regex_of(segment)}(?:;[^/]*)?" for segment in path.split("/")[1:])
 
 
+def start_with_any_parameters(start: str) -> str:
+    """The same for the start of a path, which may end within a segment."""
+    whole, _, partial = start.rpartition("/")
+    return f"{with_any_parameters(whole)}/{_regex_of(partial)}"
+
+
 def matcher(path: Pattern) -> dict[str, Any]:
     if path.compare is Compare.REGEX:
         return {"safe_regex": {"regex": path.value}}
-    is_exact = path.compare is Compare.EXACT
     if not _SETTLED.fullmatch(path.value):
-        return {"safe_regex": {"regex": _regex_of(path.value) + ("" if is_exact else "(?:/.*)?")}}
-    if is_exact:
+        return {"safe_regex": {"regex": _regex_of(path.value) + _REST[path.compare]}}
+    if path.compare is Compare.EXACT:
         return {"path": path.value}
-    return {"prefix" if path.value == "/" else "path_separated_prefix": path.value}
+    by_segment = path.compare is Compare.PREFIX and path.value != "/"
+    return {"path_separated_prefix" if by_segment else "prefix": path.value}

@@ -9,15 +9,18 @@ from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
-from ferrule.envoy import actions, cors, guards, paths, sessions
+from ferrule.envoy import actions, cors, guards, matchers, paths, sessions
+from ferrule.envoy.guards import filter_chain
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.resource import Kind, Resource, millionths, serialise
-from ferrule.model.actions import WHOLE, Closed, Forward
+from ferrule.model.actions import WHOLE, Closed, Forward, Respond
 from ferrule.model.ports import Host, Socket
 from ferrule.model.routes import Compare, Match, Pattern, Route
 
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
+_BODY_LIMIT = "type.googleapis.com/envoy.extensions.filters.http.body_size_limit.v3.BodySizeLimit"
 _COMMON = serialise(
     RouteConfiguration(
         ignore_port_in_host_matching=True,
@@ -28,12 +31,6 @@ _COMMON = serialise(
 )
 
 
-def _text_matcher(pattern: Pattern) -> dict[str, Any]:
-    if pattern.compare is Compare.REGEX:
-        return {"safe_regex": {"regex": pattern.value}}
-    return {"exact": pattern.value}
-
-
 def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]:
     headers = [*match.headers, *more_headers]
     if match.method:
@@ -41,14 +38,17 @@ def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]
     return {
         **paths.matcher(match.path),
         "runtime_fraction": None if match.share == WHOLE else millionths(match.share),
-        "headers": [
-            {"name": ":authority" if name == "host" else name, "string_match": _text_matcher(each)}
-            for name, each in headers
-        ],
-        "query_parameters": [
-            {"name": name, "string_match": _text_matcher(each)} for name, each in match.query
-        ],
+        "headers": matchers.header_matchers(headers),
+        "query_parameters": matchers.query_matchers(match.query),
     }
+
+
+def _limit_body(filters: dict[str, Any], limit: int) -> None:
+    """Puts the limit in front of the guards, in the route's one chain of filters."""
+    config = TypedStruct(type_url=_BODY_LIMIT, value={"max_request_bytes": str(limit)})
+    for name, chain in filter_chain.per_route([("body_size_limit", config)]).items():
+        guarding = filters[name]["value"] if name in filters else b""
+        filters[name] = chain | {"value": chain["value"] + guarding}
 
 
 def _variants(route: Route, socket: Socket) -> Iterator[dict[str, Any]]:
@@ -62,9 +62,16 @@ def _variants(route: Route, socket: Socket) -> Iterator[dict[str, Any]]:
     common["typed_per_filter_config"] = filters
     if isinstance(action, Forward):
         filters |= sessions.per_route(action.delivery.session, socket.secure)
+        filters |= actions.shared_cookie_rules(action, route.edits)
+        if action.delivery.max_body_bytes:
+            _limit_body(filters, action.delivery.max_body_bytes)
         yield common | actions.forward(action, route.match, route.edits)
         return
     common |= actions.header_fields(route.edits)
+    if isinstance(action, Respond):
+        body = {"inline_string": action.body} if action.body else None
+        yield common | {"direct_response": {"status": action.status, "body": body}}
+        return
     bare = actions.redirect(action, route.match, socket, host_has_port=False)
     ported = actions.redirect(action, route.match, socket, host_has_port=True)
     if ported != bare:

@@ -1,15 +1,25 @@
 """What a route does with a request that has passed its guards. Times are in milliseconds."""
 
+from enum import Enum
+
 from ferrule.model.base import Value
 from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.hops import Hop, Refused
 
 WHOLE = 1_000_000  # shares of traffic are counted in millionths
+MAX_RESPONSE_BYTES = 4096
 
 
 class ReplacePath(Value, frozen=True):
     value: str
     prefix_only: bool  # replace only what the match's prefix took
+
+
+class RewritePath(Value, frozen=True):
+    """Replaces what an RE2 regex finds in the path. The query is kept."""
+
+    regex: str
+    replacement: tuple[str | int, ...]  # text, and numbers (0 to 9) of groups that the regex has
 
 
 class Backend(Value, frozen=True):
@@ -23,12 +33,59 @@ class Mirror(Value, frozen=True):
     share: int = WHOLE
 
 
-class Retry(Value, frozen=True):
-    """A failed connection is always retried, and so are the statuses."""
+class Failure(Enum):
+    """What makes an attempt worth repeating."""
 
+    CONNECT = "connect-failure"
+    RESET = "reset"
+    RESET_BEFORE_REQUEST = "reset-before-request"
+    REFUSED_STREAM = "refused-stream"
+    LISTED_STATUS = "retriable-status-codes"
+    ANY_5XX = "5xx"
+    GATEWAY_ERROR = "gateway-error"
+    CONFLICT = "retriable-4xx"
+    RATE_LIMITED = "envoy-ratelimited"
+    GRPC_CANCELLED = "cancelled"
+    GRPC_DEADLINE = "deadline-exceeded"
+    GRPC_INTERNAL = "internal"
+    GRPC_EXHAUSTED = "resource-exhausted"
+    GRPC_UNAVAILABLE = "unavailable"
+
+
+class Retry(Value, frozen=True):
     attempts: int
     statuses: tuple[int, ...] = ()
     backoff: int | None = None
+    on: tuple[Failure, ...] = (
+        Failure.CONNECT,
+        Failure.RESET,
+        Failure.REFUSED_STREAM,
+        Failure.LISTED_STATUS,
+    )
+
+
+class HashSource(Enum):
+    HEADER = "header"
+    QUERY = "query"
+    COOKIE = "cookie"
+    CLIENT_ADDRESS = "client address"
+
+
+class NewCookie(Value, frozen=True):
+    """Given to a client that has none. It is always HttpOnly."""
+
+    lifetime: int = 0  # 0: the browser's session
+    path: str = "/"
+    attributes: tuple[tuple[str, str], ...] = ()  # such as ("SameSite", "Lax") or ("Secure", "")
+
+
+class HashKey(Value, frozen=True):
+    """What picks the server, in a pool that balances by hash."""
+
+    source: HashSource
+    name: str = ""
+    terminal: bool = False  # if the request has it, later keys do not count
+    new_cookie: NewCookie | None = None
 
 
 class Session(Value, frozen=True):
@@ -48,6 +105,10 @@ class Delivery(Value, frozen=True):
     session: Session | None = None
     mirrors: tuple[Mirror, ...] = ()
     refusal_status: int = 500  # for the share of a refused backend
+    idle_timeout: int | None = None  # with no byte either way. 0: none
+    max_body_bytes: int = 0  # a longer request gets 413. 0: no limit
+    hash_keys: tuple[HashKey, ...] = ()
+    websockets: bool = True
 
 
 PLAIN_DELIVERY = Delivery()
@@ -55,7 +116,7 @@ PLAIN_DELIVERY = Delivery()
 
 class Forward(Value, frozen=True):
     backends: tuple[Backend, ...]
-    path: ReplacePath | None = None
+    path: ReplacePath | RewritePath | None = None
     delivery: Delivery = PLAIN_DELIVERY
 
 
@@ -64,7 +125,13 @@ class Redirect(Value, frozen=True):
     scheme: str | None = None
     host: str | None = None
     port: int | None = None
-    path: ReplacePath | None = None
+    path: ReplacePath | RewritePath | None = None
+    keeps_query: bool = True
+
+
+class Respond(Value, frozen=True):
+    status: int
+    body: str = ""  # of MAX_RESPONSE_BYTES at most
 
 
 class Closed(Value, frozen=True):
@@ -74,7 +141,7 @@ class Closed(Value, frozen=True):
     status: int = 500
 
 
-Action = Forward | Redirect | Closed
+Action = Forward | Redirect | Respond | Closed
 
 
 def hops_of(backends: tuple[Backend, ...]) -> list[Hop]:

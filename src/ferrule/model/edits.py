@@ -1,14 +1,15 @@
 """Changes to the headers of a request and of its response."""
 
 from ferrule.model.base import Value
+from ferrule.model.templates import RequestHeader, Text
 
 
 class HeaderEdits(Value, frozen=True):
-    """Applied in this order. Names are lower-case, and values are plain text."""
+    """Applied in this order. Names are lower-case, and a `str` is plain text."""
 
     remove: tuple[str, ...] = ()
-    set: tuple[tuple[str, str], ...] = ()
-    add: tuple[tuple[str, str], ...] = ()
+    set: tuple[tuple[str, Text], ...] = ()
+    add: tuple[tuple[str, Text], ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.remove or self.set or self.add)
@@ -27,16 +28,25 @@ class HeaderEdits(Value, frozen=True):
 NO_EDITS = HeaderEdits()
 
 
+class CookieEdit(Value, frozen=True):
+    """Replaces one attribute of a cookie that the response sets."""
+
+    cookie: str
+    attribute: str  # lower-case
+    replacement: str  # such as "Path=/", or nothing to remove it
+
+
 class Edits(Value, frozen=True):
     request: HeaderEdits = NO_EDITS
     response: HeaderEdits = NO_EDITS
-    host: str | None = None
+    host: str | RequestHeader | None = None  # a header only on a route, not on a backend
+    cookies: tuple[CookieEdit, ...] = ()
 
     def then(self, later: "Edits") -> "Edits":
         if UNEDITED in (self, later):
             return self if later == UNEDITED else later
         request, response = self.request.then(later.request), self.response.then(later.response)
-        return Edits(request, response, later.host or self.host)
+        return Edits(request, response, later.host or self.host, self.cookies + later.cookies)
 
 
 UNEDITED = Edits()

@@ -4,6 +4,7 @@ from enum import Enum
 
 from ferrule.model.base import Value
 from ferrule.model.certificates import Identity, Roots
+from ferrule.model.pools import DEFAULT_POOL, Pool
 from ferrule.ref import Ref
 
 
@@ -66,3 +67,6 @@ class Hop(Value, frozen=True):
     server: Server
     protocol: Protocol
     security: Plaintext | Tls
+    pool: Pool = DEFAULT_POOL
+    # Where several services share the pool: each with its weight, `server` among them.
+    shares: tuple[tuple[Server, int], ...] = ()

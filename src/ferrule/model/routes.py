@@ -1,7 +1,6 @@
 """Which requests a route takes, who may pass, and where they go."""
 
 from collections.abc import Iterator
-from enum import Enum
 from typing import Any
 
 from ferrule.model.actions import WHOLE, Action, Closed, Forward, hops_of
@@ -9,18 +8,10 @@ from ferrule.model.base import Value
 from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.ref import Ref
 
-
-class Compare(Enum):
-    EXACT = "exact"
-    PREFIX = "prefix"  # whole segments of a path
-    REGEX = "regex"  # RE2, over the whole value
-
-
-class Pattern(Value, frozen=True):
-    compare: Compare
-    value: str
+__all__ = ["Compare", "Cors", "Match", "Pattern", "Route"]
 
 
 class Match(Value, frozen=True):
@@ -39,7 +30,9 @@ class Cors(Value, frozen=True):
     headers: tuple[str, ...] = ()
     exposed_headers: tuple[str, ...] = ()
     credentials: bool = False
-    max_age_seconds: int = 5
+    max_age_seconds: int | None = 5
+    origin_regexes: tuple[str, ...] = ()
+    private_network: bool = False
 
 
 class Route(Value, frozen=True):

@@ -1,0 +1,38 @@
+"""Tests of headers and query parameters."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from ferrule.model.patterns import Compare, Pattern
+
+_FIELDS = {
+    Compare.EXACT: "exact",
+    Compare.STARTS: "prefix",
+    Compare.ENDS: "suffix",
+    Compare.CONTAINS: "contains",
+}
+
+
+def _test(pattern: Pattern) -> dict[str, Any]:
+    if pattern.compare is Compare.PRESENT:
+        return {"present_match": True}
+    if pattern.compare is Compare.REGEX:
+        return {"string_match": {"safe_regex": {"regex": pattern.value}}}
+    text = {_FIELDS[pattern.compare]: pattern.value, "ignore_case": pattern.ignore_case}
+    return {"string_match": text}
+
+
+def header_matchers(headers: Iterable[tuple[str, Pattern]]) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": ":authority" if name == "host" else name,
+            "invert_match": each.negated,
+            "treat_missing_header_as_empty": each.missing_is_empty,
+            **_test(each),
+        }
+        for name, each in headers
+    ]
+
+
+def query_matchers(parameters: Iterable[tuple[str, Pattern]]) -> list[dict[str, Any]]:
+    return [{"name": name, **_test(each)} for name, each in parameters]
