@@ -1,17 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-KUBERNETES := .tools/kubernetes/.installed
-CLUSTER := $(INSTALLED) .tools/.debian $(KUBERNETES) .tools/gateway-api .tools/echo-basic
+CLUSTER := $(INSTALLED) .tools/cluster.debian .tools/cluster.conda .tools/gateway-api .tools/echo-basic
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-cluster cluster conformance crds lint format bench
+.PHONY: demo test test-tools test-cluster cluster conformance crds lint format bench
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	PATH="$(abspath .tools/inspect/bin):$$PATH" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+# A browser and promtool. The tests that need them skip without them, except in CI.
+test-tools: .tools/inspect.debian .tools/inspect.conda
 
 test-cluster: $(CLUSTER)
 	$(SANDBOX) $(BIN)/pytest $(ARGS)
@@ -43,13 +45,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
-.tools/.debian: tests/cluster/debian-packages.txt
+.tools/%.debian: tests/%/debian-packages.txt
 	dpkg --status $$(cat $<) >/dev/null 2>&1 || \
-		{ apt-get update --quiet && apt-get install --quiet --yes $$(cat $<); }
+		{ apt-get update -q && apt-get install -q --yes --no-install-recommends $$(cat $<); }
 	mkdir -p $(@D) && touch $@
 
-$(KUBERNETES): tests/cluster/environment.yml
-	micromamba create --quiet --yes --prefix $(abspath $(@D)) --file $<
+.tools/%.conda: tests/%/environment.yml
+	micromamba create --quiet --yes --prefix $(abspath .tools/$*) --file $<
 	touch $@
 
 .tools/gateway-api: conformance/go.mod

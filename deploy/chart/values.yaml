@@ -36,6 +36,14 @@ metrics:
   podMonitors:
     create: false
     labels: {}
+  # A PrometheusRule. Needs the Prometheus Operator.
+  alerts:
+    create: false
+    labels: {}
+  # A ConfigMap that Grafana's sidecar finds by these labels.
+  dashboard:
+    create: false
+    labels: {grafana_dashboard: "1"}
 
 resources:
   requests:

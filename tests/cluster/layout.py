@@ -8,7 +8,7 @@ IN_SANDBOX = "FERRULE_SANDBOX" in os.environ
 
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / ".tools"
-KUBERNETES = TOOLS / "kubernetes/bin"
+KUBERNETES = TOOLS / "cluster/bin"
 
 STATE = Path("/run/cluster")
 KUBECONFIG = STATE / "kubeconfig"
