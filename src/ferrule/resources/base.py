@@ -36,6 +36,17 @@ class Metadata(Partial, frozen=True):
     creation_timestamp: Annotated[datetime, Meta(tz=True)] | None = None
 
 
+class AnnotatedMetadata(Metadata, frozen=True):
+    """For the kinds that annotations configure. The rest are spared their memory."""
+
+    annotations: dict[str, str] | None = None
+    uid: str = ""  # for the Events about it
+
+    def __post_init__(self) -> None:
+        if self.annotations:  # as large as the object itself, and never read
+            self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+
+
 class Resource(Partial, frozen=True):
     group: ClassVar[str] = ""
     versions: ClassVar[tuple[str, ...]] = ("v1",)

@@ -8,7 +8,15 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
-from ferrule.resources.base import Partial, Resource, Spec, at_field, require, require_unique
+from ferrule.resources.base import (
+    AnnotatedMetadata,
+    Partial,
+    Resource,
+    Spec,
+    at_field,
+    require,
+    require_unique,
+)
 from ferrule.resources.strings import HOSTNAME, Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
@@ -56,6 +64,7 @@ class ServiceSpec(Partial, frozen=True):
 
 
 class Service(Resource, frozen=True):
+    metadata: AnnotatedMetadata
     spec: ServiceSpec = ServiceSpec()
 
     def sections(self) -> Set[Hashable]:

@@ -4,7 +4,7 @@ import ast
 import difflib
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, get_type_hints
 
 from msgspec import ValidationError, convert
 
@@ -13,6 +13,7 @@ from ferrule.resources.base import (
     EXPERIMENTAL_GROUP,
     FERRULE_GROUP,
     GATEWAY_GROUP,
+    AnnotatedMetadata,
     Guarding,
     Metadata,
     Resource,
@@ -135,7 +136,7 @@ def _check_envelope(raw: dict[str, Any], kind: type[Resource], version: str) -> 
         raise ValueError(f"Expected version {kind.versions[0]} - at `$.apiVersion`")
     for stray in sorted(_metadata_of(raw).keys() - _METADATA_FIELDS):
         raise ValueError(f"Object contains unknown field `{stray}` - at `$.metadata`")
-    if kind.group in (*_OWN_GROUPS, EXPERIMENTAL_GROUP):
+    if kind.group in (*_OWN_GROUPS, EXPERIMENTAL_GROUP) or issubclass(kind, Guarding):
         for stray in sorted(raw.keys() - _TOP_FIELDS):
             raise ValueError(f"Object contains unknown field `{stray}`")
 
@@ -157,10 +158,10 @@ def _closed(raw: dict[str, Any], kind: type[Guarding], ref: Ref) -> Guarding:
     _refuse_misspelt_aim(raw, ref)
     if not isinstance(spec, dict):
         raise UnreadableError("This object has no `spec`.", ref=ref)
-    return kind.closed(_salvaged_metadata(raw, ref), spec)
+    return kind.closed(_salvaged_metadata(raw, kind, ref), spec)
 
 
-def _salvaged_metadata(raw: dict[str, Any], ref: Ref) -> Metadata:
+def _salvaged_metadata(raw: dict[str, Any], kind: type[Guarding], ref: Ref) -> Metadata:
     """Any name will do for closing, but the namespace is part of the aim."""
     if not isinstance(raw.get("metadata"), dict):
         raise UnreadableError("This object has no `metadata`.", "metadata", ref)
@@ -168,10 +169,20 @@ def _salvaged_metadata(raw: dict[str, Any], ref: Ref) -> Metadata:
         convert(raw["metadata"].get("namespace", "default"), NamespaceName)
     except ValidationError as error:
         raise UnreadableError(*explain(error, "metadata.namespace"), ref) from None
+    shape: type[Metadata] = get_type_hints(kind)["metadata"]
+    stated = raw["metadata"]
+    if isinstance(annotations := stated.get("annotations"), dict):
+        # They hold an Ingress's class, and say how its paths are read. YAML's `true` is no text.
+        texts = {
+            str(k): v if isinstance(v, str) else str(v).lower() for k, v in annotations.items()
+        }
+        stated = stated | {"annotations": texts}
     try:
-        return convert(raw["metadata"], Metadata)
+        return convert(stated, shape)
     except ValidationError:
-        return Metadata(ref.name, ref.namespace)
+        if issubclass(shape, AnnotatedMetadata) and isinstance(annotations, dict):
+            return shape(ref.name, ref.namespace, annotations=stated["annotations"])
+        return shape(ref.name, ref.namespace)
 
 
 def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:

@@ -12,6 +12,7 @@ from ferrule.resources.gateway import Gateway, GatewayClass
 from ferrule.resources.gateway_config import GatewayConfig
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.ingress import Ingress, IngressClass
 from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.rate_limit_policy import RateLimitPolicy
 from ferrule.resources.references import ReferenceGrant
@@ -32,6 +33,8 @@ KINDS: dict[str, type[Resource]] = {
         TCPRoute,
         UDPRoute,
         XBackend,
+        IngressClass,
+        Ingress,
         GatewayConfig,
         ReferenceGrant,
         BackendTLSPolicy,

@@ -92,7 +92,28 @@ class PolicyStatus(Partial, frozen=True):
     ancestors: tuple[AncestorStatus, ...]
 
 
-Status = GatewayClassStatus | GatewayStatus | ListenerSetStatus | RouteStatus | PolicyStatus
+class LoadBalancerAddress(Partial, frozen=True, omit_defaults=True):
+    ip: str = ""
+    hostname: str = ""
+
+
+class LoadBalancer(Partial, frozen=True, omit_defaults=True):
+    ingress: tuple[LoadBalancerAddress, ...] = ()
+
+
+class IngressStatus(Partial, frozen=True):
+    load_balancer: LoadBalancer
+    conditions: Conditions  # the API has no place for these: a cluster gets Events
+
+
+Status = (
+    GatewayClassStatus
+    | GatewayStatus
+    | ListenerSetStatus
+    | RouteStatus
+    | PolicyStatus
+    | IngressStatus
+)
 
 
 class Report(Struct, frozen=True):

@@ -10,6 +10,7 @@ from ferrule.resources.gateway import Gateway
 from ferrule.resources.proxy_settings import ProxySettings
 from ferrule.translate.configs import configs_of
 from ferrule.translate.gateway_api.listeners import plan_of
+from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.inputs import table
 from ferrule.translate.listeners import entrances
 
@@ -39,9 +40,10 @@ def _deploy(world: World, ref: Ref) -> Iterator[Entry]:
     gateway = table(Gateway).require(world, ref)
     # A port stays while its listener is broken, so that mending it needs no new load balancer.
     own = (each.door.id.entrance for each in plan.listeners if each.owns_hostname)
-    ports = {
-        (each.port, "UDP" if each.udp else "TCP") for each in (*own, *entrances.get(world, ref))
-    }
+    front = front_of(world)
+    for_ingress = front if isinstance(front, Front) and front.gateway == ref else ()
+    served = (*own, *for_ingress, *entrances.get(world, ref))
+    ports = {(each.port, "UDP" if each.udp else "TCP") for each in served}
     infrastructure = gateway.spec.infrastructure
     deployment = ProxyDeployment(
         gateway.metadata.uid,

@@ -10,12 +10,27 @@ from ferrule.incremental import Entry, Index, Table, World, for_each
 from ferrule.model.ports import LogFormat
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
+from ferrule.resources.gateway import Gateway, GatewaySpec, OwnerMetadata
 from ferrule.resources.kinds import KINDS, Batch, Invalid, in_force
 from ferrule.resources.status import Problem
 
 R = TypeVar("R", bound=Resource)
 
 CONTROLLER_NAME = "ferrule.dev/gateway-controller"
+# Serves Ingresses and HTTPProxies where there is no cluster, and no other Gateway is named.
+IMPLICIT_GATEWAY = Gateway(OwnerMetadata("ingress", "ferrule-system"), GatewaySpec("ferrule", ()))
+
+
+class IngressSettings(Struct, frozen=True):
+    """For Ingresses and HTTPProxies alike."""
+
+    classes: tuple[str, ...] = ("ferrule",)  # "" stands for no class
+    gateway: Ref | None = None  # without a cluster, `None` stands for an implicit one
+    # Where the Gateway has no listener for the protocol, or is implicit.
+    http_port: int = 8080
+    https_port: int = 8443
+    status_addresses: tuple[str, ...] = ()  # none: the Gateway's
+    root_namespaces: tuple[str, ...] = ()  # where root HTTPProxies may be. None: anywhere
 
 
 class Settings(Struct, frozen=True):
@@ -25,6 +40,7 @@ class Settings(Struct, frozen=True):
     port_offset: int = 0
     log_format: LogFormat = "text"
     runs_proxies: bool = False  # if not, status tells what a proxy would do
+    ingress: IngressSettings = IngressSettings()
 
 
 class ProxyState(Struct, frozen=True):
@@ -70,6 +86,8 @@ def refusal_of(world: World, ref: Ref) -> list[Problem]:
 
 def find(world: World, ref: Ref) -> Resource | None:
     """The object of whichever kind the reference names."""
+    if ref.kind == "Gateway":
+        return find_gateway(world, ref)
     objects = _objects.get(ref.kind)
     return cast("Resource | None", objects.get(world, ref)) if objects else None
 
@@ -81,6 +99,24 @@ def absence(world: World, ref: Ref) -> str:
 
 def settings_of(world: World) -> Settings:
     return settings.require(world, None)
+
+
+def ingress_gateway(world: World) -> Ref | None:
+    given = settings_of(world)
+    return given.ingress.gateway or (None if given.in_cluster else IMPLICIT_GATEWAY.ref)
+
+
+def find_gateway(world: World, ref: Ref) -> Gateway | None:
+    """Also the implicit ingress Gateway, unless the files define one of its name."""
+    found = table(Gateway).get(world, ref)
+    if found is None and ref == IMPLICIT_GATEWAY.ref and not settings_of(world).in_cluster:
+        return IMPLICIT_GATEWAY
+    return found
+
+
+def port_offset_of(world: World, gateway: Ref) -> int:
+    """The implicit Gateway's ports are given as they are bound."""
+    return 0 if find_gateway(world, gateway) is IMPLICIT_GATEWAY else settings_of(world).port_offset
 
 
 def put_batch(world: World, batch: Batch) -> None:

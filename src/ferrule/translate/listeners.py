@@ -3,12 +3,16 @@
 from collections.abc import Iterator
 
 from ferrule.incremental import Entry, Index, Output, World, for_each
-from ferrule.model.hostnames import covering
+from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.ports import Entrance, Listener
 from ferrule.ref import Ref
 from ferrule.resources.gateway import Gateway
 from ferrule.resources.listener_set import ListenerSet
+from ferrule.translate.gateway_api.conflicts import conflict_of
 from ferrule.translate.gateway_api.listeners import plan_of
+from ferrule.translate.hosting.front import Front, front_of
+from ferrule.translate.hosting.holders import hosts_exist, tls_claims
+from ferrule.translate.hosting.listeners import secure_plan
 from ferrule.translate.inputs import table
 from ferrule.translate.translation import ListenerId
 
@@ -29,15 +33,32 @@ def _place_listeners(world: World, ref: Ref) -> Iterator[Entry]:
         return
     yield gateways.entry(plan.gateway, True)
     for each in plan.listeners:
-        if not each.owns_hostname:
-            continue
-        id = each.door.id
-        yield listener_hostnames.entry((id.entrance, id.hostname), id)
-        for wider in list(covering(id.hostname))[1:]:
-            yield narrower_hostnames.entry((id.entrance, wider), True)
-        listener = Listener(
-            id.hostname, "http" if "HTTP" in each.protocol else None, each.termination
-        )
-        yield listeners_on.entry(id.entrance, (id, listener if each.is_served else None))
-        if each.is_served:
-            yield entrances.entry(plan.gateway, id.entrance)
+        if each.owns_hostname:
+            id = each.door.id
+            listener = Listener(
+                id.hostname, "http" if each.door.serves_http else None, each.termination
+            )
+            yield from _entries(id, listener if each.is_served else None)
+
+
+@for_each(hosts_exist)
+def _place_plain_listener(world: World, _: None) -> Iterator[Entry]:
+    if isinstance(front := front_of(world), Front):
+        yield gateways.entry(front.gateway, True)
+        if not conflict_of(world, front.plain_listener, "HTTP"):
+            yield from _entries(front.plain_listener, Listener(ANY_HOST, "http"))
+
+
+@for_each(tls_claims)
+def _place_secure_listener(world: World, hostname: str) -> Iterator[Entry]:
+    if plan := secure_plan(world, hostname):
+        yield from _entries(plan.id, plan.listener)
+
+
+def _entries(id: ListenerId, listener: Listener | None) -> Iterator[Entry]:
+    yield listener_hostnames.entry((id.entrance, id.hostname), id)
+    for wider in list(covering(id.hostname))[1:]:
+        yield narrower_hostnames.entry((id.entrance, wider), True)
+    yield listeners_on.entry(id.entrance, (id, listener))
+    if listener:
+        yield entrances.entry(id.entrance.gateway, id.entrance)

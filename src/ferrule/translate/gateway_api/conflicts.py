@@ -1,20 +1,24 @@
-"""Who gets a port's protocol and each hostname: the Gateway, then the oldest ListenerSet."""
+"""Who gets a port's protocol and each hostname: the Gateway, then the oldest other claim."""
 
 from collections.abc import Collection, Iterator
 from typing import TypeVar
 
 from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.ports import Entrance
 from ferrule.ref import Ref
 from ferrule.resources.base import Age
 from ferrule.resources.gateway import Gateway
 from ferrule.resources.listener_set import ListenerSet
 from ferrule.translate.gateway_api.gateways import door_of, find_parent
+from ferrule.translate.hosting.front import Front, front_of
+from ferrule.translate.hosting.holders import hosts_exist, tls_claims, tls_holder
 from ferrule.translate.inputs import table
 from ferrule.translate.translation import ListenerId
 
 T = TypeVar("T")
-_Rank = tuple[bool, Age]
+_Rank = tuple[int, Age]
+_GATEWAY, _INGRESS_PORTS, _TENANT = range(3)
 
 # Protocols of one family can share a port.
 FAMILIES = {"HTTP": "HTTP", "HTTPS": "TLS", "TLS": "TLS", "TCP": "TCP", "UDP": "UDP"}
@@ -28,12 +32,29 @@ def _claim(world: World, ref: Ref) -> Iterator[Entry]:
     parent = find_parent(world, ref)
     if parent is None or not parent.allowed:
         return
-    rank = (ref.kind != "Gateway", parent.holder.age)
+    rank = (_GATEWAY if ref.kind == "Gateway" else _TENANT, parent.holder.age)
     for listener in parent.holder.spec.listeners:
         if family := FAMILIES.get(listener.protocol):
             id = door_of(parent, listener).id
             yield _family_claims.entry(id.entrance, (rank, family))
             yield _hostname_claims.entry((id.entrance, family, id.hostname), (rank, id))
+
+
+@for_each(hosts_exist)
+def _claim_ingress_ports(world: World, _: None) -> Iterator[Entry]:
+    if isinstance(front := front_of(world), Front):
+        rank = (_INGRESS_PORTS, (0.0, ""))
+        yield _family_claims.entry(front.http, (rank, "HTTP"))
+        yield _family_claims.entry(front.https, (rank, "TLS"))
+        yield _hostname_claims.entry((front.http, "HTTP", ANY_HOST), (rank, front.plain_listener))
+
+
+@for_each(tls_claims)
+def _claim_secure_host(world: World, hostname: str) -> Iterator[Entry]:
+    front, holder = front_of(world), tls_holder(world, hostname)
+    if isinstance(front, Front) and holder:
+        claim = ((_TENANT, holder.age), front.secure_listener(hostname))
+        yield _hostname_claims.entry((front.https, "TLS", hostname), claim)
 
 
 def _winner(claims: Collection[tuple[_Rank, T]]) -> T | None:

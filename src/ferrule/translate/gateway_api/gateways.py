@@ -20,7 +20,7 @@ from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.status import Problem
 from ferrule.translate.configs import configs_of
 from ferrule.translate.gateway_api.classes import find_class, is_ours
-from ferrule.translate.inputs import table
+from ferrule.translate.inputs import find_gateway, table
 from ferrule.translate.translation import ListenerId
 
 _HTTP_KINDS = (RouteKind("HTTPRoute"), RouteKind("GRPCRoute"))
@@ -34,7 +34,7 @@ ROUTE_KINDS = {
 
 
 def our_gateway(world: World, ref: Ref) -> Gateway | None:
-    gateway = table(Gateway).get(world, ref)
+    gateway = find_gateway(world, ref)
     gateway_class = gateway and find_class(world, gateway.spec.gateway_class_name)
     return gateway if gateway_class and is_ours(world, gateway_class) else None
 
@@ -93,6 +93,11 @@ class Door(NamedTuple):
     kinds: tuple[RouteKind, ...]
     namespaces: RouteNamespaces
     passthrough: bool
+    protocol: str
+
+    @property
+    def serves_http(self) -> bool:
+        return self.protocol in ("HTTP", "HTTPS")
 
 
 def door_of(parent: Parent, listener: Listener) -> Door:
@@ -105,6 +110,7 @@ def door_of(parent: Parent, listener: Listener) -> Door:
         ),
         listener.allowed_routes.namespaces,
         passthrough=bool(listener.tls and listener.tls.mode == "Passthrough"),
+        protocol=listener.protocol,
     )
 
 

@@ -1,0 +1,5 @@
+"""What Ingress and HTTPProxy share. Neither names a Gateway: each claims hosts on one.
+
+An object of a served class (`classes`) makes `claims`. The oldest are the `holders`, whose TLS
+becomes `listeners` on the ingress Gateway (`front`). Routes are then placed on those (`sites`).
+"""

@@ -1,0 +1,50 @@
+"""What an object asks of a host, before anyone knows whether it gets it."""
+
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.model.hops import Refused
+from ferrule.model.routes import Compare, Route
+from ferrule.model.ports import ClientCheck, Termination
+from ferrule.ref import Ref
+from ferrule.resources.base import Age
+
+CHALLENGE_PATH = "/.well-known/acme-challenge/"
+
+
+class HostTls(NamedTuple):
+    serves: Literal["http", "stream"] | None  # `None` closes the host's connections
+    termination: Termination | None = None  # `None` passes the client's TLS through
+
+    @property
+    def client_check(self) -> ClientCheck | Refused | None:
+        return self.termination.client_check if self.termination else None
+
+    @property
+    def unowned(self) -> "HostTls":
+        """What two objects must agree on to share a host's TLS."""
+        return HostTls(self.serves, self.termination and replace(self.termination, owner=None))
+
+
+# Still a claim: a broken host must not fall to a newer claim, or to a wider listener.
+BROKEN_TLS = HostTls(None)
+
+
+class HostClaim(NamedTuple):
+    hostname: str
+    owner: Ref
+    age: Age
+    exclusive: bool = False  # shares the host with no other Ingress or HTTPProxy
+    tls: HostTls | None = None
+
+    @property
+    def rank(self) -> tuple[Age, Ref]:
+        return self.age, self.owner
+
+
+def is_challenge(route: Route) -> bool:
+    """ACME's HTTP-01 challenges come in plaintext, whatever the host asks of its clients."""
+    path = route.match.path
+    is_literal = route.origin.kind == "Ingress" and path.compare is not Compare.REGEX
+    return is_literal and path.value.startswith(CHALLENGE_PATH)

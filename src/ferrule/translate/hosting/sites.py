@@ -1,0 +1,117 @@
+"""Places an object's routes for one host on the listeners that lead there."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.actions import Closed, Redirect
+from ferrule.model.hostnames import ANY_HOST, covering
+from ferrule.model.ports import Entrance, StreamRoute
+from ferrule.model.routes import Route
+from ferrule.resources.status import Problem
+from ferrule.translate.gateway_api.gateways import admits_namespace, doors_of
+from ferrule.translate.hosting.claims import HostClaim, is_challenge
+from ferrule.translate.hosting.front import Front
+from ferrule.translate.hosting.holders import is_admitted
+from ferrule.translate.hosting.listeners import SecurePlan, secure_plan
+from ferrule.translate.inputs import port_offset_of
+from ferrule.translate.listeners import listener_hostnames
+from ferrule.translate.policies import guard_routes, stream_refusal
+from ferrule.translate.translation import ListenerId, Placement
+
+# The status with which a route sends plaintext requests to HTTPS. `None` serves them.
+Upgrade = Callable[[Route], int | None]
+
+
+class Placed(NamedTuple):
+    placements: list[Placement]
+    problems: list[Problem]
+
+
+def host_conflict(world: World, claim: HostClaim, field: str) -> Problem | None:
+    """It names no rival, who may be another tenant."""
+    if is_admitted(world, claim):
+        return None
+    message = f"An older object serves {claim.hostname}, and a root HTTPProxy shares no host."
+    return Problem("Accepted", "HostConflict", message, field)
+
+
+def place_routes(
+    world: World, front: Front, claim: HostClaim, routes: Sequence[Route], upgrade: Upgrade
+) -> Placed:
+    """On plaintext, and on HTTPS wherever a certificate that the owner may use covers the host."""
+    plain, secure = _listener(world, front.http, claim), _listener(world, front.https, claim)
+    plan = secure_plan(world, secure.hostname) if secure and not secure.name else None
+    placed = Placed([], _tls_problems(claim, plan))
+    held = plan.holder.tls if plan else None
+    wanted = claim.tls.client_check if claim.tls else None
+    check = held.client_check if held else None
+
+    def put(listener: ListenerId, adapt: Callable[[Route], Route]) -> None:
+        guarded = guard_routes(world, listener, routes)
+        adapted = tuple(map(adapt, guarded.routes))
+        placed.placements.append(Placement(listener, (claim.hostname,), adapted, True))
+        placed.problems.extend(guarded.problems)
+
+    def on_tls(route: Route) -> Route:
+        """A route that asks for client certificates is closed unless its host does the same."""
+        return replace(route, action=Closed("TLSConflict")) if wanted and wanted != check else route
+
+    def on_plaintext(route: Route) -> Route:
+        if is_challenge(route):
+            return route
+        status = upgrade(route)
+        return _to_https(world, front, route, status) if status else on_tls(route)
+
+    if plain:
+        put(plain, on_plaintext)
+    else:
+        message = f"A listener that does not admit this object has {claim.hostname}."
+        placed.problems.append(Problem("Accepted", "HostConflict", message))
+    if secure and (held is None or held.serves == "http"):
+        put(secure, on_tls)
+    return placed
+
+
+def place_stream(world: World, claim: HostClaim, route: StreamRoute) -> Placed:
+    """For a claim whose TLS serves a stream. Only the holder of the host's TLS gets it."""
+    plan = secure_plan(world, claim.hostname)
+    placed = Placed([], _tls_problems(claim, plan))
+    if plan and plan.holder.owner == claim.owner:
+        if refusal := stream_refusal(world, plan.id, claim.owner):
+            placed.problems.append(refusal)
+            route = replace(route, backends=())
+        placed.placements.append(Placement(plan.id, (claim.hostname,), route, True))
+    return placed
+
+
+def _listener(world: World, entrance: Entrance, claim: HostClaim) -> ListenerId | None:
+    """The most specific listener over the host, if it takes this owner's routes."""
+    found = (listener_hostnames.get(world, (entrance, each)) for each in covering(claim.hostname))
+    id = next((id for ids in found for id in ids), None)
+    if id is None or not id.name:
+        return id
+    door = next(each for each in doors_of(world, id.parent) or () if each.id == id)
+    if id.parent != entrance.gateway or not door.serves_http:
+        return None
+    # Naming the ingress Gateway opens its port. A hostname or a certificate is only lent.
+    is_common = id.hostname == ANY_HOST and door.protocol == "HTTP"
+    admits = admits_namespace(world, door.namespaces, id.parent.namespace, claim.owner.namespace)
+    return id if is_common or admits else None
+
+
+def _tls_problems(claim: HostClaim, plan: SecurePlan | None) -> list[Problem]:
+    held = plan.holder.tls if plan else None
+    if claim.tls is None or (held and held.unowned == claim.tls.unowned):
+        return []
+    message = f"The TLS of {claim.hostname} is set by the Gateway or by an older object."
+    return [Problem("Accepted", "TLSConflict", message)]
+
+
+def _to_https(world: World, front: Front, route: Route, status: int) -> Route:
+    """With no guard: one would ask for credentials in plaintext, to give nothing but a URL."""
+    port = front.https.port + port_offset_of(world, front.gateway)
+    redirect = Redirect(status, "https", port=port)
+    return Route(route.origin, route.rule, route.precedence, route.match, (), redirect)

@@ -1,0 +1,1 @@
+"""Ingress, with the annotations of Contour and of ingress-nginx."""
