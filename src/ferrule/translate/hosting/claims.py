@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from ferrule.model.hops import Refused
-from ferrule.model.routes import Compare, Route
 from ferrule.model.ports import ClientCheck, Termination
+from ferrule.model.routes import Compare, Route
 from ferrule.ref import Ref
 from ferrule.resources.base import Age
 

@@ -2,17 +2,12 @@
 
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ferrule.incremental import World, derived
 from ferrule.model.ports import Listener
-from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.conflicts import conflict_of
-from ferrule.translate.gateway_api.listeners import port_check
 from ferrule.translate.hosting.claims import HostClaim
 from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.hosting.holders import tls_holder
-from ferrule.translate.inputs import find_gateway
 from ferrule.translate.translation import ListenerId
 
 
