@@ -10,10 +10,10 @@ demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
 
 test: $(INSTALLED)
-	PATH="$(abspath .tools/inspect/bin):$$PATH" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+	PATH="$(abspath .tools/prometheus/usr/bin):$$PATH" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 # A browser and promtool. The tests that need them skip without them, except in CI.
-test-tools: .tools/inspect.debian .tools/inspect.conda
+test-tools: .tools/inspect.debian .tools/prometheus
 
 test-cluster: $(CLUSTER)
 	$(SANDBOX) $(BIN)/pytest $(ARGS)
@@ -50,8 +50,14 @@ $(INSTALLED): pyproject.toml constraints.txt
 		{ apt-get update -q && apt-get install -q --yes --no-install-recommends $$(cat $<); }
 	mkdir -p $(@D) && touch $@
 
-.tools/%.conda: tests/%/environment.yml
-	micromamba create --quiet --yes --prefix $(abspath .tools/$*) --file $<
+# Unpacked, since installing it would start a server.
+.tools/prometheus:
+	mkdir -p $(@D) && apt-get update -q
+	cd $(@D) && apt-get download prometheus && dpkg --extract prometheus_*.deb $(@F)
+	rm $@_*.deb
+
+.tools/cluster.conda: tests/cluster/environment.yml
+	micromamba create --quiet --yes --prefix $(abspath .tools/cluster) --file $<
 	touch $@
 
 .tools/gateway-api: conformance/go.mod

@@ -1,3 +1,6 @@
+# "kuadrant" installs `ferrule kuadrant sync` for Istio's gateways, and nothing else.
+mode: controller
+
 image:
   # Built from the Dockerfile, and pushed where the cluster can pull it.
   repository: ferrule

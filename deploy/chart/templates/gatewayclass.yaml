@@ -1,4 +1,4 @@
-{{- if .Values.gatewayClass.create }}
+{{- if and (eq .Values.mode "controller") .Values.gatewayClass.create }}
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata:

@@ -1,4 +1,4 @@
-{{- if .Values.metrics.podMonitors.create }}
+{{- if and (eq .Values.mode "controller") .Values.metrics.podMonitors.create }}
 {{- $labels := merge (include "ferrule.labels" . | fromYaml) .Values.metrics.podMonitors.labels }}
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

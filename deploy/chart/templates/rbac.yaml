@@ -20,6 +20,7 @@ subjects:
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "ferrule.metadata" . | nindent 2 }}
+{{- if eq .Values.mode "controller" }}
 ---
 # In its own namespace: the leader's Lease, and the CA of the proxies' certificates.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -59,6 +60,7 @@ rules:
   resources: [gatewayclasses/status]
   verbs: [patch]
 {{- include "ferrule.binding" (dict "root" . "kind" "ClusterRole" "name" (print $name ":cluster")) }}
+{{- end }}
 ---
 # Bound in each watched namespace, or else in all.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -67,6 +69,26 @@ metadata:
   name: {{ $name }}:watched
   labels: {{- include "ferrule.labels" . | nindent 4 }}
 rules:
+- apiGroups: [operator.authorino.kuadrant.io]
+  resources: [authorinos]
+  verbs: [list, watch]
+{{- if eq .Values.mode "kuadrant" }}
+- apiGroups: [networking.istio.io]
+  resources: [envoyfilters]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [gateways, backendtlspolicies, referencegrants]
+  verbs: [list, watch]
+- apiGroups: [ferrule.dev]
+  resources: [backendtlsoverrides]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [services]
+  verbs: [list, watch]
+- apiGroups: [""]
+  resources: [configmaps, secrets]
+  verbs: [get, list, watch]
+{{- else }}
 {{- $reported := dict
   "gateway.networking.k8s.io" (list "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "backendtlspolicies")
   "gateway.networking.x-k8s.io" (list "xbackends")
@@ -99,6 +121,7 @@ rules:
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: *manage
+{{- end }}
 {{- range include "ferrule.watched" . | fromJsonArray | default (list "") }}
 {{- include "ferrule.binding" (dict "root" $ "kind" "ClusterRole" "name" (print $name ":watched") "namespace" .) }}
 {{- end }}

@@ -1,10 +1,17 @@
+{{- $controller := eq .Values.mode "controller" }}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {{- include "ferrule.metadata" . | nindent 2 }}
 spec:
+  {{- if $controller }}
   replicas: {{ .Values.replicas }}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
+  {{- else }}
+  # It takes no Lease, and its filters stay while it is down.
+  replicas: {{ min 1 .Values.replicas }}
+  strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels: {{- include "ferrule.selector" . | nindent 6 }}
   template:
@@ -30,17 +37,22 @@ spec:
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         {{- $any := ternary "[::]" "0.0.0.0" (eq .Values.proxy.bind "::") }}
         args:
+        {{- if $controller }}
         - serve
         - --name={{ .Release.Name }}
         - --controller-name={{ .Values.controllerName }}
-        - --admin-address={{ $any }}:9900
         - --xds-address={{ $any }}:9910
         - --xds-service={{ .Release.Name }}-xds.{{ .Release.Namespace }}.svc:9910
         - "--proxy-bind={{ .Values.proxy.bind }}"
-        - --log-level={{ .Values.logLevel }}
         {{- with .Values.proxy.image }}
         - --proxy-image={{ . }}
         {{- end }}
+        {{- else }}
+        - kuadrant
+        - sync
+        {{- end }}
+        - --admin-address={{ $any }}:9900
+        - --log-level={{ .Values.logLevel }}
         {{- range include "ferrule.watched" . | fromJsonArray }}
         - --watch-namespace={{ . }}
         {{- end }}
@@ -54,7 +66,9 @@ spec:
           valueFrom: {fieldRef: {fieldPath: status.podIP}}
         ports:
         - {name: admin, containerPort: 9900}
+        {{- if $controller }}
         - {name: xds, containerPort: 9910}
+        {{- end }}
         # A large build keeps the controller from answering for some seconds.
         readinessProbe:
           httpGet: {path: /readyz, port: admin}
@@ -83,22 +97,3 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: {{ .Release.Name }}-xds
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "ferrule.labels" . | nindent 4 }}
-spec:
-  selector: {{- include "ferrule.selector" . | nindent 4 }}
-  ports:
-  - {name: xds, port: 9910, targetPort: xds}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata: {{- include "ferrule.metadata" . | nindent 2 }}
-spec:
-  maxUnavailable: 1
-  selector:
-    matchLabels: {{- include "ferrule.selector" . | nindent 6 }}

@@ -1,3 +1,0 @@
-channels: [conda-forge]
-dependencies:
-  - prometheus=2.34.0
