@@ -61,8 +61,8 @@ class Backend(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, name, certificate=None, client_ca=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, name, certificate=None, client_ca=None, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
         self.name, self.port = name, self.server_address[1]
         self.requests = []
         self.release = threading.Event()
@@ -117,7 +117,7 @@ class HttpAuth(Backend):
 class GrpcAuth(external_auth_pb2_grpc.AuthorizationServicer):
     """Allows the bearer of its own name."""
 
-    def __init__(self, name, certificate=None, client_ca=None):
+    def __init__(self, name, certificate=None, client_ca=None, host="127.0.0.1"):
         self.name = name
         self.requests = []
         self._server = grpc.server(ThreadPoolExecutor(4))
@@ -128,9 +128,9 @@ class GrpcAuth(external_auth_pb2_grpc.AuthorizationServicer):
                 client_ca and client_ca.cert_pem.bytes(),
                 require_client_auth=bool(client_ca),
             )
-            self.port = self._server.add_secure_port("127.0.0.1:0", credentials)
+            self.port = self._server.add_secure_port(f"{host}:0", credentials)
         else:
-            self.port = self._server.add_insecure_port("127.0.0.1:0")
+            self.port = self._server.add_insecure_port(f"{host}:0")
         self._server.start()
 
     def Check(self, request, context):  # noqa: N802
