@@ -20,6 +20,9 @@ from ferrule.resources.base import (
 from ferrule.resources.strings import HOSTNAME, Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+_SERVING_SECRET_ANNOTATIONS = tuple(
+    f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")
+)
 
 Transport = Literal["TCP", "UDP", "SCTP"]
 
@@ -66,6 +69,17 @@ class ServiceSpec(Partial, frozen=True):
 class Service(Resource, frozen=True):
     metadata: AnnotatedMetadata
     spec: ServiceSpec = ServiceSpec()
+
+    @property
+    def serving_secret(self) -> str:
+        """The Secret into which OpenShift issues this Service's certificate, if any."""
+        stated = map((self.metadata.annotations or {}).get, _SERVING_SECRET_ANNOTATIONS)
+        return next(filter(None, stated), "")
+
+    def protections(self) -> Set[Hashable]:
+        annotations = (self.metadata.annotations or {}).items()
+        asking_for_tls = {each for each in annotations if "upstream-protocol" in each[0]}
+        return asking_for_tls | ({self.serving_secret} - {""})
 
     def sections(self) -> Set[Hashable]:
         return {(port.port, port.name) for port in self.spec.ports if port.name}
@@ -118,6 +132,9 @@ class _KeyedData(Resource, frozen=True):
 
     def _encoded(self) -> dict[str, str]:
         raise NotImplementedError
+
+    def keys(self) -> list[str]:
+        return sorted({*self._text(), *self._encoded()})
 
     def read(self, key: str) -> bytes | None:
         if (text := self._text().get(key)) is not None:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from ferrule.ref import Ref
 from ferrule.resources.auth_policy import AuthPolicy
+from ferrule.resources.authorino import Authorino
 from ferrule.resources.base import Resource
 from ferrule.resources.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from ferrule.resources.gateway import Gateway, GatewayClass
@@ -13,6 +14,7 @@ from ferrule.resources.gateway_config import GatewayConfig
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.ingress import Ingress, IngressClass
+from ferrule.resources.istio import EnvoyFilter
 from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.rate_limit_policy import RateLimitPolicy
 from ferrule.resources.references import ReferenceGrant
@@ -41,6 +43,8 @@ KINDS: dict[str, type[Resource]] = {
         BackendTLSOverride,
         AuthPolicy,
         RateLimitPolicy,
+        Authorino,
+        EnvoyFilter,
         Namespace,
         Service,
         EndpointSlice,

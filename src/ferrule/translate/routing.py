@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from ferrule.incremental import Entry, Index, World, for_each
-from ferrule.model.actions import hops_of
+from ferrule.model.actions import Closed, hops_of
+from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop
 from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
@@ -23,6 +24,8 @@ streams_on: Index[Entrance, tuple[ListenerId, str, StreamRoute]] = Index()
 attached_routes: Index[ListenerId, Ref] = Index()
 # By gateway and hop.
 hop_users: Index[tuple[Ref, Hop], Ref] = Index()
+# By gateway and the guards of one route.
+guard_users: Index[tuple[Ref, tuple[Guard, ...]], Ref] = Index()
 # By routing object or Service: the gateways that serve it or lead to it.
 gateways_of: Index[Ref, Ref] = Index()
 
@@ -48,6 +51,8 @@ def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
             )
         else:
             hops = [hop for route in routes for hop in route.hops()]
+            running = (it for it in routes if it.guards and not isinstance(it.action, Closed))
+            yield from (guard_users.entry((gateway, each.guards), ref) for each in running)
             for key in ((listener, name) for name in hostnames):
                 yield from (routes_at.entry(key, route) for route in routes)
         yield from (hop_users.entry((gateway, hop), ref) for hop in hops)
