@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 CLUSTER := $(INSTALLED) .tools/cluster.debian .tools/cluster.conda .tools/gateway-api .tools/echo-basic
+PACKAGES := \
+	$(patsubst tests/%/debian-packages.txt,.tools/%.debian,$(wildcard tests/*/debian-packages.txt)) \
+	$(patsubst tests/%/environment.yml,.tools/%.conda,$(wildcard tests/*/environment.yml))
 SANDBOX := tests/cluster/sandbox
 
 .PHONY: demo test test-tools test-cluster cluster conformance crds lint format bench
@@ -12,8 +15,8 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	PATH="$(abspath .tools/prometheus/usr/bin):$$PATH" $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
-# A browser and promtool. The tests that need them skip without them, except in CI.
-test-tools: .tools/inspect.debian .tools/prometheus
+# Other people's programs. The tests that need them skip without them, except in CI.
+test-tools: .tools/prometheus $(filter-out .tools/cluster.%,$(PACKAGES))
 
 test-cluster: $(CLUSTER)
 	$(SANDBOX) $(BIN)/pytest $(ARGS)
@@ -56,8 +59,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	cd $(@D) && apt-get download prometheus && dpkg --extract prometheus_*.deb $(@F)
 	rm $@_*.deb
 
-.tools/cluster.conda: tests/cluster/environment.yml
-	micromamba create --quiet --yes --prefix $(abspath .tools/cluster) --file $<
+.tools/%.conda: tests/%/environment.yml
+	micromamba create --quiet --yes --prefix $(abspath .tools/$*) --file $<
 	touch $@
 
 .tools/gateway-api: conformance/go.mod

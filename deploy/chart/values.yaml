@@ -26,6 +26,21 @@ gatewayClass:
   # The spec of a GatewayConfig for all Gateways of the class.
   config: {}
 
+# Ingresses and HTTPProxies.
+ingress:
+  enabled: false
+  # "" serves objects with no class.
+  classes: [ferrule]
+  # An IngressClass named after the first class.
+  createClass: true
+  defaultClass: false
+  # namespace/name of the Gateway that serves them. Empty: the chart makes one, named "ingress".
+  gateway: ""
+  # Written to their status. Empty means the Gateway's.
+  statusAddresses: []
+  # Where root HTTPProxies may be. Empty means anywhere.
+  rootNamespaces: []
+
 proxy:
   # Empty means the Envoy image that this version of Ferrule was tested with.
   image: ""

@@ -5,17 +5,20 @@ import json
 import random
 import subprocess
 import sys
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 
+import pytest
 import yaml
 
 from ferrule.resources.base import GATEWAY_GROUP
+from ferrule.resources.decode import decode
 from ferrule.resources.kinds import KINDS
 from tests.reading.test_mutations import WRONG_VALUES, positions, replaced
 from tests.reading.test_upstream_examples import manifests_in
-from tests.support.builders import override, trusting
+from tests.support.builders import manifest, override, trusting
 
+LIMIT = {"requests": 1, "unit": "Minute"}
 NEAR_MISSES = [1, 65535, 65536, "a", "A", "a b", "*", "*.a", "a.", "/", "/a//b", "10.0.0.1", "1s"]
 
 
@@ -36,25 +39,35 @@ def mutant_of(original, chance):
     return replaced(original, outer, parent), f"{original['kind']} {position} {edit!r:.20}"
 
 
+@cache
+def plurals(cluster):
+    names = [crd["spec"]["names"] for crd in cluster.get("crds")]
+    return {each["kind"]: each["plural"] for each in names}
+
+
+def dry_run(cluster, case):
+    """Why the API server refuses, or None."""
+    kind = KINDS[case["kind"]]
+    scope = "/namespaces/default" if kind.namespaced else ""
+    reply = cluster.api.post(
+        f"/apis/{case['apiVersion']}{scope}/{plurals(cluster)[case['kind']]}",
+        params={"dryRun": "All", "fieldValidation": "Strict"},
+        json=case,
+    )
+    assert reply.status_code in (201, 400, 422), reply.text
+    return reply.json()["message"] if reply.is_error else None
+
+
 def disagreements(cluster, originals, mutants_each, folder):
     chance = random.Random(0)
     cases = [(each, f"{each['kind']} unchanged") for each in originals]
     cases += [mutant_of(each, chance) for each in originals for _ in range(mutants_each)]
-    crds = cluster.get("crds")
-    plurals = {crd["spec"]["names"]["kind"]: crd["spec"]["names"]["plural"] for crd in crds}
     theirs = {}
     for number, (case, _) in enumerate(cases):
         case = case | {"metadata": {"name": f"case-{number}"}}
         (folder / f"{number}.json").write_text(json.dumps(case))
-        scope = "/namespaces/default" if KINDS[case["kind"]].namespaced else ""
-        reply = cluster.api.post(
-            f"/apis/{case['apiVersion']}{scope}/{plurals[case['kind']]}",
-            params={"dryRun": "All", "fieldValidation": "Strict"},
-            json=case,
-        )
-        assert reply.status_code in (201, 400, 422), reply.text
-        if reply.is_error:
-            theirs[number] = reply.json()["message"]
+        if refusal := dry_run(cluster, case):
+            theirs[number] = refusal
     assert 0.2 < len(theirs) / len(cases) < 0.9, "the cases should go both ways"
     ours = refusals_in(folder)
     return [
@@ -88,3 +101,24 @@ def test_on_mutations_of_backend_tls_overrides(cluster, tmp_path):
         override("public", "orders", trusting(wellKnownCACertificates="System"), section="https"),
     ]
     assert "\n".join(disagreements(cluster, examples, 100, tmp_path)) == ""
+
+
+@pytest.mark.parametrize(
+    ("kind", "fields", "valid"),
+    [
+        ("AuthPolicy", {"disabled": True}, True),
+        ("AuthPolicy", {}, False),
+        ("AuthPolicy", {"disabled": True, "addresses": {"deny": ["10.0.0.0/8"]}}, False),
+        ("AuthPolicy", {"addresses": {"deny": ["10.0.0.0/8"]}}, True),
+        ("AuthPolicy", {"addresses": {}}, False),
+        ("AuthPolicy", {"external": {"protocol": "HTTP", "url": "https://auth.test"}}, True),
+        ("AuthPolicy", {"external": {"protocol": "HTTP"}}, False),
+        ("RateLimitPolicy", {"limits": [LIMIT | {"per": [{"clientAddress": True}]}]}, True),
+        ("RateLimitPolicy", {"limits": [LIMIT | {"per": [{"clientAddress": False}]}]}, False),
+    ],
+)
+def test_on_rules_that_span_a_policys_fields(cluster, kind, fields, valid):
+    spec = {"targetRefs": [{"kind": "HTTPRoute", "name": "shop"}]} | fields
+    policy = manifest("ferrule.dev/v1alpha1", kind, "policy", spec=spec)
+    assert isinstance(decode(policy), KINDS[kind]) is valid
+    assert (dry_run(cluster, policy) is None) is valid

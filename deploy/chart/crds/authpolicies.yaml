@@ -340,6 +340,10 @@ spec:
                         minimum: 0
                         maximum: 2147483647
                         default: 0
+                x-kubernetes-validations:
+                - rule: '[has(self.backendRef), has(self.url) && size(self.url) > 0].exists_one(given,
+                    given)'
+                  message: give one of backendRef, url
               jwt:
                 description: Asks for a bearer token from any one of the providers.
                 type: object
@@ -526,6 +530,10 @@ spec:
                                   type: string
                                   maxLength: 63
                                   pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                          x-kubernetes-validations:
+                          - rule: '[has(self.inline) && size(self.inline) > 0, has(self.url) && size(self.url)
+                              > 0, has(self.secretRef)].exists_one(given, given)'
+                            message: give one of inline, url, secretRef
                         audiences:
                           description: The token's `aud` must have one of these.
                           type: array
@@ -1007,6 +1015,15 @@ spec:
                     items:
                       type: string
                       maxLength: 64
+                x-kubernetes-validations:
+                - rule: '[has(self.allow) && size(self.allow) > 0, has(self.deny) && size(self.deny) >
+                    0].exists(given, given)'
+                  message: give allow or deny
+            x-kubernetes-validations:
+            - rule: self.disabled != [has(self.external), has(self.jwt), has(self.oidc), has(self.basic),
+                has(self.apiKey), has(self.clientCertificate), has(self.addresses)].exists(given, given)
+              message: give either disabled, or one or more of external, jwt, oidc, basic, apiKey, clientCertificate,
+                addresses
           status:
             description: What the controller found.
             type: object

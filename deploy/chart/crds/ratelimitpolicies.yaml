@@ -141,6 +141,10 @@ spec:
                             type: string
                             minLength: 1
                             maxLength: 253
+                        x-kubernetes-validations:
+                        - rule: '[self.clientAddress, has(self.header) && size(self.header) > 0, has(self.jwtClaim)
+                            && size(self.jwtClaim) > 0].exists_one(given, given)'
+                          message: give one of clientAddress, header, jwtClaim
               scope:
                 description: 'Local: each proxy counts. Global: the Gateway''s rateLimitService does.'
                 type: string

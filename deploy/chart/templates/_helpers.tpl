@@ -16,10 +16,11 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "ferrule.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* A JSON list, empty for all. The class's GatewayConfig must be seen too. */}}
+{{/* A JSON list, empty for all. The chart's own GatewayConfig and Gateway must be seen too. */}}
 {{- define "ferrule.watched" -}}
 {{- $watched := .Values.watchNamespaces }}
-{{- if and $watched .Values.gatewayClass.config }}
+{{- $ownGateway := and .Values.ingress.enabled (not .Values.ingress.gateway) }}
+{{- if and $watched (eq .Values.mode "controller") (or .Values.gatewayClass.config $ownGateway) }}
 {{- $watched = append $watched .Release.Namespace }}
 {{- end }}
 {{- $watched | uniq | toJson }}

@@ -47,6 +47,18 @@ spec:
         {{- with .Values.proxy.image }}
         - --proxy-image={{ . }}
         {{- end }}
+        {{- if .Values.ingress.enabled }}
+        - --ingress-gateway={{ .Values.ingress.gateway | default (print .Release.Namespace "/ingress") }}
+        {{- range .Values.ingress.classes }}
+        - --ingress-class={{ . }}
+        {{- end }}
+        {{- range .Values.ingress.statusAddresses }}
+        - {{ print "--ingress-status-address=" . | quote }}
+        {{- end }}
+        {{- range .Values.ingress.rootNamespaces }}
+        - --root-namespaces={{ . }}
+        {{- end }}
+        {{- end }}
         {{- else }}
         - kuadrant
         - sync

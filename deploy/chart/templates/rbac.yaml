@@ -53,6 +53,9 @@ rules:
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [list, watch]
+- apiGroups: [networking.k8s.io]
+  resources: [ingressclasses]
+  verbs: [list, watch]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
   verbs: [list, watch]
@@ -92,6 +95,8 @@ rules:
 {{- $reported := dict
   "gateway.networking.k8s.io" (list "gateways" "listenersets" "httproutes" "grpcroutes" "tlsroutes" "tcproutes" "udproutes" "backendtlspolicies")
   "gateway.networking.x-k8s.io" (list "xbackends")
+  "networking.k8s.io" (list "ingresses")
+  "projectcontour.io" (list "httpproxies" "extensionservices")
   "ferrule.dev" (list "*")
 }}
 {{- range $group, $plurals := $reported }}
@@ -108,6 +113,13 @@ rules:
 - apiGroups: [gateway.networking.k8s.io]
   resources: [referencegrants]
   verbs: [list, watch]
+- apiGroups: [projectcontour.io]
+  resources: [tlscertificatedelegations]
+  verbs: [list, watch]
+# An Ingress has no conditions, so its problems are told in Events.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch]
