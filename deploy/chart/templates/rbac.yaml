@@ -119,7 +119,7 @@ rules:
 # An Ingress has no conditions, so its problems are told in Events.
 - apiGroups: [""]
   resources: [events]
-  verbs: [create]
+  verbs: [create, patch]
 - apiGroups: [discovery.k8s.io]
   resources: [endpointslices]
   verbs: [list, watch]
