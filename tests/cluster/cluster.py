@@ -122,12 +122,12 @@ class Cluster:
         crds = layout.TOOLS / "gateway-api" / channel
         # Without the admission policy beside them, which forbids a change of channel.
         files = [file for file in crds.glob("gateway.*.yaml") if "_vap_" not in file.name]
-        self._install_crds(*files)
+        self.install_crds(*files)
 
     def install_ferrule_crds(self):
-        self._install_crds(CHART / "crds")
+        self.install_crds(CHART / "crds")
 
-    def _install_crds(self, *files):
+    def install_crds(self, *files):
         sources = [f"--filename={file}" for file in files]
         self.kubectl("apply", "--server-side", "--force-conflicts", *sources)
         self.kubectl("wait", "--for=condition=Established", *sources, f"--timeout={PATIENCE}s")
