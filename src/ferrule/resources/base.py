@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar, Self
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
 
 from ferrule.ref import Ref
 from ferrule.resources.strings import NamespaceName, ObjectName
@@ -18,6 +19,11 @@ EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
 FERRULE_GROUP = "ferrule.dev"
 
 Age = tuple[float, str]
+
+_READ_ANNOTATIONS = re.compile(
+    r"projectcontour\.io/|kubernetes\.io/ingress\.|(nginx\.)?ingress(class)?\.kubernetes\.io/"
+    r"|service\.\w+\.openshift\.io/serving-cert-secret-name"
+)
 
 
 class Partial(Struct, frozen=True, rename="camel", gc=False):
@@ -37,14 +43,14 @@ class Metadata(Partial, frozen=True):
 
 
 class AnnotatedMetadata(Metadata, frozen=True):
-    """For the kinds that annotations configure. The rest are spared their memory."""
+    """Keeps only the annotations that may be read: the rest can be far larger than the object."""
 
     annotations: dict[str, str] | None = None
-    uid: str = ""  # for the Events about it
 
     def __post_init__(self) -> None:
-        if self.annotations:  # as large as the object itself, and never read
-            self.annotations.pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        stated = (self.annotations or {}).items()
+        kept = {key: value for key, value in stated if _READ_ANNOTATIONS.match(key)}
+        force_setattr(self, "annotations", kept or None)
 
 
 class Resource(Partial, frozen=True):
