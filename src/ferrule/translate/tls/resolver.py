@@ -1,4 +1,4 @@
-"""Which TLS a hop gets. Exactly one policy decides, and nothing is merged."""
+"""Which TLS a hop gets. Exactly one source decides, and nothing is merged."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,7 +8,10 @@ from ferrule.model.hops import Plaintext, Refused, Security, Server
 from ferrule.ref import Ref
 from ferrule.resources.core import Namespace
 from ferrule.translate.tls.claims import Claim, Subject, claimant_kinds, claims
+from ferrule.translate.tls.declared import declared_security
 from ferrule.translate.tls.policies import verdict_of
+
+NO_TLS = "BackendTLSRequired"  # the reason for a refusal where nothing is broken
 
 
 class Consumer(NamedTuple):
@@ -65,7 +68,11 @@ def security_of(
     )
     if stated and not is_narrow:
         return stated
-    security = verdict_of(world, claim.policy).security if claim else Plaintext(None)
+    if claim:
+        security = verdict_of(world, claim.policy).security
+    else:
+        declared = declared_security(world, server.service) if consumer.side_service else None
+        security = declared or Plaintext(None)
     if isinstance(security, Plaintext) and consumer.side_service and not _is_consent(claim, server):
         return _needs_tls(consumer, server, security.decided_by)
     return security
@@ -77,14 +84,17 @@ def _is_consent(claim: Claim | None, server: Server) -> bool:
 
 
 def _needs_tls(consumer: Consumer, server: Server, producer_says: Ref | None) -> Refused:
-    fault = (
-        f"is plaintext by {producer_says}, which has no `from` and so speaks for the server alone"
-        if producer_says
-        else "has no TLS settings"
-    )
+    fault, remedy = "has no TLS settings", "Add a BackendTLSPolicy for it"
+    if producer_says and producer_says.kind == "Authorino":
+        fault, remedy = f"has TLS turned off in {producer_says}", "Turn on spec.listener.tls there"
+    elif producer_says:
+        fault = (
+            f"is plaintext by {producer_says}, which has no `from` and so speaks for the server "
+            "alone"
+        )
     return Refused(
         producer_says,
-        "BackendTLSRequired",
-        f"The {consumer.side_service} {server} {fault}. Add a BackendTLSPolicy for it, or allow "
+        NO_TLS,
+        f"The {consumer.side_service} {server} {fault}. {remedy}, or allow "
         f"plaintext with a `mode: None` override from this {consumer.owner.kind}.",
     )
