@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
 K = TypeVar("K", bound=Hashable)
@@ -43,6 +43,10 @@ class Table(_Node, Generic[K, V]):
             raise KeyError(key)
         return value
 
+    def items(self, world: World) -> Iterator[tuple[K, V]]:
+        """Everything in it, untracked: for questions between commits."""
+        return world._items(self)
+
 
 class Index(_Node, Generic[K, V]):
     """Sets of members by key. A member stays while any rule yields it."""
@@ -52,7 +56,15 @@ class Index(_Node, Generic[K, V]):
 
     def get(self, world: World, key: K) -> Collection[V]:
         """A live view in no particular order: sort it, and do not keep it."""
-        return cast("Collection[V]", world._read(self, key) or ())
+        return _members(world._read(self, key))
+
+    def items(self, world: World) -> Iterator[tuple[K, Collection[V]]]:
+        """Everything in it, untracked: for questions between commits."""
+        return ((key, _members(value)) for key, value in world._items(self))
+
+
+def _members(value: Any) -> Collection[Any]:
+    return value.keys() if isinstance(value, dict) else value or ()
 
 
 class Output(Index[K, V]):
@@ -99,6 +111,12 @@ class Changes:
 
     def __getitem__(self, output: Output[K, V]) -> dict[K, V | None]:
         return self._by_output[output]
+
+    def then(self, later: Changes) -> Changes:
+        """Adds the changes of a later commit to these."""
+        for output, changed in later._by_output.items():
+            self._by_output[output].update(changed)
+        return self
 
 
 class _Cell:
@@ -149,6 +167,8 @@ class World:
         self._outputs_before: dict[_Cell, Any] = {}
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self._settled_rank = -1
+        self.revision = 0  # counts commits
+        self._demand: dict[_Node, set[Hashable]] = {}  # keys that may have gained or lost use
 
     def __len__(self) -> int:
         return sum(map(len, self._cells.values()))
@@ -162,6 +182,19 @@ class World:
             cell.value = value
             self._invalidate(cell, appeared_or_left)
 
+    def track_demand(self, table: Table[Any, Any]) -> None:
+        """For a table that is filled only with what is read. Call it before the first commit."""
+        self._demand[table] = set()
+
+    def take_demand(self, table: Table[K, Any]) -> dict[K, bool]:
+        """The keys that may have come into use or gone out of it since the last call."""
+        keys, self._demand[table] = self._demand[table], set()
+        return {cast("K", key): self.is_read(table, cast("K", key)) for key in keys}
+
+    def is_read(self, table: Table[K, Any], key: K) -> bool:
+        cell = self._cells[table].get(key)
+        return bool(cell and cell.readers)
+
     def commit(self) -> Changes:
         while self._dirty:
             node = min(self._dirty, key=lambda node: node.rank)
@@ -174,9 +207,14 @@ class World:
                 else:
                     self._recompute(self._cells[node][key])
         self._settled_rank = -1
+        self.revision += 1
         changes = self._take_changes()
         self._drop_unused()
         return changes
+
+    def _items(self, node: _Node) -> Iterator[tuple[Any, Any]]:
+        cells = [*self._cells[node].values()]
+        return ((cell.key, cell.value) for cell in cells if cell.value is not None)
 
     def _cell(self, node: _Node, key: Hashable) -> _Cell:
         cells = self._cells[node]
@@ -185,6 +223,8 @@ class World:
             cell = cells[key] = _Cell(node, key)
             if isinstance(node, Derived):
                 cell.value = self._track(cell, node.function)
+            elif node in self._demand:
+                self._demand[node].add(key)
         return cell
 
     def _read(self, node: _Node, key: Hashable) -> Any:
@@ -267,6 +307,8 @@ class World:
     def _drop_unused(self) -> None:
         while self._maybe_unused:
             cell = self._maybe_unused.pop()
+            if cell.node in self._demand:
+                self._demand[cell.node].add(cell.key)
             if not cell.readers and (cell.value is None or isinstance(cell.node, Derived)):
                 self._cells[cell.node].pop(cell.key, None)
                 self._replace_reads(cell, set())

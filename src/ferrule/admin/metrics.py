@@ -1,6 +1,6 @@
 """The controller's Prometheus metrics."""
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Info, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
 
 from ferrule import __version__
 from ferrule.envoy.resource import Kind
@@ -18,6 +18,9 @@ class Metrics:
             "Time from a batch of changes to the Envoy resources for it.",
             buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5),
             registry=registry,
+        )
+        self.leader = Gauge(
+            "ferrule_leader", "Whether this replica writes to the cluster.", registry=registry
         )
         self._nacks = Counter(
             "ferrule_xds_nacks", "Responses that a proxy refused.", ["kind"], registry=registry

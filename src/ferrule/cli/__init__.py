@@ -10,6 +10,7 @@ from ferrule.cli.check import check
 from ferrule.cli.demo import demo
 from ferrule.cli.render import render
 from ferrule.cli.run import run
+from ferrule.cli.serve import serve
 from ferrule.cli.usage import USAGE_ERROR
 
 app = App(
@@ -20,8 +21,9 @@ app = App(
 )
 app.command(demo, sort_key=0)
 app.command(run, sort_key=1)
-app.command(check, sort_key=2)
-app.command(render, sort_key=3)
+app.command(serve, sort_key=2)
+app.command(check, sort_key=3)
+app.command(render, sort_key=4)
 
 
 def main() -> None:

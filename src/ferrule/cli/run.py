@@ -2,18 +2,19 @@ import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from cyclopts import Parameter
 
-from ferrule.cli.usage import BAD_CONFIGURATION, FINE, Bind, Output, Paths, PortOffset
-
-
-def _host_and_port(address: str) -> tuple[str, int]:
-    parts = urlsplit(f"//{address}")
-    if not parts.hostname or parts.port is None:
-        raise ValueError("Give a host and a port, like 127.0.0.1:9900.")
-    return parts.hostname, parts.port
+from ferrule.cli.usage import (
+    BAD_CONFIGURATION,
+    FINE,
+    AdminAddress,
+    Bind,
+    Output,
+    Paths,
+    PortOffset,
+    host_and_port,
+)
 
 
 def _must_be_executable(_: type, program: str | None) -> None:
@@ -27,9 +28,7 @@ def run(
     *,
     bind: Bind = "127.0.0.1",
     port_offset: PortOffset = 0,
-    admin_address: Annotated[
-        str, Parameter(validator=lambda _, address: _host_and_port(address))
-    ] = "127.0.0.1:9900",
+    admin_address: AdminAddress = "127.0.0.1:9900",
     envoy: Annotated[str | None, Parameter(validator=_must_be_executable)] = None,
     output: Output = "text",
 ) -> int:
@@ -37,8 +36,6 @@ def run(
 
     Parameters
     ----------
-    admin_address
-        Where /healthz, /readyz and /metrics are served.
     envoy
         Another Envoy binary than the packaged one.
     """
@@ -64,7 +61,7 @@ def run(
     async def serve() -> None:
         binary = Path(shutil.which(envoy) or envoy) if envoy else packaged_envoy()
         journal = Journal(workspace, settings)
-        await Runner(workspace, binary, journal).run(*_host_and_port(admin_address))
+        await Runner(workspace, binary, journal).run(*host_and_port(admin_address))
 
     try:
         asyncio.run(serve())

@@ -5,7 +5,7 @@ from importlib.resources import files
 from string import Template
 from typing import NamedTuple
 
-from ferrule.demo.certificates import Authority
+from ferrule.certificates import Authority
 
 LOOPBACK = "127.0.0.1"
 GATEWAY_IDENTITY = "gateway.demo.test"
@@ -21,7 +21,7 @@ class Ports(NamedTuple):
 
 def example_files(ports: Ports) -> dict[str, str]:
     """The content of each file, by its path within the folder."""
-    authority, stranger = Authority("Ferrule demo CA"), Authority("Ferrule demo wrong CA")
+    authority, stranger = Authority.new("Ferrule demo CA"), Authority.new("Ferrule demo wrong CA")
     pairs = {
         "backend": authority.issue("shop.demo.test"),
         "auth": authority.issue("auth.demo.test"),

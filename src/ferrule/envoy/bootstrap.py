@@ -3,6 +3,7 @@
 from typing import Any
 
 from envoy.config.bootstrap.v3.bootstrap_pb2 import Bootstrap
+from envoy.extensions.bootstrap.internal_listener.v3.internal_listener_pb2 import InternalListener
 from envoy.extensions.network.dns_resolver.cares.v3.cares_dns_resolver_pb2 import (
     CaresDnsResolverConfig,
 )
@@ -21,7 +22,9 @@ from ferrule.envoy.resource import (
     socket_address,
 )
 
-_CONTROLLER = "ferrule-xds"
+CONTROLLER = "ferrule-xds"
+# Envoy's own backoff grows to 30 s, for which a restarted controller would go unheard.
+_RECONNECT = {"base_interval": seconds(0.1), "max_interval": seconds(2)}
 _MAX_CONNECTIONS = 50_000
 # Above what translation admits, so that Envoy never refuses a shared table over one regex.
 _MAX_REGEX_PROGRAM = 16_384
@@ -50,41 +53,49 @@ def _runtime() -> dict[str, Any]:
     return {"layers": [{"name": "ferrule", "static_layer": values}]}
 
 
-def bootstrap(node_id: str, xds_socket: str, admin_socket: str) -> bytes:
-    endpoint = {"endpoint": {"address": {"pipe": {"path": xds_socket}}}}
-    controller = {
-        "name": _CONTROLLER,
+def pipe_cluster(name: str, path: str) -> dict[str, Any]:
+    return static_cluster(name, {"pipe": {"path": path}})
+
+
+def static_cluster(name: str, address: dict[str, Any]) -> dict[str, Any]:
+    endpoints = [{"lb_endpoints": [{"endpoint": {"address": address}}]}]
+    return {
+        "name": name,
         "connect_timeout": seconds(1),
-        "typed_extension_protocol_options": clusters.HTTP2,
-        "load_assignment": {
-            "cluster_name": _CONTROLLER,
-            "endpoints": [{"lb_endpoints": [endpoint]}],
-        },
+        "load_assignment": {"cluster_name": name, "endpoints": endpoints},
     }
+
+
+def local_bootstrap(node_id: str, xds_socket: str, admin_socket: str) -> bytes:
+    controller = pipe_cluster(CONTROLLER, xds_socket)
+    controller["typed_extension_protocol_options"] = clusters.HTTP2
+    return serialise(bootstrap(node_id, controller, admin_socket))
+
+
+def bootstrap(node_id: str, controller: dict[str, Any], admin_socket: str) -> Any:
+    """`controller` is the cluster that leads to the xDS server."""
+    service = {"cluster_name": CONTROLLER, "retry_policy": {"retry_back_off": _RECONNECT}}
     ads = {
         "api_type": "DELTA_GRPC",
-        "grpc_services": [{"envoy_grpc": {"cluster_name": _CONTROLLER}}],
+        "grpc_services": [{"envoy_grpc": service}],
         "set_node_on_first_message_only": True,
     }
-    return serialise(
-        Bootstrap(
-            node={"id": node_id, "cluster": "ferrule"},
-            admin={"address": {"pipe": {"path": admin_socket}}, "ignore_global_conn_limit": True},
-            static_resources={"clusters": [controller], "listeners": [_SCOPE_SUBSCRIBER]},
-            dynamic_resources={
-                "ads_config": ads,
-                "cds_config": FROM_ADS_PATIENTLY,
-                "lds_config": FROM_ADS_PATIENTLY,
-            },
-            layered_runtime=_runtime(),
-            overload_manager={"resource_monitors": [_CONNECTION_LIMIT]},
-            typed_dns_resolver_config=_IMPATIENT_DNS,
-            # Together these halve the proxy's memory at thousands of clusters.
-            cluster_manager={"enable_deferred_cluster_creation": True},
-            deferred_stat_options={"enable_deferred_creation_stats": True},
-            stats_config={
-                "stats_matcher": {"exclusion_list": {"patterns": [{"prefix": "cluster."}]}}
-            },
-            stats_flush_on_admin=True,
-        )
+    return Bootstrap(
+        node={"id": node_id, "cluster": "ferrule"},
+        admin={"address": {"pipe": {"path": admin_socket}}, "ignore_global_conn_limit": True},
+        static_resources={"clusters": [controller], "listeners": [_SCOPE_SUBSCRIBER]},
+        dynamic_resources={
+            "ads_config": ads,
+            "cds_config": FROM_ADS_PATIENTLY,
+            "lds_config": FROM_ADS_PATIENTLY,
+        },
+        bootstrap_extensions=[extension("envoy.bootstrap.internal_listener", InternalListener())],
+        layered_runtime=_runtime(),
+        overload_manager={"resource_monitors": [_CONNECTION_LIMIT]},
+        typed_dns_resolver_config=_IMPATIENT_DNS,
+        # Together these halve the proxy's memory at thousands of clusters.
+        cluster_manager={"enable_deferred_cluster_creation": True},
+        deferred_stat_options={"enable_deferred_creation_stats": True},
+        stats_config={"stats_matcher": {"exclusion_list": {"patterns": [{"prefix": "cluster."}]}}},
+        stats_flush_on_admin=True,
     )

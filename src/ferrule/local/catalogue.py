@@ -12,7 +12,14 @@ from ferrule.resources.status import Problem
 
 # An invalid edit of these leaves the last good version serving, as the API server would.
 # Nothing here is a credential or a permission, whose stale version could be a leak.
-_KEPT_WHEN_INVALID = ("GatewayClass", "Gateway", "Service", "EndpointSlice", "Namespace")
+_KEPT_WHEN_INVALID = (
+    "GatewayClass",
+    "Gateway",
+    "ListenerSet",
+    "Service",
+    "EndpointSlice",
+    "Namespace",
+)
 
 
 class Catalogue:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-from ferrule.envoy.bootstrap import bootstrap
+from ferrule.envoy.bootstrap import local_bootstrap
 from ferrule.local.tether import tethered
 from ferrule.ref import Ref
 
@@ -45,7 +45,7 @@ class Proxy:
         self._say = say
         self._admin_socket = stem.with_suffix(".admin")
         config = stem.with_suffix(".pb")
-        config.write_bytes(bootstrap(gateway.path, str(xds_socket), str(self._admin_socket)))
+        config.write_bytes(local_bootstrap(gateway.path, str(xds_socket), str(self._admin_socket)))
         self._command = (str(binary), "--config-path", str(config), *_FLAGS)
         self._is_leaving = False
         self.live = asyncio.Event()

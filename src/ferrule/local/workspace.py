@@ -1,61 +1,20 @@
 """Manifests and their translation together: what `run`, `check` and `render` all start from."""
 
-import gc
-import ssl
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ferrule.incremental import Changes, World
 from ferrule.local.folder import Folder
 from ferrule.local.manifest import Finding
 from ferrule.ref import Ref
-from ferrule.resources.status import Report
-from ferrule.translate import inputs
 from ferrule.translate.inputs import Settings
-from ferrule.translate.reports import reports
+from ferrule.translator import Translator, long_lived
 
 
-@contextmanager
-def _long_lived() -> Iterator[None]:
-    """Spares the collector from walking, now or later, objects that will stay."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-
-
-class Workspace:
+class Workspace(Translator):
     def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
-        self.world = World()
-        self.world.put(inputs.settings, None, settings)
-        self.read_system()
-        with _long_lived():
+        with long_lived():
             self.folder = Folder(paths)
-
-    def build(self) -> Changes:
-        """The first translation, whose changes are all the outputs."""
-        with _long_lived():
-            return self.commit()[0]
-
-    def read_system(self) -> None:
-        """Takes in the time, by which CAs expire, and the system's own CAs."""
-        self.world.put(inputs.clock, None, datetime.now(UTC))
-        bundle = ssl.get_default_verify_paths().cafile
-        self.world.put(inputs.system_roots, None, Path(bundle).read_bytes() if bundle else None)
-
-    def commit(self) -> tuple[Changes, set[Ref]]:
-        """Translates what changed. Also names the objects of which there may be news."""
-        batch = self.folder.catalogue.take_batch()
-        inputs.put_batch(self.world, batch)
-        changes = self.world.commit()
-        return changes, {*batch, *changes[reports]}
-
-    def report_of(self, ref: Ref) -> Report | None:
-        return next(iter(reports.get(self.world, ref)), None)
+        super().__init__(settings, self.folder.catalogue.take_batch)
 
     def findings_of(self, ref: Ref) -> list[Finding]:
         catalogue = self.folder.catalogue

@@ -1,9 +1,9 @@
 """The gRPC endpoint. Each proxy is served from its own gateway's store, and from no other."""
 
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
@@ -15,7 +15,50 @@ from ferrule.xds.store import Store
 from ferrule.xds.stream import Stream
 
 _SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
-_OPTIONS = (("grpc.max_receive_message_length", 64 << 20),)
+_OPTIONS = (
+    ("grpc.max_receive_message_length", 64 << 20),
+    ("grpc.so_reuseport", 0),
+    # Each side pings, so that a peer whose node has died is noticed.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+)
+
+
+class Gate(Protocol):
+    """Where proxies come in, and whose each one is."""
+
+    def listen(self, server: grpc.aio.Server) -> None: ...
+
+    def identify(self, context: Any, node_id: str) -> Callable[[], Ref | None]:
+        """Returns a function that names the proxy's gateway, for as long as it has one."""
+
+
+class PrivateSocket:
+    """Only this user can reach it, so a proxy is taken at its word."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def listen(self, server: grpc.aio.Server) -> None:
+        server.add_insecure_port(f"unix:{self._path}")
+
+    def identify(self, context: Any, node_id: str) -> Callable[[], Ref]:
+        namespace, _, name = node_id.partition("/")
+        return lambda: Ref("Gateway", namespace, name)
+
+
+class _NotAdmittedError(Exception):
+    pass
+
+
+def joint_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    """What any of a gateway's proxies accepted, and what any refused."""
+    verdicts = list(verdicts)
+    listeners = frozenset(name for each in verdicts for name in each.listeners)
+    refusals = dict(sorted(refusal for each in verdicts for refusal in each.refusals))
+    return Verdict(listeners, tuple(refusals.items()))
 
 
 class XdsServer:
@@ -25,25 +68,32 @@ class XdsServer:
         self._on_nack = on_nack
         self._on_verdict = on_verdict
         self._stores: defaultdict[Ref, Store] = defaultdict(Store)
-        self._streams: dict[Stream, Ref] = {}
+        self._streams: defaultdict[Ref, set[Stream]] = defaultdict(set)
+
+    @asynccontextmanager
+    async def serving(self, gate: Gate) -> AsyncIterator[None]:
+        async def serve_proxy(requests: AsyncIterator[Any], context: Any) -> None:
+            try:
+                await self._serve_proxy(gate, requests, context)
+            except* _NotAdmittedError:
+                context.set_code(grpc.StatusCode.PERMISSION_DENIED)
+                context.set_details("This certificate is not that of a Gateway served here.")
+
         handler: Any = grpc.stream_stream_rpc_method_handler(
-            self._serve_proxy,
+            serve_proxy,
             DeltaDiscoveryRequest.FromString,
             DeltaDiscoveryResponse.SerializeToString,
         )
         service = grpc.method_handlers_generic_handler(
             _SERVICE, {"DeltaAggregatedResources": handler}
         )
-        self._server = grpc.aio.server(handlers=[service], options=_OPTIONS)
-
-    @asynccontextmanager
-    async def serving(self, unix_socket: str) -> AsyncIterator[None]:
-        self._server.add_insecure_port(f"unix:{unix_socket}")
-        await self._server.start()
+        server = grpc.aio.server(handlers=[service], options=_OPTIONS)
+        gate.listen(server)
+        await server.start()
         try:
             yield
         finally:
-            await self._server.stop(grace=None)
+            await server.stop(grace=None)
 
     def publish(self, changes: Mapping[tuple[Ref, Kind, str], Resource | None]) -> None:
         for (gateway, kind, name), resource in changes.items():
@@ -51,37 +101,42 @@ class XdsServer:
 
     def has_served(self, gateway: Ref) -> bool:
         """Whether a connected proxy of this gateway has accepted a whole configuration."""
-        return any(each.was_whole for each, owner in self._streams.items() if owner == gateway)
+        return any(each.was_whole for each in self._streams.get(gateway, ()))
 
     def _tell_verdict(self, gateway: Ref) -> None:
-        """What any of a gateway's proxies accepted, and what any refused."""
-        verdicts = [each.verdict for each, owner in self._streams.items() if owner == gateway]
-        listeners = frozenset(name for each in verdicts for name in each.listeners)
-        refusals = dict(refusal for each in verdicts for refusal in each.refusals)
-        self._on_verdict(gateway, Verdict(listeners, tuple(sorted(refusals.items()))))
+        streams = self._streams.get(gateway, ())
+        self._on_verdict(gateway, joint_verdict(each.verdict for each in streams))
 
-    async def _serve_proxy(self, requests: AsyncIterator[Any], context: Any) -> None:
+    async def _serve_proxy(self, gate: Gate, requests: AsyncIterator[Any], context: Any) -> None:
         first = await anext(requests, None)
         if first is None:
             return
-        # Only this user can reach the socket, so a proxy is taken at its word.
-        namespace, _, name = first.node.id.partition("/")
-        gateway = Ref("Gateway", namespace, name)
+        owner = gate.identify(context, first.node.id)
+        gateway = owner()
+        if gateway is None:
+            raise _NotAdmittedError
 
         async def all_requests() -> AsyncIterator[Any]:
             yield first
             async for request in requests:
                 yield request
 
+        async def write(response: Any) -> None:
+            if owner() != gateway:  # a stream may outlive its certificate, or its Gateway
+                raise _NotAdmittedError
+            await context.write(response)
+
         stream = Stream(
             self._stores[gateway],
-            context.write,
+            write,
             on_verdict=lambda: self._tell_verdict(gateway),
             on_nack=self._on_nack,
         )
-        self._streams[stream] = gateway
+        self._streams[gateway].add(stream)
         try:
             await stream.run(all_requests())
         finally:
-            del self._streams[stream]
+            self._streams[gateway].remove(stream)
+            if not self._streams[gateway]:
+                del self._streams[gateway]
             self._tell_verdict(gateway)

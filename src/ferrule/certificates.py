@@ -1,0 +1,114 @@
+"""Certificate authorities of our own, and the certificates that they sign."""
+
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, Self
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import (
+    Encoding,
+    NoEncryption,
+    PrivateFormat,
+    load_pem_private_key,
+)
+
+_LIFETIME = timedelta(days=90)
+_CLOCK_SKEW = timedelta(hours=1)
+_AUTHORITY = x509.BasicConstraints(True, path_length=0)
+
+
+class KeyPair(NamedTuple):
+    certificate: str
+    key: str
+
+    def load(self) -> tuple[x509.Certificate, ec.EllipticCurvePrivateKey]:
+        """Raises `ValueError`."""
+        try:
+            certificate = x509.load_pem_x509_certificate(self.certificate.encode())
+            key = load_pem_private_key(self.key.encode(), password=None)
+            if isinstance(key, ec.EllipticCurvePrivateKey) and (
+                key.public_key() == certificate.public_key()
+            ):
+                return certificate, key
+        except (TypeError, UnsupportedAlgorithm, x509.InvalidVersion) as error:
+            raise ValueError(error) from None
+        raise ValueError("the key is not the certificate's own elliptic-curve key")
+
+
+class Authority:
+    def __init__(self, pair: KeyPair) -> None:
+        """Raises `ValueError`."""
+        self.pair = pair
+        self.certificate = pair.certificate
+        self.parsed, self._key = pair.load()
+
+    @classmethod
+    def new(cls, name: str, lifetime: timedelta = _LIFETIME) -> Self:
+        key, subject = _new_key(), _named(name)
+        return cls(_sign(subject, key, _AUTHORITY, lifetime, subject, key))
+
+    def renewed(self, lifetime: timedelta) -> Self:
+        """With the same key, so that all that it has signed stays good."""
+        subject, key = self.parsed.subject, self._key
+        return type(self)(_sign(subject, key, _AUTHORITY, lifetime, subject, key))
+
+    def issue(self, name: str, lifetime: timedelta = _LIFETIME) -> KeyPair:
+        """For a hostname or a URI. Good for a server or a client."""
+        is_uri = "://" in name
+        names = [x509.UniformResourceIdentifier(name) if is_uri else x509.DNSName(name)]
+        role, subject = x509.SubjectAlternativeName(names), _named("proxy" if is_uri else name)
+        return _sign(subject, _new_key(), role, lifetime, self.parsed.subject, self._key)
+
+    def has_signed(self, certificate: x509.Certificate) -> bool:
+        try:
+            certificate.verify_directly_issued_by(self.parsed)
+        except (ValueError, TypeError, InvalidSignature):
+            return False
+        return True
+
+
+def names_in(certificate: x509.Certificate) -> list[str]:
+    extensions = (each.value for each in certificate.extensions)
+    lists = (each for each in extensions if isinstance(each, x509.SubjectAlternativeName))
+    return [str(name.value) for names in lists for name in names]
+
+
+def seconds_until_due(certificate: x509.Certificate) -> float:
+    """A certificate is due for renewal halfway through its life."""
+    issued = certificate.not_valid_before_utc + _CLOCK_SKEW
+    due = issued + (certificate.not_valid_after_utc - issued) / 2
+    return (due - datetime.now(UTC)).total_seconds()
+
+
+def _new_key() -> ec.EllipticCurvePrivateKey:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _named(common_name: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common_name)])
+
+
+def _sign(
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    role: x509.ExtensionType,
+    lifetime: timedelta,
+    issuer: x509.Name,
+    issuer_key: ec.EllipticCurvePrivateKey,
+) -> KeyPair:
+    now = datetime.now(UTC)
+    certificate = (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .issuer_name(issuer)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - _CLOCK_SKEW)
+        .not_valid_after(now + lifetime)
+        .add_extension(role, critical=True)
+        .sign(issuer_key, SHA256())
+    )
+    private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    return KeyPair(certificate.public_bytes(Encoding.PEM).decode(), private.decode())

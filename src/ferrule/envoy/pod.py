@@ -1,0 +1,151 @@
+"""The files with which an Envoy starts in a Pod."""
+
+from typing import Any
+
+from envoy.config.route.v3.route_components_pb2 import FilterConfig
+from envoy.extensions.filters.common.fault.v3.fault_pb2 import FaultDelay
+from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua
+from envoy.extensions.filters.http.router.v3.router_pb2 import Router
+from envoy.extensions.filters.network.http_connection_manager.v3.http_connection_manager_pb2 import (  # noqa: E501
+    HttpConnectionManager,
+)
+from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
+from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import UpstreamTlsContext
+from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
+from envoy.service.discovery.v3.discovery_pb2 import DiscoveryResponse
+from google.protobuf.json_format import MessageToJson
+
+from ferrule.envoy.bootstrap import CONTROLLER, bootstrap, pipe_cluster, static_cluster
+from ferrule.envoy.resource import extension, packed, seconds, socket_address
+
+CONFIG_FOLDER = "/etc/ferrule/config"
+CERTIFICATES_FOLDER = "/etc/ferrule/xds"
+RUN_FOLDER = "/run/ferrule"
+BOOTSTRAP_FILE = "bootstrap.json"
+CERTIFICATE_FILE, KEY_FILE, CA_FILE = "proxy.crt", "proxy.key", "ca.crt"
+
+CONTROLLER_IDENTITY = "controller.ferrule.internal"
+DRAIN_HEADER = "x-ferrule-drain"
+DRAIN_SECONDS = 15
+
+_ADMIN = "admin"
+_ADMIN_SOCKET = f"{RUN_FOLDER}/admin"
+_HTTP2 = HttpProtocolOptions(
+    # A connection for each stream, so that a stream never rests on a replaced certificate.
+    common_http_protocol_options={"max_requests_per_connection": {"value": 1}},
+    explicit_http_config={
+        "http2_protocol_options": {
+            "connection_keepalive": {"interval": seconds(20), "timeout": seconds(20)}
+        }
+    },
+)
+# From then on Envoy closes each connection after its next response, and still accepts new ones.
+_START_DRAINING = f"""function envoy_on_request(request)
+  local call = {{[":method"] = "POST", [":path"] = "/healthcheck/fail", [":authority"] = "envoy"}}
+  request:httpCall("{_ADMIN}", call, "", 1000)
+end"""
+_DRAIN_FILTERS = {
+    "envoy.filters.http.lua": Lua(default_source_code={"inline_string": _START_DRAINING}),
+    "envoy.filters.http.fault": HTTPFault(
+        delay=FaultDelay(fixed_delay=seconds(DRAIN_SECONDS), percentage={"numerator": 100})
+    ),
+}
+_SWITCHED_ON = packed(FilterConfig(config={}))
+
+
+def _mounted(file: str) -> dict[str, str]:
+    return {"filename": f"{CERTIFICATES_FOLDER}/{file}"}
+
+
+_WATCHED = {"watched_directory": {"path": CERTIFICATES_FOLDER}}
+_IDENTITY = Secret(
+    name="identity",
+    tls_certificate={
+        "certificate_chain": _mounted(CERTIFICATE_FILE),
+        "private_key": _mounted(KEY_FILE),
+        **_WATCHED,
+    },
+)
+_TRUST = Secret(
+    name="trust",
+    validation_context={
+        "trusted_ca": _mounted(CA_FILE),
+        "match_typed_subject_alt_names": [
+            {"san_type": "DNS", "matcher": {"exact": CONTROLLER_IDENTITY}}
+        ],
+        **_WATCHED,
+    },
+)
+
+
+def _from_file(secret: Any) -> dict[str, Any]:
+    """Only a secret that comes by SDS is read again when its files change."""
+    source = {"path_config_source": {"path": f"{CONFIG_FOLDER}/{secret.name}.json"}}
+    return {"name": secret.name, "sds_config": source}
+
+
+def _controller(host: str, port: int) -> dict[str, Any]:
+    tls = UpstreamTlsContext(
+        sni=CONTROLLER_IDENTITY,
+        max_session_keys={"value": 0},  # a resumed session would keep the old certificate
+        common_tls_context={
+            "tls_params": {"tls_maximum_protocol_version": "TLSv1_3"},
+            "alpn_protocols": ["h2"],
+            "tls_certificate_sds_secret_configs": [_from_file(_IDENTITY)],
+            "validation_context_sds_secret_config": _from_file(_TRUST),
+        },
+    )
+    return static_cluster(CONTROLLER, socket_address(host, port)) | {
+        "type": "STRICT_DNS",
+        "typed_extension_protocol_options": {_HTTP2.DESCRIPTOR.full_name: packed(_HTTP2)},
+        "transport_socket": extension("envoy.transport_sockets.tls", tls),
+    }
+
+
+def _probes(bind: str, port: int, drain_token: str) -> dict[str, Any]:
+    """Envoy serves no listener before its first whole configuration, so any answer means ready."""
+    fine = {"direct_response": {"status": 200}}
+    from_kubelet = [{"name": DRAIN_HEADER, "string_match": {"exact": drain_token}}]
+    routes = [
+        {"match": {"path": "/ready"}, **fine},
+        {"match": {"path": "/stats/prometheus"}, "route": {"cluster": _ADMIN}},
+        {
+            "match": {"path": "/drain", "headers": from_kubelet},
+            "typed_per_filter_config": dict.fromkeys(_DRAIN_FILTERS, _SWITCHED_ON),
+            **fine,
+        },
+    ]
+    filters = [extension(*each) | {"disabled": True} for each in _DRAIN_FILTERS.items()]
+    manager = HttpConnectionManager(
+        stat_prefix="probes",
+        route_config={"virtual_hosts": [{"name": "probes", "domains": ["*"], "routes": routes}]},
+        http_filters=[*filters, extension("envoy.filters.http.router", Router())],
+        request_headers_timeout=seconds(10),
+    )
+    address = socket_address(bind, port)
+    address["socket_address"]["ipv4_compat"] = bind == "::"
+    network_filter = extension("envoy.filters.network.http_connection_manager", manager)
+    return {
+        "name": "probes",
+        "address": address,
+        "ignore_global_conn_limit": True,
+        "filter_chains": [{"filters": [network_filter]}],
+    }
+
+
+def config_files(
+    node_id: str, controller: tuple[str, int], bind: str, probe_port: int, drain_token: str
+) -> dict[str, str]:
+    """The content of `CONFIG_FOLDER`."""
+    start = bootstrap(node_id, _controller(*controller), _ADMIN_SOCKET)
+    start.static_resources.clusters.add(**pipe_cluster(_ADMIN, _ADMIN_SOCKET))
+    start.static_resources.listeners.add(**_probes(bind, probe_port, drain_token))
+    messages = {BOOTSTRAP_FILE: start} | {
+        f"{secret.name}.json": DiscoveryResponse(resources=[packed(secret)])
+        for secret in (_IDENTITY, _TRUST)
+    }
+    return {
+        file: MessageToJson(message, preserving_proto_field_name=True, sort_keys=True)
+        for file, message in messages.items()
+    }

@@ -1,0 +1,77 @@
+"""Where the API server is, and who we are to it."""
+
+import asyncio
+import math
+import os
+import ssl
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
+from subprocess import PIPE
+from typing import Any, NamedTuple
+
+import msgspec
+
+_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_TOKEN_SECONDS = 60  # the kubelet replaces a token at least two minutes before it expires
+
+
+class AccessError(Exception):
+    pass
+
+
+class Access(NamedTuple):
+    server: str
+    authorization: str | None
+    options: dict[str, Any]  # of aiohttp's requests
+    stale_at: float = math.inf
+
+
+Login = Callable[[], Awaitable[Access]]
+
+
+def login_for(kubeconfig: str | None, context: str | None) -> Login:
+    """In a Pod its service account, unless a kubeconfig is asked for."""
+    if kubeconfig or context or os.environ.get("KUBECONFIG") or not _ACCOUNT.exists():
+        return partial(_from_kubeconfig, kubeconfig or "", context or "")
+    return partial(_from_account, ssl.create_default_context(cafile=_ACCOUNT / "ca.crt"))
+
+
+def authority(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+async def _from_account(tls: ssl.SSLContext) -> Access:
+    server = authority(os.environ["KUBERNETES_SERVICE_HOST"], os.environ["KUBERNETES_SERVICE_PORT"])
+    token = (_ACCOUNT / "token").read_text().strip()
+    stale_at = time.monotonic() + _TOKEN_SECONDS
+    return Access(f"https://{server}", f"Bearer {token}", {"ssl": tls}, stale_at)
+
+
+async def _from_kubeconfig(file: str, context: str) -> Access:
+    with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
+        program = (sys.executable, "-P", "-m", "ferrule.kube.kubeconfig", file, context, folder)
+        process = await asyncio.create_subprocess_exec(*program, stdin=PIPE, stdout=PIPE)
+        assert process.stdout
+        try:
+            found = msgspec.json.decode(await process.stdout.readline())
+            if "error" in found:
+                raise ValueError(found["error"])
+            return _access(found)
+        except (OSError, ValueError) as error:
+            raise AccessError(f"Cannot use the kubeconfig: {error}") from None
+        finally:
+            await process.communicate(b"\n")
+
+
+def _access(found: dict[str, Any]) -> Access:
+    tls = ssl.create_default_context(cafile=found["ca_file"])
+    if found["certificate_file"]:
+        tls.load_cert_chain(found["certificate_file"], found["key_file"])
+    if not found["verify"]:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    options = {"ssl": tls, "server_hostname": found["server_name"], "proxy": found["proxy"]}
+    return Access(found["server"], found["authorization"], options)

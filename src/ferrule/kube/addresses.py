@@ -1,0 +1,41 @@
+"""A Gateway's addresses, from its Service. No I/O."""
+
+from typing import NamedTuple
+
+from ferrule.kube.api import Json
+
+_MOST_ADDRESSES = 16  # that a Gateway's status takes
+
+
+class Exposure(NamedTuple):
+    addresses: tuple[str, ...] = ()
+    address_fault: tuple[str, str] | None = None
+
+
+def exposure_of(service: Json | None, requested: tuple[str, ...], failure: str | None) -> Exposure:
+    """`failure` is why the Gateway's objects could not be made, if they could not."""
+    assigned = _assigned(service)[:_MOST_ADDRESSES] if service else ()
+    if failure:
+        return Exposure(assigned, ("NoResources", failure))
+    if service and (unmet := _unmet(service, requested, assigned)):
+        return Exposure(assigned, ("AddressNotUsable", unmet))
+    if not assigned:
+        return Exposure((), ("AddressNotAssigned", "The Gateway's Service has no address yet."))
+    return Exposure(assigned)
+
+
+def _assigned(service: Json) -> tuple[str, ...]:
+    if service["spec"]["type"] != "LoadBalancer":
+        return tuple(service["spec"].get("clusterIPs", ()))
+    entries = service.get("status", {}).get("loadBalancer", {}).get("ingress", ())
+    return tuple(filter(None, (each.get("ip") or each.get("hostname") for each in entries)))
+
+
+def _unmet(service: Json, requested: tuple[str, ...], assigned: tuple[str, ...]) -> str | None:
+    if set(requested) <= set(assigned):
+        return None
+    if service["spec"]["type"] != "LoadBalancer":
+        return "A static address needs a Service of type LoadBalancer."
+    if len(requested) > 1:
+        return "A Service can ask for only one static address."
+    return f"The load balancer has not assigned {requested[0]}."

@@ -1,0 +1,151 @@
+"""Requests to the API server, in plain JSON."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from typing import Any, NamedTuple, Self
+
+import aiohttp
+import msgspec
+
+from ferrule import __version__
+from ferrule.kube.access import Access, AccessError, Login
+from ferrule.resources.base import Resource
+
+Json = dict[str, Any]
+
+_JSON = "application/json"
+_REQUEST_SECONDS = 30
+_WATCH_SECONDS = 120  # a watch that outlasts this in silence has lost its connection
+
+
+class ApiError(Exception):
+    """`status` is `None` where the server gave no answer."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Collection(NamedTuple):
+    """One kind at one version."""
+
+    api_version: str
+    kind: str
+    plural: str
+
+    @classmethod
+    def of(cls, kind: type[Resource]) -> list[Self]:
+        """At each version that Ferrule reads, the preferred one first."""
+        versions = (f"{kind.group}/{version}".lstrip("/") for version in kind.versions)
+        return [cls(version, kind.__name__, kind.plural) for version in versions]
+
+    def path(self, namespace: str = "", name: str = "") -> str:
+        root = "apis" if "/" in self.api_version else "api"
+        scope = namespace and f"namespaces/{namespace}"
+        return "/".join(filter(None, (root, self.api_version, scope, self.plural, name)))
+
+
+SECRETS = Collection("v1", "Secret", "secrets")
+
+
+class Api:
+    def __init__(self, login: Login) -> None:
+        self._login = login
+        self._access: Access | None = None
+        self._logging_in = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        """Raises `AccessError`."""
+        self._access = await self._login()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
+            headers={"User-Agent": f"ferrule/{__version__}"},
+            skip_auto_headers=["Accept-Encoding"],
+        )
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def read(self, path: str, query: dict[str, str], accept: str = _JSON) -> bytes:
+        async with self._request("GET", path, query, {"Accept": accept}) as response:
+            return await response.read()
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return msgspec.json.decode(await self.read(path, {}), type=Json)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def send(self, method: str, path: str, body: Json, content_type: str = _JSON) -> Json:
+        headers = {"Content-Type": content_type}
+        async with self._request(method, path, {}, headers, msgspec.json.encode(body)) as reply:
+            return msgspec.json.decode(await reply.read(), type=Json)
+
+    async def merge(self, path: str, patch: Json) -> Json:
+        return await self.send("PATCH", path, patch, "application/merge-patch+json")
+
+    async def watch(
+        self, path: str, query: dict[str, str], accept: str = _JSON
+    ) -> AsyncGenerator[Json, None]:
+        query = query | {
+            "watch": "1",
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        seconds = _WATCH_SECONDS + _REQUEST_SECONDS
+        async with self._request("GET", path, query, {"Accept": accept}, None, seconds) as response:
+            unfinished = b""
+            async for chunk in response.content.iter_any():
+                # On this byte alone: an annotation may hold any other kind of line break.
+                *lines, unfinished = (unfinished + chunk).split(b"\n")
+                for line in lines:
+                    yield msgspec.json.decode(line)
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str],
+        headers: dict[str, str],
+        body: bytes | None = None,
+        seconds: float = _REQUEST_SECONDS,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            access = await self._fresh_access()
+            if access.authorization:
+                headers["Authorization"] = access.authorization
+            async with self._session.request(
+                method,
+                f"{access.server}/{path}",
+                params=query,
+                headers=headers,
+                data=body,
+                timeout=aiohttp.ClientTimeout(seconds, sock_connect=5),
+                **access.options,
+            ) as response:
+                if response.status == HTTPStatus.UNAUTHORIZED and self._access is access:
+                    self._access = None
+                if not response.ok:
+                    raise ApiError(await _complaint(response), response.status)
+                yield response
+        except (aiohttp.ClientError, OSError, AccessError) as error:
+            raise ApiError(str(error) or "The API server did not answer in time.") from None
+
+    async def _fresh_access(self) -> Access:
+        async with self._logging_in:
+            if self._access is None or self._access.stale_at < time.monotonic():
+                self._access = await self._login()
+            return self._access
+
+
+async def _complaint(response: aiohttp.ClientResponse) -> str:
+    if response.content_type == _JSON:
+        return str((await response.json()).get("message"))
+    return f"{response.status} {response.reason} for {response.url.path}"

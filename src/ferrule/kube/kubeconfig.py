@@ -1,0 +1,35 @@
+"""A program that resolves a kubeconfig, credential plugins included, and prints the result.
+
+The client library takes 40 MB to import, so it gets a process of its own that ends at once.
+"""
+
+import asyncio
+import json
+import sys
+
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.config import load_kube_config
+
+
+async def _resolve(file: str, context: str, folder: str) -> None:
+    found = Configuration()
+    await load_kube_config(file or None, context or None, found, temp_file_path=folder)
+    resolved = {
+        "server": found.host,
+        "authorization": found.api_key.get("BearerToken"),
+        "ca_file": found.ssl_ca_cert,
+        "certificate_file": found.cert_file,
+        "key_file": found.key_file,
+        "verify": found.verify_ssl,
+        "server_name": found.tls_server_name,
+        "proxy": found.proxy,
+    }
+    print(json.dumps(resolved), flush=True)
+    sys.stdin.read()  # the library deletes its key files when this process ends
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(_resolve(*sys.argv[1:]))
+    except Exception as error:
+        print(json.dumps({"error": " ".join(str(error).split())}))

@@ -1,0 +1,97 @@
+"""Secrets and ConfigMaps. A cluster has many, so only those that translation reads are fetched."""
+
+import re
+from collections.abc import Callable, Sequence
+from http import HTTPStatus
+
+from ferrule.incremental import World
+from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.watch import NameWatch
+from ferrule.kube.work import WorkQueue
+from ferrule.ref import Ref
+from ferrule.resources.base import Resource
+from ferrule.resources.core import ConfigMap, Secret
+from ferrule.translate.inputs import table
+
+ON_DEMAND: tuple[type[Resource], ...] = (Secret, ConfigMap)
+
+_COLLECTIONS = {kind.__name__: Collection.of(kind)[0] for kind in ON_DEMAND}
+_POSSIBLE_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
+_WORKERS = 8
+_PATIENCE = 5  # server errors for one object, before the others stop waiting for it
+
+
+class OnDemand:
+    def __init__(
+        self,
+        api: Api,
+        world: World,
+        namespaces: Sequence[str],
+        tell: Callable[[Ref, Json | None], None],
+    ) -> None:
+        self._api = api
+        self._world = world
+        self._namespaces = namespaces
+        self._tell = tell
+        self._wanted: set[Ref] = set()
+        self._maybe_unwanted: set[Ref] = set()
+        self._queue = WorkQueue("read an object", self.fetch)
+        self.awaited: set[Ref] = set()  # read by translation, which takes them for missing
+        self.watches = [
+            NameWatch(api, collection, namespace, self._refresh, self._refresh_all)
+            for collection in _COLLECTIONS.values()
+            for namespace in namespaces or [""]
+        ]
+        for kind in ON_DEMAND:
+            world.track_demand(table(kind))
+
+    async def run(self) -> None:
+        await self._queue.run(_WORKERS)
+
+    def note_demand(self) -> None:
+        """To be called after each commit."""
+        for kind in ON_DEMAND:
+            for ref, is_read in self._world.take_demand(table(kind)).items():
+                if not is_read:
+                    self._maybe_unwanted.add(ref)
+                elif ref not in self._wanted and self._may_exist(ref):
+                    self._wanted.add(ref)
+                    self.awaited.add(ref)
+                    self._queue.add(ref)
+        if not self.awaited:  # before that, an object may be unread only for lack of another
+            self._drop_unwanted()
+
+    async def fetch(self, ref: Ref) -> None:
+        if ref not in self._wanted:
+            return
+        try:
+            raw = await self._api.find(_COLLECTIONS[ref.kind].path(ref.namespace, ref.name))
+        except ApiError as error:
+            is_broken = error.status == HTTPStatus.INTERNAL_SERVER_ERROR
+            if is_broken and ref in self.awaited and self._queue.failures.get(ref, 0) >= _PATIENCE:
+                self._deliver(ref, None)
+            raise
+        self._deliver(ref, raw)
+
+    def _deliver(self, ref: Ref, raw: Json | None) -> None:
+        if ref in self._wanted:
+            self.awaited.discard(ref)
+            self._tell(ref, raw)
+
+    def _may_exist(self, ref: Ref) -> bool:
+        is_watched = not self._namespaces or ref.namespace in self._namespaces
+        return is_watched and all(map(_POSSIBLE_NAME.fullmatch, (ref.namespace, ref.name)))
+
+    def _drop_unwanted(self) -> None:
+        candidates, self._maybe_unwanted = self._maybe_unwanted & self._wanted, set()
+        for ref in candidates:
+            if not any(self._world.is_read(table(kind), ref) for kind in ON_DEMAND):
+                self._wanted.remove(ref)
+                self._tell(ref, None)
+
+    def _refresh(self, ref: Ref) -> None:
+        if ref in self._wanted:
+            self._queue.add(ref)
+
+    def _refresh_all(self) -> None:
+        self._queue.extend(self._wanted)

@@ -1,0 +1,21 @@
+"""How one installation is set up."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+from ferrule.translate.inputs import Settings
+
+Address = tuple[str, int]
+
+
+class Options(NamedTuple):
+    settings: Settings
+    name: str
+    namespace: str
+    watched_namespaces: tuple[str, ...]  # none means all
+    admin_address: Address
+    xds_address: Address
+    xds_service: Address  # as the proxies reach it
+    pod_ip: str
+    proxy_image: str
+    certificate_lifetime: timedelta

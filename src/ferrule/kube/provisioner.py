@@ -1,0 +1,180 @@
+"""Keeps each Gateway's objects as they should be. One lasts for one term as the leader."""
+
+import asyncio
+import contextlib
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Protocol
+
+from ferrule.certificates import KeyPair, names_in, seconds_until_due
+from ferrule.envoy import pod
+from ferrule.kube import drift
+from ferrule.kube.addresses import Exposure, exposure_of
+from ferrule.kube.api import SECRETS, Api, ApiError, Collection, Json
+from ferrule.kube.authority import StoredAuthority, pair_in
+from ferrule.kube.gate import proxy_identity
+from ferrule.kube.logs import log
+from ferrule.kube.manifests import (
+    DEPLOYMENTS,
+    PROVISIONED,
+    SERVICES,
+    Manifests,
+    installation_label,
+    name_for,
+    owner_of,
+)
+from ferrule.kube.options import Options
+from ferrule.kube.watch import Watch, all_listed
+from ferrule.kube.work import WorkQueue, together
+from ferrule.ref import Ref
+from ferrule.translate.deployments import ProxyDeployment
+
+_WORKERS = 4
+_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
+
+class Gateways(Protocol):
+    """What the provisioner asks and tells about the Gateways."""
+
+    @property
+    def deployments(self) -> Mapping[Ref, ProxyDeployment]: ...
+
+    def is_invalid(self, gateway: Ref) -> bool: ...
+
+    def is_terminating(self, gateway: Ref) -> bool: ...
+
+    def expose(self, gateway: Ref, exposure: Exposure) -> None: ...
+
+
+class Provisioner:
+    def __init__(
+        self, api: Api, options: Options, authority: StoredAuthority, gateways: Gateways
+    ) -> None:
+        self._api = api
+        self._options = options
+        self._authority = authority
+        self._gateways = gateways
+        self._actual: dict[Ref, Json] = {}
+        self._owners: dict[Ref, Ref] = {}
+        self._checked_generations: dict[Ref, int | None] = {}
+        self._failures: dict[Ref, str] = {}
+        self._queue = WorkQueue("provision a Gateway", self._reconcile)
+        self.has_exposed_all = asyncio.Event()
+        selector = "=".join(installation_label(options))
+        self._watches = [
+            Watch(api, [collection], namespace, self._see, labelSelector=selector)
+            for collection in PROVISIONED
+            for namespace in options.watched_namespaces or [""]
+        ]
+
+    async def run(self) -> None:
+        async def work() -> None:
+            await all_listed(self._watches)
+            self.review(*self._gateways.deployments)
+            self.has_exposed_all.set()
+            await self._queue.run(_WORKERS)
+
+        await together(work(), *(watch.run() for watch in self._watches))
+
+    def review(self, *gateways: Ref) -> None:
+        self._queue.extend(gateways)
+        for gateway in gateways:
+            self._expose(gateway)
+
+    def _see(self, ref: Ref, raw: Json | None) -> None:
+        self._actual.pop(ref, None)
+        owners = {self._owners.pop(ref, None)}
+        if raw and (owner := owner_of(raw)):
+            raw["metadata"].pop("managedFields", None)
+            self._actual[ref], self._owners[ref] = raw, owner
+            owners.add(owner)
+        else:
+            self._checked_generations.pop(ref, None)
+        self.review(*filter(None, owners))
+
+    def _expose(self, gateway: Ref) -> None:
+        wanted = self._gateways.deployments.get(gateway)
+        if wanted and wanted.accepted:
+            service, failure = (
+                self._actual.get(_ref(SERVICES, gateway)),
+                self._failures.get(gateway),
+            )
+            self._gateways.expose(gateway, exposure_of(service, wanted.addresses, failure))
+        else:
+            self._gateways.expose(gateway, Exposure())
+
+    async def _reconcile(self, gateway: Ref) -> None:
+        wanted = self._gateways.deployments.get(gateway)
+        try:
+            if wanted is None:
+                await self._remove(gateway)
+            elif not self._gateways.is_terminating(gateway):
+                await self._provide(gateway, wanted)
+            self._failures.pop(gateway, None)
+        except ApiError as error:
+            if error.status in _REFUSALS:
+                self._failures[gateway] = str(error)
+            raise
+        finally:
+            self._expose(gateway)
+
+    async def _remove(self, gateway: Ref) -> None:
+        # An invalid Gateway stops serving, and keeps its address for when it is mended.
+        for collection in [DEPLOYMENTS] if self._gateways.is_invalid(gateway) else PROVISIONED:
+            ref = _ref(collection, gateway)
+            if (actual := self._actual.get(ref)) and "deletionTimestamp" not in actual["metadata"]:
+                # With the version: another installation may just have taken the Gateway over.
+                only_this = {"resourceVersion": actual["metadata"]["resourceVersion"]}
+                path = collection.path(ref.namespace, ref.name)
+                await self._api.send("DELETE", path, {"preconditions": only_this})
+                log.info("Deleted an object.", extra={"object": ref})
+
+    async def _provide(self, gateway: Ref, wanted: ProxyDeployment) -> None:
+        if not wanted.accepted and _ref(DEPLOYMENTS, gateway) not in self._actual:
+            return
+        pair = self._certificate(gateway, proxy_identity(gateway, wanted.gateway_uid))
+        objects = Manifests(gateway, wanted, self._options).all(
+            pair, self._authority.current.certificate
+        )
+        # What runs for a Gateway that is no longer accepted is left, but must still reach xDS.
+        for collection in PROVISIONED if wanted.accepted else [SECRETS]:
+            await self._ensure(gateway, collection, drift.recorded(objects[collection]))
+
+    def _certificate(self, gateway: Ref, identity: str) -> KeyPair:
+        authority = self._authority.current
+        secret = self._actual.get(_ref(SECRETS, gateway))
+        pair = pair_in(secret, pod.CERTIFICATE_FILE, pod.KEY_FILE)
+        with contextlib.suppress(ValueError):
+            certificate, _ = pair.load()
+            is_right = authority.has_signed(certificate) and names_in(certificate) == [identity]
+            if is_right and (remaining := seconds_until_due(certificate)) > 0:
+                self._queue.add_later(gateway, remaining)
+                return pair
+        return authority.issue(identity, self._options.certificate_lifetime)
+
+    async def _ensure(self, gateway: Ref, collection: Collection, wanted: Json) -> None:
+        ref = _ref(collection, gateway)
+        path, seen = collection.path(ref.namespace, ref.name), self._actual.get(ref)
+        if seen and self._is_unedited(ref, seen) and drift.holds(seen, wanted):
+            return
+        actual = seen or await self._api.find(path)
+        if actual is None:
+            result = await self._api.send("POST", collection.path(ref.namespace), wanted)
+        elif owner_of(actual) == gateway:
+            result = await self._api.merge(path, drift.repair(actual, wanted))
+        else:  # or naming a Gateway would be a way to overwrite it
+            message = f"{ref} exists and is not this Gateway's. Rename one of them."
+            raise ApiError(message, HTTPStatus.FORBIDDEN)
+        log.info("Wrote an object.", extra={"object": ref})
+        self._checked_generations[ref] = result["metadata"].get("generation")
+        if self._actual.get(ref) is seen:  # else the watch has been quicker
+            self._actual[ref], self._owners[ref] = result, gateway
+
+    def _is_unedited(self, ref: Ref, actual: Json) -> bool:
+        """An addition inside a list, such as a variable in a container, shows only in this way."""
+        generation = actual["metadata"].get("generation")
+        return bool(self._checked_generations.setdefault(ref, generation) == generation)
+
+
+def _ref(collection: Collection, gateway: Ref) -> Ref:
+    return Ref(collection.kind, gateway.namespace, name_for(gateway))

@@ -1,0 +1,62 @@
+"""Decodes what the API server holds, which a newer CRD may have let grow beyond our types."""
+
+import contextlib
+import re
+from typing import Any
+
+from ferrule.kube.api import Json
+from ferrule.ref import Ref
+from ferrule.resources.base import Guarding, Resource
+from ferrule.resources.decode import UnreadableError, decode
+from ferrule.resources.kinds import KINDS, Decoded, Invalid, in_force
+
+_MOST_CUTS = 256
+
+
+def read_object(ref: Ref, raw: Json) -> Decoded | None:
+    # Go writes an empty list of a built-in kind as null.
+    raw = {key: value for key, value in raw.items() if value is not None}
+    try:
+        return decode(raw)
+    except UnreadableError as error:
+        return Invalid(ref, error.problem, _closed_widely(raw, error.problem.field))
+
+
+def _closed_widely(raw: Json, field: str) -> Resource | None:
+    """A folder can refuse to start on a guard whose aim is unreadable. A cluster cannot.
+
+    So each unreadable part of the aim is cut out, and the rest is closed. With a condition less,
+    a match or a target covers more traffic than it did.
+    """
+    kind = KINDS[raw["kind"]]
+    for _ in range(_MOST_CUTS):
+        if not issubclass(kind, Guarding) or not _cut(raw, field):
+            break
+        try:
+            decoded = decode(raw)
+        except UnreadableError as error:
+            field = error.problem.field
+        else:
+            if isinstance(decoded, Resource):
+                return kind.closed(decoded.metadata, raw["spec"])
+            return in_force(decoded)
+    return None
+
+
+def _cut(raw: Json, field: str) -> bool:
+    """Removes the field, or the nearest thing around it. A match is emptied, to match all."""
+    steps = [name or int(index) for name, index in re.findall(r"([^.\[\]]+)|\[(\d+)\]", field)]
+    places: list[tuple[Any, Any]] = []
+    value: Any = raw
+    with contextlib.suppress(LookupError, TypeError):
+        for step in steps:
+            holder, value = value, value[step]
+            places.append((holder, step))
+    if len(places) < 2:
+        return False
+    holder, step = places[-1]
+    if places[-2][1] == "matches" and holder[step]:
+        holder[step] = {}
+    else:
+        del holder[step]
+    return True

@@ -1,0 +1,98 @@
+"""A cluster's objects and their translation together."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+
+from ferrule.incremental import Changes
+from ferrule.kube.api import Api, Collection, Json
+from ferrule.kube.on_demand import ON_DEMAND, OnDemand
+from ferrule.kube.reading import read_object
+from ferrule.kube.watch import Watch, all_listed
+from ferrule.kube.work import together
+from ferrule.ref import Ref
+from ferrule.resources.base import Resource
+from ferrule.resources.istio import EnvoyFilter
+from ferrule.resources.kinds import KINDS, Batch, Decoded
+from ferrule.translate.inputs import Settings
+from ferrule.translator import Translator, long_lived
+
+# EnvoyFilters are read by `ferrule kuadrant` alone.
+_SERVED = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
+
+
+class ClusterSource(Translator):
+    """Holds back the outputs while a Secret is on its way: they would show it as missing."""
+
+    def __init__(
+        self,
+        api: Api,
+        settings: Settings,
+        namespaces: Sequence[str] = (),
+        on_object: Callable[[Ref, Json | None], None] = lambda ref, raw: None,
+        kinds: Sequence[type[Resource]] = _SERVED,
+    ) -> None:
+        super().__init__(settings, self._take_arrivals)
+        self._on_object = on_object
+        self._arrivals: dict[Ref, Decoded | None] = {}
+        self._arrived = asyncio.Event()
+        self._held: tuple[Changes, set[Ref]] | None = None
+        self._on_demand = OnDemand(api, self.world, namespaces, self._take)
+        self._watches = [
+            Watch(api, Collection.of(kind), namespace, self._take)
+            for kind in kinds
+            if kind not in ON_DEMAND
+            for namespace in (kind.namespaced and namespaces) or [""]
+        ]
+
+    async def snapshot(self) -> Changes:
+        """Translates the cluster as it is now. Raises `ApiError`, where `watch` would try again."""
+        with long_lived():
+            for watch in self._watches:
+                await watch.list()
+            changes, _ = self.commit()
+            while self._held:
+                for ref in [*self._on_demand.awaited]:
+                    await self._on_demand.fetch(ref)
+                changes, _ = self.commit()
+            return changes
+
+    async def watch(self) -> None:
+        watches = [*self._watches, *self._on_demand.watches]
+        await together(self._on_demand.run(), *(watch.run() for watch in watches))
+
+    async def first_build(self) -> Changes:
+        """Waits until `watch` has brought in everything."""
+        await all_listed([*self._watches, *self._on_demand.watches])
+        while True:
+            with long_lived():
+                changes, _ = self.commit()
+            if not self._held:
+                return changes
+            await self._arrived.wait()
+
+    async def follow(self, step: Callable[[], None]) -> None:
+        while await self._arrived.wait():
+            step()
+
+    def wake(self) -> None:
+        """Has `follow` take a step, for an input that is not an object."""
+        self._arrived.set()
+
+    def commit(self) -> tuple[Changes, set[Ref]]:
+        changes, refs = super().commit()
+        if self._held:
+            self._held[1].update(refs)
+            changes, refs = self._held[0].then(changes), self._held[1]
+        self._on_demand.note_demand()
+        self._held = (changes, refs) if self._on_demand.awaited else None
+        return (Changes(), set()) if self._held else (changes, refs)
+
+    def _take(self, ref: Ref, raw: Json | None) -> None:
+        self._on_object(ref, raw)
+        self._arrivals[ref] = read_object(ref, raw) if raw else None
+        self._arrived.set()
+
+    def _take_arrivals(self) -> Batch:
+        batch, self._arrivals = self._arrivals, {}
+        self._arrived.clear()
+        return batch

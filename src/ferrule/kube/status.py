@@ -1,0 +1,106 @@
+"""Writes each object's status, when it differs from what the API server holds."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+
+import msgspec
+
+from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.status_merge import status_patch, withdraws_programmed
+from ferrule.kube.verdicts import RECONNECT_SECONDS
+from ferrule.kube.work import WorkQueue
+from ferrule.ref import Ref
+from ferrule.resources.kinds import KINDS
+from ferrule.resources.status import Report
+
+_WORKERS = 4
+_GATHER_SECONDS = 0.05  # lets a change reach the proxies first, and those that follow it join in
+_GROUPS_WITHOUT_REPORTS = ("", "discovery.k8s.io")
+_COLLECTIONS = {
+    (each.kind, each.api_version): each
+    for kind in KINDS.values()
+    if kind.group not in _GROUPS_WITHOUT_REPORTS
+    for each in Collection.of(kind)
+}
+
+
+class _Stored(NamedTuple):
+    collection: Collection
+    version: str
+    generation: int
+    status: bytes  # as JSON, which takes a tenth of the memory
+
+
+class StatusWriter:
+    """Every replica keeps one up to date, and the leader runs it."""
+
+    def __init__(self, api: Api, controller_name: str) -> None:
+        self._api = api
+        self._controller_name = controller_name
+        self._stored: dict[Ref, _Stored] = {}
+        self._reports: dict[Ref, Report] = {}
+        self._touched: set[Ref] | None = None  # while it runs
+        self._has_work = asyncio.Event()
+
+    def see(self, ref: Ref, raw: Json | None) -> None:
+        if raw is None:
+            self._stored.pop(ref, None)
+        elif collection := _COLLECTIONS.get((ref.kind, raw["apiVersion"])):
+            metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
+            version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
+            self._stored[ref] = _Stored(collection, version, generation, status)
+            self._touch(ref)
+
+    def take(self, reports: Mapping[Ref, Report | None]) -> None:
+        for ref, report in reports.items():
+            if report:
+                self._reports[ref] = report
+            else:
+                self._reports.pop(ref, None)
+            self._touch(ref)
+
+    async def run(self) -> None:
+        self._queue = WorkQueue("write a status", self._write)
+        self._queue.extend(self._stored)
+        self._settled_at = time.monotonic() + RECONNECT_SECONDS
+        self._touched = touched = set[Ref]()
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._queue.run(_WORKERS))
+                while await self._has_work.wait():
+                    await asyncio.sleep(_GATHER_SECONDS)
+                    self._has_work.clear()
+                    self._queue.extend(touched)
+                    touched.clear()
+        finally:
+            self._touched = None
+
+    def _touch(self, ref: Ref) -> None:
+        if self._touched is not None:
+            self._touched.add(ref)
+            self._has_work.set()
+
+    async def _write(self, ref: Ref) -> None:
+        stored, report = self._stored.get(ref), self._reports.get(ref)
+        if stored is None or (report and report.generation != stored.generation):
+            return  # translation has yet to catch up
+        current = msgspec.json.decode(stored.status)
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        patch = status_patch(current, report, self._controller_name, now)
+        unsettled = self._settled_at - time.monotonic()
+        if unsettled > 0 and withdraws_programmed(current, patch):
+            self._queue.add_later(ref, unsettled)  # a new leader has yet to hear from the proxies
+        elif patch:
+            await self._patch(ref, stored, patch)
+
+    async def _patch(self, ref: Ref, stored: _Stored, patch: Json) -> None:
+        # With the version, since a list is replaced whole and others write to it too.
+        body = {"metadata": {"resourceVersion": stored.version}, "status": patch}
+        try:
+            await self._api.merge(f"{stored.collection.path(ref.namespace, ref.name)}/status", body)
+        except ApiError as error:
+            if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
+                raise  # after those two, the watch brings what happened

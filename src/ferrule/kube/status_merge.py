@@ -1,0 +1,105 @@
+"""The status that an object should have, from our report and what it has now. No I/O."""
+
+from typing import Any
+
+import msgspec
+
+from ferrule.kube.api import Json
+from ferrule.resources.base import FERRULE_GROUP
+from ferrule.resources.status import Report
+
+# Lists that several controllers write, each signing its own entries.
+_SHARED_LISTS = ("parents", "ancestors")
+_ENTRY_NAMES = ("name", "parentRef", "ancestorRef", "controllerName")
+
+
+def status_patch(current: Json, report: Report | None, controller: str, now: str) -> Json:
+    """The top-level fields that must change. With no report, only our signed entries go."""
+    ours = _plain(msgspec.to_builtins(report.status)) if report else {}
+    wanted = _stamped(ours, current, report.generation, now) if report else {}
+    for field in _SHARED_LISTS:
+        if field in wanted or field in current:
+            wanted[field] = _shared(current.get(field) or [], wanted.get(field, []), controller)
+    return {
+        field: value
+        for field, value in wanted.items()
+        if _without_empties(value) != _without_empties(current.get(field))
+    }
+
+
+def withdraws_programmed(current: Json, patch: Json) -> bool:
+    """Whether an object that has not changed would stop being programmed."""
+
+    def programmed(status: Json) -> Json:
+        return next((it for it in status.get("conditions", ()) if it["type"] == "Programmed"), {})
+
+    before, after = programmed(current), programmed(patch)
+    same_object = before.get("observedGeneration") == after.get("observedGeneration")
+    return same_object and before.get("status") == "True" != after.get("status")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items() if each is not None}
+    return [*map(_plain, value)] if isinstance(value, list | tuple) else value
+
+
+def _without_empties(value: Any) -> Any:
+    """The API server may or may not keep an empty field."""
+    if isinstance(value, dict):
+        fields = ((key, _without_empties(each)) for key, each in value.items())
+        return {key: each for key, each in fields if each is not None} or None
+    if isinstance(value, list):
+        return [*map(_without_empties, value)] or None
+    return None if value == "" else value
+
+
+def _name_of(entry: Json) -> list[Any]:
+    return [entry.get(field) for field in _ENTRY_NAMES]
+
+
+def _stamped(ours: Json, current: Json, generation: int, now: str) -> Json:
+    """Completes every condition, at any depth."""
+    stamped = dict(ours)
+    for field, entries in ours.items():
+        before = current.get(field) or []
+        if field == "conditions":
+            stamped[field] = _conditions(entries, before, generation, now)
+        elif isinstance(entries, list):
+            stamped[field] = [
+                _stamped(entry, _counterpart(entry, before), generation, now) for entry in entries
+            ]
+    return stamped
+
+
+def _counterpart(entry: Json, others: list[Json]) -> Json:
+    return next((other for other in others if _name_of(other) == _name_of(entry)), {})
+
+
+def _conditions(ours: list[Json], current: list[Json], generation: int, now: str) -> list[Json]:
+    since = {(each["type"], each["status"]): each["lastTransitionTime"] for each in current}
+    completed = [
+        each
+        | {
+            "observedGeneration": generation,
+            "lastTransitionTime": since.get((each["type"], each["status"]), now),
+        }
+        for each in ours
+    ]
+    return completed + [each for each in current if _is_foreign(each["type"])]
+
+
+def _is_foreign(condition_type: str) -> bool:
+    return condition_type.rpartition("/")[0] not in ("", FERRULE_GROUP)
+
+
+def _shared(current: list[Json], ours: list[Json], controller: str) -> list[Json]:
+    """Every entry keeps its place, or two controllers would reorder each other for ever."""
+    unplaced, merged = list(ours), []
+    for entry in current:
+        if entry.get("controllerName") != controller:
+            merged.append(entry)
+        elif successor := _counterpart(entry, unplaced):
+            unplaced.remove(successor)
+            merged.append(successor)
+    return merged + unplaced

@@ -1,0 +1,165 @@
+"""Follows one collection: lists it, watches from there, and lists again when that is too old."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import aclosing
+from http import HTTPStatus
+
+import msgspec
+
+from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.logs import log
+from ferrule.kube.work import backoff
+from ferrule.ref import Ref
+
+_PAGE_SIZE = "500"
+_ABSENT_SECONDS = 2  # between looks for a kind whose CRD is not installed
+_METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class _Page(msgspec.Struct):
+    metadata: Json
+    items: list[msgspec.Raw] | None = None  # decoded one at a time, to keep the peak low
+
+
+class Watch:
+    """Tells of each object as it comes or changes, and with `None` as it goes."""
+
+    _accept = "application/json"
+
+    def __init__(
+        self,
+        api: Api,
+        versions: Sequence[Collection],
+        namespace: str,
+        tell: Callable[[Ref, Json | None], None],
+        **selectors: str,
+    ) -> None:
+        self._api = api
+        self._versions = versions
+        self._namespace = namespace
+        self._tell = tell
+        self._selectors = selectors
+        self._collection = versions[0]
+        self._known: dict[Ref, Ref] = {}  # to itself, so that all who are told share one copy
+        self._position: str | None = None
+        self._failures = 0
+        self._was_absent = False
+        self.listed = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            try:
+                if self._position is None:
+                    await self.list()
+                await (self._watch() if self._position else asyncio.sleep(_ABSENT_SECONDS))
+                self._failures = 0
+            except ApiError as error:
+                # A server that was restored from a backup times out on a position from its future.
+                lost = (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT)
+                if error.status in lost:
+                    self._position = None
+                say = log.debug if error.status in lost else log.warning
+                say("A watch failed.", extra={"kind": self._collection.kind, "error": error})
+                self._failures += 1
+                await asyncio.sleep(backoff(self._failures))
+
+    async def list(self) -> None:
+        for collection in self._versions:
+            self._collection = collection
+            try:
+                self._position = await self._list()
+            except ApiError as error:
+                if error.status != HTTPStatus.NOT_FOUND:
+                    raise
+            else:
+                self._was_absent = False
+                break
+        else:
+            # Not on a single answer: policies that seem to vanish would open their routes.
+            if self._was_absent:
+                self._keep_only(set())
+            else:
+                log.info("A kind is not installed.", extra={"kind": self._collection.kind})
+            self._was_absent = True
+        self.listed.set()
+
+    async def _list(self) -> str:
+        path, query = (
+            self._collection.path(self._namespace),
+            self._selectors | {"limit": _PAGE_SIZE},
+        )
+        typed = {"apiVersion": self._collection.api_version, "kind": self._collection.kind}
+        seen: set[Ref] = set()
+        while True:
+            page = msgspec.json.decode(await self._api.read(path, query), type=_Page)
+            seen.update(self._put(typed | msgspec.json.decode(item)) for item in page.items or ())
+            if not page.metadata.get("continue"):
+                self._keep_only(seen)
+                return str(page.metadata["resourceVersion"])
+            query["continue"] = page.metadata["continue"]
+
+    async def _watch(self) -> None:
+        query = self._selectors | {"resourceVersion": str(self._position)}
+        path = self._collection.path(self._namespace)
+        async with aclosing(self._api.watch(path, query, self._accept)) as events:
+            async for event in events:
+                raw = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(raw.get("message", ""), raw.get("code"))
+                if event["type"] == "DELETED":
+                    self._remove(self._ref_of(raw))
+                elif event["type"] != "BOOKMARK":
+                    self._put(raw)
+                self._position, self._failures = raw["metadata"]["resourceVersion"], 0
+
+    def _ref_of(self, raw: Json) -> Ref:
+        metadata = raw["metadata"]
+        return Ref(self._collection.kind, metadata.get("namespace", ""), metadata["name"])
+
+    def _put(self, raw: Json) -> Ref:
+        ref = self._ref_of(raw)
+        ref = self._known.setdefault(ref, ref)
+        self._tell(ref, raw)
+        return ref
+
+    def _remove(self, ref: Ref) -> None:
+        self._known.pop(ref, None)
+        self._tell(ref, None)
+
+    def _keep_only(self, present: set[Ref]) -> None:
+        for ref in self._known.keys() - present:
+            self._remove(ref)
+
+
+class NameWatch(Watch):
+    """Tells only which objects change. It lists none and keeps none, so their number is free."""
+
+    _accept = _METADATA_ONLY.format("")
+
+    def __init__(
+        self,
+        api: Api,
+        collection: Collection,
+        namespace: str,
+        tell: Callable[[Ref], None],
+        on_gap: Callable[[], None],
+    ) -> None:
+        """`on_gap` is called when changes may have gone untold."""
+        super().__init__(api, [collection], namespace, lambda ref, _: tell(ref))
+        self._on_gap = on_gap
+
+    async def _list(self) -> str:
+        path = self._collection.path(self._namespace)
+        page = await self._api.read(path, {"limit": "1"}, _METADATA_ONLY.format("List"))
+        self._on_gap()
+        return str(msgspec.json.decode(page, type=_Page).metadata["resourceVersion"])
+
+    def _put(self, raw: Json) -> Ref:
+        self._tell(ref := self._ref_of(raw), raw)
+        return ref
+
+
+async def all_listed(watches: Sequence[Watch]) -> None:
+    for watch in watches:
+        await watch.listed.wait()

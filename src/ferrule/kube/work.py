@@ -1,0 +1,91 @@
+"""Work against the API server: done once however often it is asked for, and tried again."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from http import HTTPStatus
+from typing import Any
+
+from ferrule.kube.api import ApiError
+from ferrule.kube.logs import log
+from ferrule.ref import Ref
+
+
+def backoff(failures: int, longest: float = 5) -> float:
+    return min(0.05 * 2.0 ** min(failures, 16), longest) * random.uniform(0.5, 1)
+
+
+async def together(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs until all have ended. If one fails, the rest are cancelled."""
+    async with asyncio.TaskGroup() as tasks:
+        for each in work:
+            tasks.create_task(each)
+
+
+async def first_of(*work: Coroutine[Any, Any, object]) -> None:
+    """Runs until one has ended, and cancels the rest."""
+    async with asyncio.TaskGroup() as tasks:
+        running = [tasks.create_task(each) for each in work]
+        await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        for task in running:
+            task.cancel()
+
+
+class WorkQueue:
+    """No two workers hold one key, and one that is added while it is held comes round again."""
+
+    def __init__(self, task: str, do: Callable[[Ref], Awaitable[None]]) -> None:
+        self._task = task
+        self._do = do
+        self._ready: asyncio.Queue[Ref] = asyncio.Queue()
+        self._wanted: set[Ref] = set()
+        self._held: set[Ref] = set()
+        self._timers: dict[Ref, asyncio.TimerHandle] = {}
+        self.failures: dict[Ref, int] = {}
+
+    def add(self, *keys: Ref) -> None:
+        self.extend(keys)
+
+    def extend(self, keys: Iterable[Ref]) -> None:
+        for key in keys:
+            if key not in self._wanted and key not in self._held:
+                self._ready.put_nowait(key)
+            self._wanted.add(key)
+
+    def add_later(self, key: Ref, seconds: float) -> None:
+        self._cancel_timer(key)
+        self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
+
+    async def run(self, workers: int) -> None:
+        try:
+            await together(*(self._work() for _ in range(workers)))
+        finally:
+            for key in [*self._timers]:
+                self._cancel_timer(key)
+
+    def _cancel_timer(self, key: Ref) -> None:
+        if timer := self._timers.pop(key, None):
+            timer.cancel()
+
+    async def _work(self) -> None:
+        while True:
+            key = await self._ready.get()
+            self._wanted.remove(key)
+            self._held.add(key)
+            self._cancel_timer(key)
+            await self._attempt(key)
+            self._held.remove(key)
+            if key in self._wanted:
+                self._ready.put_nowait(key)
+            await asyncio.sleep(0)  # a long run of keys with nothing to do must not hold up xDS
+
+    async def _attempt(self, key: Ref) -> None:
+        try:
+            await self._do(key)
+        except ApiError as error:
+            self.failures[key] = failures = self.failures.get(key, 0) + 1
+            say = log.debug if error.status == HTTPStatus.CONFLICT else log.warning
+            say(f"Cannot {self._task}.", extra={"object": key, "error": error})
+            self.add_later(key, backoff(failures, longest=30 if error.status else 5))
+        else:
+            self.failures.pop(key, None)
