@@ -137,6 +137,7 @@ class Cluster:
         self.helm(
             *("upgrade", "--install", release, CHART, "--reset-values", "--values=-"),
             *(f"--namespace={namespace}", "--create-namespace"),
+            f"--skip-crds={bool(self._channel)}",
             stdin=json.dumps(values or {}),
         )
         self.await_rollout(release, namespace)

@@ -5,7 +5,7 @@ import json
 import random
 import subprocess
 import sys
-from functools import cache, reduce
+from functools import reduce
 from operator import getitem
 
 import pytest
@@ -39,18 +39,12 @@ def mutant_of(original, chance):
     return replaced(original, outer, parent), f"{original['kind']} {position} {edit!r:.20}"
 
 
-@cache
-def plurals(cluster):
-    names = [crd["spec"]["names"] for crd in cluster.get("crds")]
-    return {each["kind"]: each["plural"] for each in names}
-
-
 def dry_run(cluster, case):
     """Why the API server refuses, or None."""
     kind = KINDS[case["kind"]]
     scope = "/namespaces/default" if kind.namespaced else ""
     reply = cluster.api.post(
-        f"/apis/{case['apiVersion']}{scope}/{plurals(cluster)[case['kind']]}",
+        f"/apis/{case['apiVersion']}{scope}/{kind.plural}",
         params={"dryRun": "All", "fieldValidation": "Strict"},
         json=case,
     )

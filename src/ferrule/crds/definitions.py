@@ -26,18 +26,14 @@ _SPEC_COLUMNS = (
 
 def manifests() -> dict[str, str]:
     """The text of each definition, by its file's name."""
-    definitions = [definition(kind) for kind in KINDS.values() if kind.group == FERRULE_GROUP]
-    return {
-        f"{each['spec']['names']['plural']}.yaml": _HEADER + _as_yaml(each) for each in definitions
-    }
+    own = [kind for kind in KINDS.values() if kind.group == FERRULE_GROUP]
+    return {f"{kind.plural}.yaml": _HEADER + _as_yaml(definition(kind)) for kind in own}
 
 
 def definition(kind: type[Resource]) -> Schema:
-    singular = kind.__name__.lower()
-    plural = f"{singular[:-1]}ies" if singular.endswith("y") else f"{singular}s"
     schema = _root_schema(kind)
     spec_fields = schema["properties"]["spec"]["properties"]
-    metadata: Schema = {"name": f"{plural}.{kind.group}"}
+    metadata: Schema = {"name": f"{kind.plural}.{kind.group}"}
     if "targetRefs" in spec_fields:
         # How Gateway API's tools find policies.
         metadata["labels"] = {f"{GATEWAY_GROUP}/policy": "true"}
@@ -52,7 +48,7 @@ def definition(kind: type[Resource]) -> Schema:
         }
         for version in kind.versions
     ]
-    names = {"kind": kind.__name__, "singular": singular, "plural": plural}
+    names = {"kind": kind.__name__, "singular": kind.__name__.lower(), "plural": kind.plural}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
