@@ -1,7 +1,15 @@
+from ferrule.cli.sources import SourceFlags
 from ferrule.cli.usage import BAD_CONFIGURATION, FINE, Output, Paths, Switch
 
 
-def check(paths: Paths, /, *, syntax_only: Switch = False, output: Output = "text") -> int:
+def check(
+    paths: Paths = (),
+    /,
+    *,
+    source: SourceFlags = SourceFlags(),
+    syntax_only: Switch = False,
+    output: Output = "text",
+) -> int:
     """Print the status that each object would get, with file and line for each problem.
 
     Parameters
@@ -11,22 +19,18 @@ def check(paths: Paths, /, *, syntax_only: Switch = False, output: Output = "tex
     """
     from ferrule.cli.printing import Terminal, counted, finding_data, ref_data, status_data, summary
     from ferrule.local.workspace import Workspace
-    from ferrule.translate.inputs import Settings
 
-    workspace = Workspace(paths, Settings())
-    catalogue = workspace.folder.catalogue
-    if syntax_only:
-        findings = workspace.syntax_findings()
-    else:
-        workspace.build()
-        findings = workspace.findings()
-    refs = sorted(catalogue)
-    reports = {ref: report for ref in refs if (report := workspace.report_of(ref))}
+    source.require_one_of(paths)
+    untranslated = syntax_only and not source.cluster
+    read = Workspace(paths, source.settings()) if untranslated else source.translated(paths)
+    findings = read.syntax_findings() if syntax_only else read.findings()
+    refs = read.refs()
+    reports = {ref: report for ref in refs if not syntax_only and (report := read.report_of(ref))}
 
     terminal = Terminal()
     if output == "json":
         objects = [
-            ref_data(ref) | {"file": catalogue.file_of(ref), "status": status_data(report)}
+            ref_data(ref) | {"file": read.file_of(ref) or None, "status": status_data(report)}
             for ref, report in reports.items()
         ]
         terminal.json({"objects": objects, "problems": [*map(finding_data, findings)]}, indent=2)

@@ -19,7 +19,7 @@ from ferrule.local.workspace import Workspace
 from ferrule.model.ports import Port
 from ferrule.ref import Ref
 from ferrule.resources.status import GatewayStatus, Problem, Report
-from ferrule.translate.inputs import Settings
+from ferrule.translate.inputs import IMPLICIT_GATEWAY, Settings
 from ferrule.translate.proxies import ports_of
 
 _MOST_LISTED = 20  # healthy objects in one batch; past it, they are counted
@@ -41,7 +41,7 @@ class Journal:
         self._told_files: dict[str, Finding] = {}
 
     def started(self) -> None:
-        self.news_of(self._workspace.folder.catalogue)
+        self.news_of([*self._workspace.refs(), IMPLICIT_GATEWAY.ref])
         if not any(ref.kind == "Gateway" for ref in self._told_status):
             self.notice("There is no Gateway of class ferrule yet. Waiting for one.")
 

@@ -53,7 +53,8 @@ class Terminal:
 
 def finding_parts(finding: Finding) -> list[Part]:
     subject = f"{finding.ref}  " if finding.ref else ""
-    return [(f"{finding.file}:{finding.line}  ", "red"), (subject, "bold"), finding.problem.message]
+    place = f"{finding.file}:{finding.line}  " if finding.file else ""
+    return [(place, "red"), (subject, "bold"), finding.problem.message]
 
 
 def counted(count: int, noun: str) -> str:
@@ -88,8 +89,13 @@ def ref_data(ref: Ref | None) -> dict[str, str]:
 
 def finding_data(finding: Finding) -> dict[str, Any]:
     problem = finding.problem
-    place = {"file": finding.file, "line": finding.line, "field": problem.field}
-    return place | ref_data(finding.ref) | {"reason": problem.reason, "message": problem.message}
+    place = {"file": finding.file, "line": finding.line} if finding.file else {}
+    return (
+        place
+        | {"field": problem.field}
+        | ref_data(finding.ref)
+        | {"reason": problem.reason, "message": problem.message}
+    )
 
 
 def status_data(report: Report) -> Any:

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from ferrule.cli.usage import BAD_CONFIGURATION, FINE, Bind, Paths, PortOffset
+from ferrule.cli.ingress import IngressPort
+from ferrule.cli.sources import SourceFlags
+from ferrule.cli.usage import BAD_CONFIGURATION, BIND, FINE, Paths, PortOffset
 
 _SECTIONS = {
     "LISTENER": "listeners",
@@ -17,11 +19,14 @@ _SECTIONS = {
 
 
 def render(
-    paths: Paths,
+    paths: Paths = (),
     /,
     *,
-    bind: Bind = "127.0.0.1",
+    source: SourceFlags = SourceFlags(),
+    bind: Annotated[str | None, BIND] = None,
     port_offset: PortOffset = 0,
+    http_port: IngressPort = 8080,
+    https_port: IngressPort = 8443,
     output: Annotated[Literal["yaml", "json"], Parameter(name=("--output", "-o"))] = "yaml",
 ) -> int:
     """Print each Gateway's Envoy resources, with private keys and credentials redacted.
@@ -32,28 +37,29 @@ def render(
         The form of the output.
     """
     import yaml
+    from msgspec.structs import replace
 
     from ferrule import compiler
     from ferrule.cli.printing import Terminal
     from ferrule.envoy.render import readable
-    from ferrule.local.workspace import Workspace
-    from ferrule.translate.inputs import Settings
 
-    workspace = Workspace(paths, Settings(bind=bind, port_offset=port_offset))
-    resources = workspace.build()[compiler.resources]
-    findings = workspace.findings()
+    settings = source.settings(http_port=http_port, https_port=https_port)
+    settings = replace(settings, bind=bind or settings.bind, port_offset=port_offset)
+    read = source.translated(paths, settings)
+    findings = read.findings()
     errors = Terminal(sys.stderr)
     for finding in findings:
         errors.finding(finding)
-    if workspace.blockers():
+    if read.blockers():
         return BAD_CONFIGURATION
 
     gateways: dict[str, dict[str, list[Any]]] = defaultdict(
         lambda: {section: [] for section in _SECTIONS.values()}
     )
-    for (gateway, kind, _), resource in sorted(resources.items()):
-        if resource:
-            gateways[gateway.path][_SECTIONS[kind.name]].append(readable(resource))
+    for (gateway, kind, name), (resource,) in sorted(compiler.resources.items(read.world)):
+        is_checkpoint = kind.name == "LISTENER" and name.startswith("checkpoint/")
+        section = "checkpoints" if is_checkpoint else _SECTIONS[kind.name]
+        gateways[gateway.path].setdefault(section, []).append(readable(resource))
     if output == "json":
         Terminal().json(gateways, indent=2)
     else:

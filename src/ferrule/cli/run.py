@@ -5,11 +5,12 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from ferrule.cli.ingress import IngressFlags, IngressPort
 from ferrule.cli.usage import (
     BAD_CONFIGURATION,
+    BIND,
     FINE,
     AdminAddress,
-    Bind,
     Output,
     Paths,
     PortOffset,
@@ -26,10 +27,13 @@ def run(
     paths: Paths,
     /,
     *,
-    bind: Bind = "127.0.0.1",
+    bind: Annotated[str, BIND] = "127.0.0.1",
     port_offset: PortOffset = 0,
     admin_address: AdminAddress = "127.0.0.1:9900",
     envoy: Annotated[str | None, Parameter(validator=_must_be_executable)] = None,
+    ingress: IngressFlags = IngressFlags(),
+    http_port: IngressPort = 8080,
+    https_port: IngressPort = 8443,
     output: Output = "text",
 ) -> int:
     """Serve the manifests with no cluster: one Envoy for each Gateway, following every edit.
@@ -49,7 +53,13 @@ def run(
     from ferrule.local.workspace import Workspace
     from ferrule.translate.inputs import Settings
 
-    settings = Settings(bind=bind, port_offset=port_offset, log_format=output, runs_proxies=True)
+    settings = Settings(
+        bind=bind,
+        port_offset=port_offset,
+        log_format=output,
+        runs_proxies=True,
+        ingress=ingress.settings(http_port=http_port, https_port=https_port),
+    )
     workspace = Workspace(paths, settings)
     errors = Terminal(sys.stderr)
     if blockers := workspace.blockers():

@@ -2,10 +2,12 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
+from ferrule.cli.ingress import IngressFlags, StatusAddresses
 from ferrule.cli.usage import (
     BAD_CONFIGURATION,
     CONTROLLER_NAME,
     FINE,
+    NAMESPACE,
     AdminAddress,
     Context,
     ControllerName,
@@ -28,7 +30,7 @@ def serve(
     controller_name: ControllerName = CONTROLLER_NAME,
     watch_namespace: WatchNamespaces = (),
     name: str = "ferrule",
-    namespace: Annotated[str, Parameter(env_var="POD_NAMESPACE")] = "ferrule-system",
+    namespace: Annotated[str, Parameter(env_var="POD_NAMESPACE")] = NAMESPACE,
     pod_ip: Annotated[str, Parameter(env_var="POD_IP", validator=must_be_ip)] = "127.0.0.1",
     admin_address: AdminAddress = "127.0.0.1:9900",
     xds_address: Annotated[str, _ADDRESS] = f"0.0.0.0:{_XDS_PORT}",
@@ -36,6 +38,8 @@ def serve(
     proxy_image: str = PROXY_IMAGE,
     proxy_bind: Literal["0.0.0.0", "::"] = "0.0.0.0",
     certificate_seconds: Annotated[int, Parameter(validator=validators.Number(gte=4))] = 2_592_000,
+    ingress: IngressFlags = IngressFlags(),
+    ingress_status_address: StatusAddresses = (),
     log_level: Literal["debug", "info", "warning", "error"] = "info",
 ) -> int:
     """Be the controller of a Kubernetes cluster: a Deployment of Envoy for each Gateway.
@@ -80,6 +84,7 @@ def serve(
             bind=proxy_bind,
             log_format="json",
             runs_proxies=True,
+            ingress=ingress.in_cluster(namespace, ingress_status_address),
         ),
         name,
         namespace,

@@ -9,9 +9,10 @@ from cyclopts import Parameter, validators
 
 FINE, BAD_CONFIGURATION, USAGE_ERROR = 0, 1, 2
 CONTROLLER_NAME = "ferrule.dev/gateway-controller"
+NAMESPACE = "ferrule-system"
 
 
-def _must_exist(_: type, paths: list[Path]) -> None:
+def _must_exist(_: type, paths: tuple[Path, ...]) -> None:
     for path in paths:
         try:
             if path != Path("-"):
@@ -20,8 +21,9 @@ def _must_exist(_: type, paths: list[Path]) -> None:
             raise ValueError(f"{path}: {error.strerror}.") from None
 
 
-def must_be_ip(_: type, address: str) -> None:
-    ip_address(address)
+def must_be_ip(_: type, address: str | None) -> None:
+    if address is not None:
+        ip_address(address)
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -37,20 +39,19 @@ def must_be_address(_: type, address: str | None) -> None:
 
 
 Paths = Annotated[
-    list[Path],
+    tuple[Path, ...],
     Parameter(
         name="PATH",
         help="YAML or JSON files, folders of them, or - for standard input.",
         validator=_must_exist,
         negative=(),
+        show_default=False,
     ),
 ]
 Output = Annotated[
     Literal["text", "json"], Parameter(name=("--output", "-o"), help="The form of the output.")
 ]
-Bind = Annotated[
-    str, Parameter(help="The address for Gateways that name none.", validator=must_be_ip)
-]
+BIND = Parameter(help="The address for Gateways that name none.", validator=must_be_ip)
 PortOffset = Annotated[
     int,
     Parameter(

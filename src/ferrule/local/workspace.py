@@ -16,6 +16,12 @@ class Workspace(Translator):
             self.folder = Folder(paths)
         super().__init__(settings, self.folder.catalogue.take_batch)
 
+    def refs(self) -> list[Ref]:
+        return sorted(self.folder.catalogue)
+
+    def file_of(self, ref: Ref) -> str:
+        return self.folder.catalogue.file_of(ref)
+
     def findings_of(self, ref: Ref) -> list[Finding]:
         catalogue = self.folder.catalogue
         report = self.report_of(ref) if ref in catalogue else None

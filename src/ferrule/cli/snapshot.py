@@ -1,0 +1,46 @@
+"""A cluster at one moment. It answers what a `Workspace` answers of files."""
+
+from collections.abc import Sequence
+
+from ferrule.kube.api import Api
+from ferrule.kube.source import ClusterSource
+from ferrule.local.manifest import Finding
+from ferrule.ref import Ref
+from ferrule.resources.kinds import Batch
+from ferrule.translate.inputs import Settings, flaws
+
+
+class Snapshot(ClusterSource):
+    def __init__(
+        self, api: Api, settings: Settings, namespaces: Sequence[str], overlay: Batch | None
+    ) -> None:
+        super().__init__(api, settings, namespaces)
+        self._overlay = overlay or {}
+        self._refs: set[Ref] = set()
+
+    def _take_arrivals(self) -> Batch:
+        batch = {**super()._take_arrivals(), **self._overlay}
+        for ref, decoded in batch.items():
+            (self._refs.add if decoded else self._refs.discard)(ref)
+        return batch
+
+    def refs(self) -> list[Ref]:
+        return sorted(self._refs)
+
+    def file_of(self, ref: Ref) -> str:
+        return ""
+
+    def findings_of(self, ref: Ref) -> list[Finding]:
+        flaw, report = flaws.get(self.world, ref), self.report_of(ref)
+        problems = dict.fromkeys([flaw, *(report.problems if report else ())])
+        return [Finding("", 0, ref, problem) for problem in problems if problem]
+
+    def findings(self) -> list[Finding]:
+        return [finding for ref in self.refs() for finding in self.findings_of(ref)]
+
+    def syntax_findings(self) -> list[Finding]:
+        return [Finding("", 0, ref, flaw) for ref, flaw in sorted(flaws.items(self.world))]
+
+    def blockers(self) -> list[Finding]:
+        """None: in a cluster, what cannot be read is closed."""
+        return []

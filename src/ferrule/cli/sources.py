@@ -1,0 +1,99 @@
+"""Where a command that answers and exits takes its objects from: files, or a cluster."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from cyclopts import Parameter
+
+from ferrule.cli.ingress import IngressFlags
+from ferrule.cli.usage import (
+    BAD_CONFIGURATION,
+    CONTROLLER_NAME,
+    NAMESPACE,
+    USAGE_ERROR,
+    Context,
+    ControllerName,
+    Kubeconfig,
+    Switch,
+    WatchNamespaces,
+)
+
+if TYPE_CHECKING:
+    from ferrule.cli.snapshot import Snapshot
+    from ferrule.local.workspace import Workspace
+    from ferrule.resources.kinds import Batch
+    from ferrule.translate.inputs import Settings
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class SourceFlags:
+    cluster: Annotated[Switch, Parameter(help="Read a cluster in place of paths.")] = False
+    kubeconfig: Kubeconfig = None
+    context: Context = None
+    controller_name: ControllerName = CONTROLLER_NAME
+    watch_namespace: WatchNamespaces = ()
+    ingress: IngressFlags = IngressFlags()
+
+    def settings(self, http_port: int = 8080, https_port: int = 8443) -> "Settings":
+        from ferrule.translate.inputs import Settings
+
+        if not self.cluster:
+            ingress = self.ingress.settings(http_port=http_port, https_port=https_port)
+            return Settings(self.controller_name, ingress=ingress)
+        ingress = self.ingress.in_cluster(NAMESPACE)
+        return Settings(
+            self.controller_name,
+            in_cluster=True,
+            bind="0.0.0.0",
+            log_format="json",
+            ingress=ingress,
+        )
+
+    def require_one_of(self, paths: Sequence[Path]) -> None:
+        if self.cluster == bool(paths):
+            _fail("Give either PATH or --cluster.", USAGE_ERROR)
+        if paths and (self.kubeconfig or self.context or self.watch_namespace):
+            _fail("--kubeconfig, --context and --watch-namespace go with --cluster.", USAGE_ERROR)
+
+    def translated(
+        self, paths: Sequence[Path], settings: "Settings | None" = None
+    ) -> "Workspace | Snapshot":
+        """To have Envoy's resources too, import `ferrule.compiler` first."""
+        self.require_one_of(paths)
+        if self.cluster:
+            return self.snapshot(settings)
+        from ferrule.local.workspace import Workspace
+
+        workspace = Workspace(paths, settings or self.settings())
+        workspace.build()
+        return workspace
+
+    def snapshot(
+        self, settings: "Settings | None" = None, overlay: "Batch | None" = None
+    ) -> "Snapshot":
+        """The cluster, as it would be with the objects of `overlay` applied."""
+        import asyncio
+
+        from ferrule.cli.snapshot import Snapshot
+        from ferrule.kube.access import AccessError, login_for
+        from ferrule.kube.api import Api, ApiError
+
+        async def read() -> Snapshot:
+            async with Api(login_for(self.kubeconfig, self.context)) as api:
+                source = Snapshot(api, settings or self.settings(), self.watch_namespace, overlay)
+                await source.snapshot()
+                return source
+
+        try:
+            return asyncio.run(read())
+        except (AccessError, ApiError) as error:
+            _fail(f"Cannot read the cluster. {error}", BAD_CONFIGURATION)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
