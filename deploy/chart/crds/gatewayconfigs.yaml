@@ -105,6 +105,266 @@ spec:
                   type: string
                   maxLength: 253
                   pattern: ^(?:\*|(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+              clientAddress:
+                description: Whose word on a client's address counts. By default, nobody's.
+                type: object
+                properties:
+                  trustedProxies:
+                    description: Addresses or CIDRs whose X-Forwarded-For is believed.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 64
+                  proxyProtocol:
+                    description: Every TCP connection must start with a PROXY header, of version 1 or
+                      2.
+                    type: object
+                    required:
+                    - senders
+                    properties:
+                      senders:
+                        description: The balancers' addresses or CIDRs. Nobody else may connect.
+                        type: array
+                        maxItems: 256
+                        items:
+                          type: string
+                          maxLength: 64
+              fallbackCertificateRef:
+                description: The certificate for clients that send no SNI.
+                type: object
+                required:
+                - name
+                properties:
+                  group:
+                    description: The API group of the object referred to. Empty for the core group.
+                    type: string
+                    maxLength: 253
+                    pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                    default: ''
+                  kind:
+                    description: The kind of the object referred to.
+                    type: string
+                    maxLength: 63
+                    pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                    default: Secret
+                  name:
+                    description: The name of the object referred to.
+                    type: string
+                    minLength: 1
+                    maxLength: 253
+                  namespace:
+                    description: The namespace of the object referred to. By default, this object's.
+                    type: string
+                    maxLength: 63
+                    pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+              accessLogs:
+                description: By default, standard output. An empty list logs nothing.
+                type: array
+                maxItems: 8
+                items:
+                  type: object
+                  properties:
+                    stdout:
+                      description: A line on the proxy's standard output.
+                      type: object
+                      properties:
+                        format:
+                          description: Of each line.
+                          type: string
+                          enum:
+                          - JSON
+                          - Text
+                          default: Text
+                    grpc:
+                      description: A server that speaks Envoy's access log protocol.
+                      type: object
+                      required:
+                      - backendRef
+                      properties:
+                        backendRef:
+                          description: The server to call.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            group:
+                              description: The API group of the object referred to. Empty for the core
+                                group.
+                              type: string
+                              maxLength: 253
+                              pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                              default: ''
+                            kind:
+                              description: The kind of the object referred to.
+                              type: string
+                              maxLength: 63
+                              pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                              default: Service
+                            name:
+                              description: The name of the object referred to.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            namespace:
+                              description: The namespace of the object referred to. By default, this object's.
+                              type: string
+                              maxLength: 63
+                              pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                            port:
+                              description: A port of the object referred to.
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                        includeQuery:
+                          description: Also sends query strings, which may hold credentials.
+                          type: boolean
+                          default: false
+                    otlp:
+                      description: A collector that takes OpenTelemetry logs over gRPC.
+                      type: object
+                      required:
+                      - backendRef
+                      properties:
+                        backendRef:
+                          description: The server to call.
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            group:
+                              description: The API group of the object referred to. Empty for the core
+                                group.
+                              type: string
+                              maxLength: 253
+                              pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                              default: ''
+                            kind:
+                              description: The kind of the object referred to.
+                              type: string
+                              maxLength: 63
+                              pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                              default: Service
+                            name:
+                              description: The name of the object referred to.
+                              type: string
+                              minLength: 1
+                              maxLength: 253
+                            namespace:
+                              description: The namespace of the object referred to. By default, this object's.
+                              type: string
+                              maxLength: 63
+                              pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                            port:
+                              description: A port of the object referred to.
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+              tracing:
+                description: A collector that takes OpenTelemetry traces over gRPC.
+                type: object
+                required:
+                - backendRef
+                properties:
+                  backendRef:
+                    description: The server to call.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Service
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                      port:
+                        description: A port of the object referred to.
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                  percent:
+                    description: Of the requests that bring no `traceparent`.
+                    type: number
+                    minimum: 0
+                    maximum: 100
+                    default: 100
+                  serviceName:
+                    description: By default, the Gateway's name.namespace.
+                    type: string
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
+              rateLimitService:
+                description: Counts global limits for all proxies. It speaks Envoy's rate-limit protocol.
+                type: object
+                required:
+                - backendRef
+                properties:
+                  backendRef:
+                    description: The server to call.
+                    type: object
+                    required:
+                    - name
+                    properties:
+                      group:
+                        description: The API group of the object referred to. Empty for the core group.
+                        type: string
+                        maxLength: 253
+                        pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
+                        default: ''
+                      kind:
+                        description: The kind of the object referred to.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
+                        default: Service
+                      name:
+                        description: The name of the object referred to.
+                        type: string
+                        minLength: 1
+                        maxLength: 253
+                      namespace:
+                        description: The namespace of the object referred to. By default, this object's.
+                        type: string
+                        maxLength: 63
+                        pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
+                      port:
+                        description: A port of the object referred to.
+                        type: integer
+                        minimum: 1
+                        maximum: 65535
+                  domain:
+                    description: Sent with every question.
+                    type: string
+                    maxLength: 4096
+                    pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
+                    default: ferrule
+                  timeout:
+                    description: How long the server may take.
+                    type: string
+                    maxLength: 28
+                    pattern: ^(?:(?:[0-9]{1,5}(?:h|m|s|ms)){1,4})$
+                    default: 1s
+                  failOpen:
+                    description: Lets requests pass if the server fails.
+                    type: boolean
+                    default: false
           status:
             description: What the controller found.
             type: object

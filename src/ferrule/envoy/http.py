@@ -10,12 +10,21 @@ from envoy.extensions.http.early_header_mutation.header_mutation.v3.header_mutat
     HeaderMutation,
 )
 
-from ferrule.envoy import cors, guards, sessions, shards
-from ferrule.envoy.access_log import access_logs
-from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER, overwrite
+from ferrule.envoy import (
+    access_log,
+    admission,
+    client_address,
+    cookies,
+    cors,
+    guards,
+    sessions,
+    shards,
+    telemetry,
+)
+from ferrule.envoy.headers import SHARD_HEADER, overwrite
 from ferrule.envoy.resource import ON, extension, seconds
-from ferrule.model.headers import UNTRUSTED_HEADERS, UNTRUSTED_PREFIXES
-from ferrule.model.ports import Listener, LogFormat, Socket
+from ferrule.model.edge import Edge
+from ferrule.model.ports import Listener, Socket
 
 _NAME = "envoy.filters.network.http_connection_manager"
 _ROUTER = extension("envoy.filters.http.router", Router(suppress_envoy_headers=True))
@@ -53,28 +62,38 @@ _DISCREET_FAILURES = {
 }
 
 
-def _early_mutation(socket: Socket, listener: Listener) -> dict[str, Any]:
-    mutations: list[dict[str, Any]] = [{"remove": name} for name in UNTRUSTED_HEADERS]
-    mutations += [{"remove_on_match": {"key_matcher": {"prefix": p}}} for p in UNTRUSTED_PREFIXES]
+def _early_mutation(socket: Socket, listener: Listener, edge: Edge) -> dict[str, Any]:
+    mutations = client_address.removals(edge)
     mutations.append({"append": overwrite(SHARD_HEADER, shards.shard_format(socket.port))})
     if socket.secure:
-        mutations.append({"append": overwrite(LISTENER_HEADER, listener.hostname)})
+        mutations += admission.mutations(listener)
     name = "envoy.http.early_header_mutation.header_mutation"
     return extension(name, HeaderMutation(mutations=mutations))
 
 
-def connection_manager(socket: Socket, listener: Listener, log_format: LogFormat) -> dict[str, Any]:
+def connection_manager(socket: Socket, listener: Listener, edge: Edge) -> dict[str, Any]:
+    filters = [
+        *client_address.http_filters(edge, socket),
+        cors.HTTP_FILTER,
+        cookies.HTTP_FILTER,
+        *guards.LISTENER_FILTERS,
+        sessions.HTTP_FILTER,
+        _ROUTER,
+    ]
     manager = HttpConnectionManager(
         stat_prefix="gateway",
         scoped_routes=shards.SCOPED_ROUTES,
-        early_header_mutation_extensions=[_early_mutation(socket, listener)],
-        http_filters=[cors.HTTP_FILTER, *guards.LISTENER_FILTERS, sessions.HTTP_FILTER, _ROUTER],
+        early_header_mutation_extensions=[_early_mutation(socket, listener, edge)],
+        http_filters=filters,
         upgrade_configs=[{"upgrade_type": "websocket"}],
-        use_remote_address=ON,
         scheme_header_transformation={"scheme_to_overwrite": "https" if socket.secure else "http"},
-        server_header_transformation="PASS_THROUGH",
+        server_name="ferrule",
+        server_header_transformation="APPEND_IF_ABSENT",
         local_reply_config=_DISCREET_FAILURES,
-        access_log=access_logs(log_format),
+        access_log=access_log.request_logs(edge.logs),
+        tracing=edge.tracing and telemetry.tracing(edge.tracing, access_log.SPAN_TAGS),
+        **client_address.detection(edge),
+        **admission.forwarded_details(listener),
         **_ONE_READING_OF_A_REQUEST,
         **_LIMITS,
     )

@@ -1,56 +1,59 @@
 """An Envoy listener for each address and port. HTTP routes stay out, so none can drain it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from envoy.config.listener.v3 import listener_pb2
 from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import TlsInspector
 
 from ferrule.envoy import http, streams, tls
-from ferrule.envoy.resource import (
-    OFF,
-    Kind,
-    Resource,
-    extension,
-    seconds,
-    serialise,
-)
+from ferrule.envoy.chain_matcher import chain_matcher
+from ferrule.envoy.client_address import READ_PROXY_HEADER
+from ferrule.envoy.resource import OFF, Kind, Resource, extension, seconds, serialise
+from ferrule.model.edge import Edge
 from ferrule.model.hostnames import ANY_HOST
-from ferrule.model.ports import Listener, LogFormat, Port, Socket, StreamRoute
+from ferrule.model.ports import FALLBACK, Listener, Port, Socket, StreamRoute
 
 _READ_SNI = extension("envoy.filters.listener.tls_inspector", TlsInspector())
-_ALL_HOSTS = Listener(ANY_HOST, "http")
 
 
 def port_of(listener_name: str) -> int:
     return int(listener_name.partition("@")[0])
 
 
-def _chain(socket: Socket, listener: Listener, log_format: LogFormat) -> dict[str, Any]:
-    chain: dict[str, Any] = {"name": listener.hostname}
-    if listener.hostname != ANY_HOST:
-        chain["filter_chain_match"] = {"server_names": [listener.hostname]}
-    if listener.serves is None:  # a chain with no filters closes its connections
-        return chain
+def chains_of(port: Port) -> tuple[Listener, ...]:
+    """What needs a filter chain."""
+    if port.socket.udp:
+        return ()
+    if port.serves_http and not port.socket.secure:
+        return (Listener(ANY_HOST, "http"),)
+    fallback = [Listener(FALLBACK, "http", port.fallback)] if port.fallback else []
+    return (*port.listeners, *fallback)
+
+
+def encode_chain(socket: Socket, listener: Listener, edge: Edge) -> bytes:
+    """As a listener with only this chain. Protobuf merges messages that are joined."""
+    chain: dict[str, Any] = {"name": listener.hostname}  # with no filters, it closes connections
     if isinstance(listener.serves, StreamRoute):
-        chain["filters"] = [streams.tcp_proxy(listener.serves, log_format)]
-    else:
-        chain["filters"] = [http.connection_manager(socket, listener, log_format)]
-    if listener.termination:
+        chain["filters"] = [streams.tcp_proxy(listener.serves, edge.logs.stdout or "text")]
+    elif listener.serves:
+        chain["filters"] = [http.connection_manager(socket, listener, edge)]
+    if listener.serves and listener.termination:
         serves_http = listener.serves == "http"
         chain["transport_socket"] = tls.downstream_socket(listener.termination, serves_http)
         chain["transport_socket_connect_timeout"] = seconds(10)
-    return chain
+    return serialise(listener_pb2.Listener(filter_chains=[chain]))
 
 
-def _tcp_fields(port: Port, log_format: LogFormat) -> dict[str, Any]:
-    socket = port.socket
-    chains = (_ALL_HOSTS,) if port.serves_http and not socket.secure else port.listeners
+def _tcp_fields(port: Port) -> dict[str, Any]:
+    secure, senders = port.socket.secure, port.edge.proxy_protocol_senders
+    hostnames = [each.hostname for each in chains_of(port)]
     return {
         # With it, two proxies could bind one port and each get some of the other's requests.
         "enable_reuse_port": OFF,
         "per_connection_buffer_limit_bytes": {"value": 32 << 10},
-        "listener_filters": [_READ_SNI] if socket.secure else [],
-        "filter_chains": [_chain(socket, each, log_format) for each in chains],
+        "listener_filters": [READ_PROXY_HEADER] * bool(senders) + [_READ_SNI] * secure,
+        "filter_chain_matcher": chain_matcher(hostnames, secure, senders),
     }
 
 
@@ -61,7 +64,7 @@ def _udp_fields(port: Port) -> dict[str, Any]:
     }
 
 
-def listener(port: Port, address: str, log_format: LogFormat) -> Resource:
+def listener(port: Port, address: str, encoded_chains: Iterable[bytes]) -> Resource:
     socket = port.socket
     name = f"{socket.port}@{address}{'/udp' * socket.udp}"
     bound = {
@@ -70,6 +73,6 @@ def listener(port: Port, address: str, log_format: LogFormat) -> Resource:
         "protocol": "UDP" if socket.udp else "TCP",
         "ipv4_compat": address == "::" and "0.0.0.0" not in port.addresses,
     }
-    fields = _udp_fields(port) if socket.udp else _tcp_fields(port, log_format)
+    fields = _udp_fields(port) if socket.udp else _tcp_fields(port)
     message = listener_pb2.Listener(name=name, address={"socket_address": bound}, **fields)
-    return Resource(Kind.LISTENER, name, serialise(message))
+    return Resource(Kind.LISTENER, name, b"".join((serialise(message), *encoded_chains)))

@@ -9,14 +9,18 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import (
 )
 
 from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
-from ferrule.model.certificates import Identity, Roots
+from ferrule.model.certificates import AltName, Identity, Roots
 from ferrule.model.hops import Protocol, Tls, Verification
-from ferrule.model.ports import ClientCheck, Termination
+from ferrule.model.ports import TLS_VERSIONS, ClientCheck, Termination, TlsVersion
 from ferrule.ref import Ref
 
 _SOCKET = "envoy.transport_sockets.tls"
-_VERSIONS = {"tls_minimum_protocol_version": "TLSv1_2", "tls_maximum_protocol_version": "TLSv1_3"}
 _ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
+
+
+def _parameters(versions: tuple[TlsVersion, ...]) -> dict[str, str]:
+    names = [f"TLSv{each.replace('.', '_')}" for each in versions]
+    return {"tls_minimum_protocol_version": names[0], "tls_maximum_protocol_version": names[-1]}
 
 
 def hop_secret_name(material: Roots | Identity) -> str:
@@ -48,13 +52,24 @@ def hop_secret(material: Roots | Identity) -> Resource:
 
 
 def _client_roots_name(check: ClientCheck) -> str:
-    return f"clients/{check.name}"
+    """A revocation renames it, and so drains the connections that were checked before."""
+    revoked = f"/{check.revocations.fingerprint}" if check.revocations else ""
+    return f"clients/{check.name}{revoked}"
+
+
+def _client_roots(check: ClientCheck) -> Resource:
+    name = _client_roots_name(check)
+    context: dict[str, Any] = {"trusted_ca": {"inline_bytes": check.roots.pem}}
+    if revocations := check.revocations:
+        context["crl"] = {"inline_bytes": revocations.pem}
+        context["only_verify_leaf_cert_crl"] = revocations.leaf_only
+    return Resource(Kind.SECRET, name, serialise(Secret(name=name, validation_context=context)))
 
 
 def server_secrets(termination: Termination) -> list[Resource]:
     secrets = [_secret(_server_secret_name(ref), each) for ref, each in termination.certificates]
     if isinstance(check := termination.client_check, ClientCheck):
-        secrets.append(_secret(_client_roots_name(check), check.roots))
+        secrets.append(_client_roots(check))
     return secrets
 
 
@@ -76,8 +91,14 @@ def _host_matcher(name: str) -> dict[str, Any]:
     return {"san_type": "IP_ADDRESS" if _is_ip(name) else "DNS", "matcher": {"exact": name}}
 
 
+def _name_matcher(name: AltName) -> dict[str, Any]:
+    if name.type == "DNS":
+        return _host_matcher(name.value)
+    return {"san_type": name.type, "matcher": {"exact": name.value}}
+
+
 def _accepted_names(verification: Verification) -> list[dict[str, Any]]:
-    uris = [{"san_type": "URI", "matcher": {"exact": uri}} for uri in verification.uris]
+    uris = [_name_matcher(AltName("URI", uri)) for uri in verification.uris]
     return [*map(_host_matcher, verification.dns_names), *uris]
 
 
@@ -92,7 +113,7 @@ def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
         "validation_context_sds_secret_config": _from_sds(hop_secret_name(verification.roots)),
     }
     common = {
-        "tls_params": _VERSIONS,
+        "tls_params": _parameters(TLS_VERSIONS),
         "alpn_protocols": _ALPN.get(protocol),
         "combined_validation_context": validation,
         "tls_certificate_sds_secret_configs": identities,
@@ -102,20 +123,33 @@ def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
     return extension(_SOCKET, context)
 
 
+def _client_validation(check: ClientCheck) -> dict[str, Any]:
+    rules = {
+        "trust_chain_verification": "VERIFY_TRUST_CHAIN" if check.enforced else "ACCEPT_UNTRUSTED",
+        "match_typed_subject_alt_names": list(map(_name_matcher, check.names)),
+        "max_verify_depth": None if check.max_depth is None else {"value": check.max_depth},
+    }
+    return {
+        "default_validation_context": rules,
+        "validation_context_sds_secret_config": _from_sds(_client_roots_name(check)),
+    }
+
+
 def downstream_socket(termination: Termination, serves_http: bool) -> dict[str, Any]:
-    common: dict[str, Any] = {
-        "tls_params": _VERSIONS,
+    check = termination.client_check if isinstance(termination.client_check, ClientCheck) else None
+    common = {
+        "tls_params": _parameters(termination.versions),
         "alpn_protocols": ["h2", "http/1.1"] if serves_http else [],
         "tls_certificate_sds_secret_configs": [
             _from_sds(_server_secret_name(source)) for source, _ in termination.certificates
         ],
+        "combined_validation_context": check and _client_validation(check),
     }
-    if isinstance(check := termination.client_check, ClientCheck):
-        verify = "VERIFY_TRUST_CHAIN" if check.enforced else "ACCEPT_UNTRUSTED"
-        common["combined_validation_context"] = {
-            "default_validation_context": {"trust_chain_verification": verify},
-            "validation_context_sds_secret_config": _from_sds(_client_roots_name(check)),
-        }
-    required = {"value": isinstance(check, ClientCheck) and check.required}
-    context = DownstreamTlsContext(common_tls_context=common, require_client_certificate=required)
+    context = DownstreamTlsContext(
+        common_tls_context=common,
+        require_client_certificate={"value": bool(check and check.required)},
+        # A resumed session skips the check, and could outlive its certificate.
+        disable_stateless_session_resumption=bool(check),
+        disable_stateful_session_resumption=bool(check),
+    )
     return extension(_SOCKET, context)

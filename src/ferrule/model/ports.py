@@ -5,11 +5,14 @@ from typing import Any, Literal
 from ferrule.model.actions import Backend
 from ferrule.model.base import Value
 from ferrule.model.certificates import AltName, Identity, Revocations, Roots
+from ferrule.model.edge import Edge
+from ferrule.model.edge import LogFormat as LogFormat
 from ferrule.model.hops import Refused
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 
-LogFormat = Literal["text", "json"]
+FALLBACK = "(fallback)"  # stands for the hostname where a client sends no SNI
+
 TlsVersion = Literal["1.2", "1.3"]
 TLS_VERSIONS: tuple[TlsVersion, ...] = ("1.2", "1.3")
 ForwardedDetail = Literal["subject", "cert", "chain", "dns", "uri"]
@@ -81,13 +84,26 @@ class Port(Value, frozen=True):
     socket: Socket
     addresses: tuple[str, ...]
     listeners: tuple[Listener, ...]
+    edge: Edge
+    fallback: Termination | None = None  # for clients without SNI
 
     @property
     def serves_http(self) -> bool:
         return any(listener.serves == "http" for listener in self.listeners)
 
 
+class Admission(Value, frozen=True):
+    """What a listener's hosts ask of the connection that a request came on."""
+
+    client_check: ClientCheck | Refused | None = None  # if it is the listener's own
+    fallback_versions: tuple[TlsVersion, ...] = ()  # none: closed to the fallback certificate
+
+
+ORDINARY = Admission()
+
+
 class Host(Value, frozen=True):
     name: str
     listener: str  # the hostname of the only listener that may serve it
     routes: tuple[Route, ...]
+    admission: Admission = ORDINARY

@@ -1,13 +1,93 @@
 """GatewayConfig: the parameters of a GatewayClass or of a Gateway."""
 
+import ipaddress
 from collections.abc import Hashable, Set
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from ferrule.resources.base import FERRULE_GROUP, Resource, Spec
+from ferrule.resources.base import FERRULE_GROUP, Resource, Spec, require
 from ferrule.resources.proxy_settings import ProxySettings
-from ferrule.resources.strings import HostPattern
+from ferrule.resources.rate_limit_policy import RateLimitService
+from ferrule.resources.references import BackendRef, SecretRef
+from ferrule.resources.strings import HeaderValue, HostPattern
+
+_Networks = Annotated[tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=256)]
+
+
+def _require_networks(texts: tuple[str, ...]) -> None:
+    for text in texts:
+        require("%" not in text, f"{text} must have no zone")
+        ipaddress.ip_network(text, strict=False)
+
+
+class ProxyProtocol(Spec, frozen=True):
+    """Every TCP connection must start with a PROXY header, of version 1 or 2."""
+
+    senders: Annotated[
+        _Networks, Meta(description="The balancers' addresses or CIDRs. Nobody else may connect.")
+    ]
+
+    def __post_init__(self) -> None:
+        require(self.senders, "`senders` must not be empty")
+        _require_networks(self.senders)
+
+
+class ClientAddress(Spec, frozen=True):
+    """Whose word on a client's address counts. By default, nobody's."""
+
+    trusted_proxies: Annotated[
+        _Networks, Meta(description="Addresses or CIDRs whose X-Forwarded-For is believed.")
+    ] = ()
+    proxy_protocol: ProxyProtocol | None = None
+
+    def __post_init__(self) -> None:
+        _require_networks(self.trusted_proxies)
+
+
+class StdoutLog(Spec, frozen=True):
+    """A line on the proxy's standard output."""
+
+    format: Annotated[Literal["Text", "JSON"], Meta(description="Of each line.")] = "Text"
+
+
+class GrpcLog(Spec, frozen=True):
+    """A server that speaks Envoy's access log protocol."""
+
+    backend_ref: BackendRef
+    include_query: Annotated[
+        bool, Meta(description="Also sends query strings, which may hold credentials.")
+    ] = False
+
+
+class OtlpLog(Spec, frozen=True):
+    """A collector that takes OpenTelemetry logs over gRPC."""
+
+    backend_ref: BackendRef
+
+
+class AccessLog(Spec, frozen=True):
+    """One place to which an entry for each request goes."""
+
+    stdout: StdoutLog | None = None
+    grpc: GrpcLog | None = None
+    otlp: OtlpLog | None = None
+
+    def __post_init__(self) -> None:
+        places = (self.stdout, self.grpc, self.otlp)
+        require(sum(map(bool, places)) == 1, "give one of `stdout`, `grpc` and `otlp`")
+
+
+class Tracing(Spec, frozen=True):
+    """A collector that takes OpenTelemetry traces over gRPC."""
+
+    backend_ref: BackendRef
+    percent: Annotated[
+        float, Meta(ge=0, le=100, description="Of the requests that bring no `traceparent`.")
+    ] = 100
+    service_name: Annotated[
+        HeaderValue | None, Meta(description="By default, the Gateway's name.namespace.")
+    ] = None
 
 
 class Requirements(Spec, frozen=True):
@@ -28,6 +108,20 @@ class GatewayConfigSpec(Spec, frozen=True):
         tuple[HostPattern, ...] | None,
         Meta(description="The hosts outside the cluster that other namespaces may name."),
     ] = None
+    client_address: ClientAddress | None = None
+    fallback_certificate_ref: Annotated[
+        SecretRef | None, Meta(description="The certificate for clients that send no SNI.")
+    ] = None
+    access_logs: Annotated[
+        Annotated[tuple[AccessLog, ...], Meta(max_length=8)] | None,
+        Meta(description="By default, standard output. An empty list logs nothing."),
+    ] = None
+    tracing: Tracing | None = None
+    rate_limit_service: RateLimitService | None = None
+
+    def __post_init__(self) -> None:
+        on_stdout = sum(bool(each.stdout) for each in self.access_logs or ())
+        require(on_stdout < 2, "`accessLogs` may name `stdout` only once")
 
 
 class GatewayConfig(Resource, frozen=True):
@@ -40,5 +134,9 @@ class GatewayConfig(Resource, frozen=True):
 
     def protections(self) -> Set[Hashable]:
         required = self.spec.require
-        stated = {"backendTLS": required.backend_tls, "auth": required.auth}
+        stated = {
+            "backendTLS": required.backend_tls,
+            "auth": required.auth,
+            "clientAddress": self.spec.client_address,  # address lists depend on it
+        }
         return {name for name, is_set in stated.items() if is_set}

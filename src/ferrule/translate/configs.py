@@ -1,6 +1,7 @@
 """The GatewayConfigs of a Gateway and of its class, and what they come to together."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import asdict
 
@@ -9,11 +10,13 @@ from ferrule.model.hostnames import covers
 from ferrule.ref import Ref
 from ferrule.resources.base import FERRULE_GROUP
 from ferrule.resources.gateway import Gateway, GatewayClass
-from ferrule.resources.gateway_config import GatewayConfig, Requirements
+from ferrule.resources.gateway_config import GatewayConfig, GatewayConfigSpec, Requirements
 from ferrule.resources.proxy_settings import ProxySettings
 from ferrule.resources.references import LocalRef, ObjectRef
 from ferrule.resources.status import Problem
 from ferrule.translate.inputs import absence, settings_of, table
+
+T = TypeVar("T")
 
 
 def _find(world: World, ref: LocalRef | ObjectRef, namespace: str | None) -> GatewayConfig | str:
@@ -40,6 +43,15 @@ class Configs(NamedTuple):
     def layers(self) -> list[GatewayConfig]:
         """The Gateway's first."""
         return [each for each in (self.of_gateway, self.of_class) if each]
+
+    def stating(self, setting: Callable[[GatewayConfigSpec], T | None]) -> tuple[Ref, T] | None:
+        """A setting, whole, and the first layer that has it."""
+        stated = ((each.ref, setting(each.spec)) for each in self.layers)
+        return next(((ref, value) for ref, value in stated if value is not None), None)
+
+    @property
+    def has_fallback(self) -> bool:
+        return any(each.spec.fallback_certificate_ref for each in self.layers)
 
     @property
     def proxy(self) -> ProxySettings:

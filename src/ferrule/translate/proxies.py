@@ -1,23 +1,38 @@
 """Assembles each proxy's ports and hosts from listeners and placed routes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ferrule.incremental import Entry, Output, World, for_each
+from ferrule.incremental import Entry, Index, Output, World, for_each
+from ferrule.model.actions import Closed, Redirect
+from ferrule.model.hops import Refused
 from ferrule.model.hostnames import covering
-from ferrule.model.ports import Entrance, Host, Listener, Port, Socket, StreamRoute
+from ferrule.model.ports import (
+    ORDINARY,
+    Admission,
+    Entrance,
+    Host,
+    Listener,
+    Port,
+    Socket,
+    StreamRoute,
+)
+from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.gateway import Gateway
+from ferrule.translate.client_certificates import admission_of, fallback_on, with_every_check
+from ferrule.translate.edges import edge_of
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.inputs import settings_of, table
 from ferrule.translate.listeners import entrances, gateways, listener_hostnames, listeners_on
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.routing import routes_at, streams_on
 from ferrule.translate.translation import ListenerId
 
-__all__ = ["bound_addresses", "gateways", "host_at", "ports", "ports_of"]
+__all__ = ["bound_addresses", "gateways", "host_at", "ports", "ports_of", "withheld_hostnames"]
 
 
 def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
@@ -39,11 +54,20 @@ def _owner_of(world: World, entrance: Entrance, name: str) -> tuple[ListenerId, 
 
 
 ports: Output[Entrance, Port] = Output()
+# By entrance and listener's hostname, for those that are not ordinary.
+_admissions: Index[tuple[Entrance, str], Admission] = Index()
+# One read of this spares the hosts of most gateways all reads of `_admissions`.
+_has_admissions: Index[Ref, bool] = Index()
+# By plaintext entrance: hostnames that need a host of their own there, only to be closed.
+withheld_hostnames: Index[tuple[Entrance, str], bool] = Index()
 
 
 @for_each(listeners_on)
 def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
-    by_id = dict(iter(listeners_on.get(world, entrance)))
+    by_id = {
+        id: with_every_check(world, id, each) if each and each.termination else each
+        for id, each in listeners_on.get(world, entrance)
+    }
     if not any(by_id.values()):
         return
     listeners = {id.hostname: each or Listener(id.hostname, None) for id, each in by_id.items()}
@@ -55,17 +79,58 @@ def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
         rivals = (streams[owner, each] for each in patterns if owner and (owner, each) in streams)
         if owner and (listener := by_id[owner]) and (routes := next(rivals, None)):
             oldest = min(routes, key=attrgetter("precedence"))
-            listeners[name] = replace(listener, hostname=name, serves=oldest)
+            is_broken = isinstance(admission_of(listener, None).client_check, Refused)
+            listeners[name] = replace(listener, hostname=name, serves=None if is_broken else oldest)
 
     secure = family_of(world, entrance) == "TLS"
     socket = Socket(entrance.port, settings_of(world).port_offset, secure, entrance.udp)
     in_order = tuple(listeners[name] for name in sorted(listeners))
-    yield ports.entry(entrance, Port(socket, bound_addresses(world, entrance.gateway), in_order))
+    gateway = entrance.gateway
+    port = Port(socket, bound_addresses(world, gateway), in_order, edge_of(world, gateway).edge)
+    if secure and port.serves_http:
+        port = replace(port, fallback=fallback_on(world, entrance))
+        for each in in_order:
+            if (admission := admission_of(each, port.fallback)) != ORDINARY:
+                yield _admissions.entry((entrance, each.hostname), admission)
+                yield _has_admissions.entry(gateway, True)
+    yield ports.entry(entrance, port)
+
+
+@for_each(_admissions)
+def _withhold_from_plaintext(world: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    (admission,) = _admissions.get(world, key)
+    for entrance in entrances.get(world, key[0].gateway) if admission.client_check else ():
+        if family_of(world, entrance) == "HTTP":
+            yield withheld_hostnames.entry((entrance, key[1]), True)
 
 
 def ports_of(world: World, gateway: Ref) -> list[Port]:
     in_order = sorted(entrances.get(world, gateway), key=attrgetter("port", "udp"))
     return [port for entrance in in_order for port in ports.get(world, entrance)]
+
+
+def _admission_at(world: World, entrance: Entrance, name: str) -> Admission:
+    found = _owner_of(world, entrance, name)
+    admissions = _admissions.get(world, (entrance, found[0].hostname)) if found else ()
+    return next(iter(admissions), ORDINARY)
+
+
+def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
+    """A host that asks for certificates on one port is closed to plaintext on all."""
+    admission = _admission_at(world, entrance, host.name)
+    routes: Iterable[Route] = host.routes
+    if isinstance(admission.client_check, Refused):
+        closed = Closed(admission.client_check.reason)
+        routes = (replace(each, action=closed) for each in routes)
+    elif family_of(world, entrance) == "HTTP" and any(
+        _admission_at(world, each, host.name).client_check
+        for each in entrances.get(world, entrance.gateway)
+    ):
+        routes = (
+            each if isinstance(each.action, Redirect) else replace(each, action=NO_PLAINTEXT)
+            for each in routes
+        )
+    return replace(host, routes=tuple(routes), admission=admission)
 
 
 def host_at(world: World, entrance: Entrance, name: str) -> Host | None:
@@ -79,4 +144,7 @@ def host_at(world: World, entrance: Entrance, name: str) -> Host | None:
         for pattern in patterns
         for route in sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
     )
-    return Host(name, owner.hostname, tuple(routes))
+    host = Host(name, owner.hostname, tuple(routes))
+    return (
+        _admitting(world, entrance, host) if _has_admissions.get(world, entrance.gateway) else host
+    )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
@@ -36,6 +36,36 @@ def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
     """Equal sets give equal roots, whatever their order and wrapping."""
     pem = b"".join(sorted({each.public_bytes(_PEM) for each in certificates}))
     return Roots(pem, _fingerprint(pem)) if pem else None
+
+
+def within(inner: Roots, outer: Roots) -> list[x509.Certificate]:
+    """The inner CAs whose every certificate the outer ones would trust too."""
+    issuers = x509.load_pem_x509_certificates(outer.pem)
+    return [
+        each
+        for each in x509.load_pem_x509_certificates(inner.pem)
+        if each in issuers or any(_delegates(issuer, each) for issuer in issuers)
+    ]
+
+
+def _delegates(issuer: x509.Certificate, ca: x509.Certificate) -> bool:
+    """Trusting `ca` directly would lose any constraint on `issuer`, so there must be none."""
+    try:
+        ca.verify_directly_issued_by(issuer)
+        extensions = {type(each.value): each.value for each in issuer.extensions}
+    except (
+        ValueError,
+        TypeError,
+        InvalidSignature,
+        x509.DuplicateExtension,
+        x509.UnsupportedGeneralNameType,
+    ):
+        return False
+    basic = extensions.get(x509.BasicConstraints)
+    return (
+        bool(basic and basic.ca and basic.path_length != 0)
+        and x509.NameConstraints not in extensions
+    )
 
 
 def read_crls(pem: bytes, key: str) -> list[x509.CertificateRevocationList]:

@@ -1,0 +1,56 @@
+"""The way to log and trace collectors, and the tracer."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
+from envoy.config.trace.v3.opentelemetry_pb2 import OpenTelemetryConfig
+
+from ferrule.envoy import clusters
+from ferrule.envoy.resource import Kind, Resource, digest, extension, serialise
+from ferrule.model.edge import Tracing
+from ferrule.model.hops import Address, Hop, Tls
+
+
+def _cluster_name(hop: Hop) -> str:
+    """Listeners name it, so it stays when certificates rotate: a changed listener drains."""
+    security = hop.security
+    trust = security.verification if isinstance(security, Tls) else None
+    names = trust and (trust.server_name, trust.dns_names, trust.uris)
+    return f"collector/{hop.server}/{digest(repr((hop.server, names)).encode())}"
+
+
+def collector_resources(hop: Hop, addresses: Iterable[Address]) -> list[Resource]:
+    name, usual = _cluster_name(hop), clusters.cluster(hop)
+    needs = tuple((kind, name if kind is Kind.ENDPOINTS else each) for kind, each in usual.needs)
+    body = usual.body + serialise(Cluster(name=name))  # of two values, protobuf takes the last
+    cluster = usual._replace(name=name, body=body, needs=needs)
+    return [cluster] if usual.resolves_dns else [cluster, clusters.endpoints(name, addresses)]
+
+
+def authority(hop: Hop) -> str:
+    if isinstance(hop.security, Tls):
+        return hop.security.verification.server_name
+    if hop.server.dns_names:
+        return hop.server.dns_names[0].host
+    return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
+
+
+def grpc_service(hop: Hop) -> dict[str, Any]:
+    return {"envoy_grpc": {"cluster_name": _cluster_name(hop), "authority": authority(hop)}}
+
+
+def custom_tags(formats: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"tag": name, "value": each} for name, each in formats.items()]
+
+
+def tracing(settings: Tracing, tags: Mapping[str, str]) -> dict[str, Any]:
+    tracer = OpenTelemetryConfig(
+        grpc_service=grpc_service(settings.hop), service_name=settings.service_name
+    )
+    return {
+        "provider": extension("envoy.tracers.opentelemetry", tracer),
+        "random_sampling": {"value": settings.percent},
+        "client_sampling": {"value": 0},  # or else x-client-trace-id would force a trace
+        "custom_tags": custom_tags(tags),
+    }

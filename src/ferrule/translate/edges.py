@@ -1,0 +1,150 @@
+"""What a Gateway's GatewayConfigs say of its ports, and the status of those GatewayConfigs.
+
+A collector that cannot be reached safely is sent nothing. Requests are served without it.
+"""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.certificates import Identity
+from ferrule.model.edge import Edge, LogCollector, LogFormat, Logs, Tracing, networks
+from ferrule.model.hops import Hop, Refused
+from ferrule.ref import Ref
+from ferrule.resources.gateway_config import ClientAddress, GatewayConfig, GrpcLog
+from ferrule.resources.references import BackendRef, ParentRef
+from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
+from ferrule.translate.config_hops import config_hop, key_refusal
+from ferrule.translate.configs import configs_of
+from ferrule.translate.inputs import settings_of, table
+from ferrule.translate.listeners import gateways
+from ferrule.translate.reports import reports
+from ferrule.translate.routing import gateways_of, hop_users
+from ferrule.translate.tls.identities import find_identity
+
+_MAX_ANCESTORS = 16
+
+
+class _Use(NamedTuple):
+    """A server that a GatewayConfig names, and what came of it."""
+
+    config: Ref
+    field: str
+    backend: Ref
+    hop: Hop | Refused
+
+
+class EdgePlan(NamedTuple):
+    edge: Edge
+    uses: list[_Use]
+
+
+class _Planner:
+    def __init__(self, world: World, gateway: Ref) -> None:
+        self._world, self._gateway = world, gateway
+        self._stating = configs_of(world, gateway).stating
+        self._source = f"{gateway.name}.{gateway.namespace}"
+        self._uses: list[_Use] = []
+
+    def plan(self) -> EdgePlan:
+        stated = self._stating(lambda spec: spec.client_address)
+        address = stated[1] if stated else ClientAddress()
+        senders = address.proxy_protocol.senders if address.proxy_protocol else ()
+        if limiter := self._stating(lambda spec: spec.rate_limit_service):  # routes make the hop
+            self._hop(limiter[0], "rateLimitService", limiter[1].backend_ref, "rate limit service")
+        edge = Edge(
+            self._logs(), self._tracing(), networks(address.trusted_proxies), networks(senders)
+        )
+        return EdgePlan(edge, self._uses)
+
+    def _hop(self, config: Ref, field: str, backend: BackendRef, purpose: str) -> Hop | None:
+        hop = config_hop(self._world, self._gateway, config, backend, purpose)
+        named = backend.seen_from(config.namespace)
+        self._uses.append(_Use(config, f"spec.{field}.backendRef", named, hop))
+        return hop if isinstance(hop, Hop) else None
+
+    def _logs(self) -> Logs:
+        stated = self._stating(lambda spec: spec.access_logs)
+        if stated is None:
+            return Logs(settings_of(self._world).log_format)
+        config, places = stated
+        stdout: LogFormat | None = None
+        collectors = []
+        for index, place in enumerate(places):
+            if place.stdout:
+                stdout = "json" if place.stdout.format == "JSON" else "text"
+            elif server := place.grpc or place.otlp:
+                field = f"accessLogs[{index}].{'grpc' if place.grpc else 'otlp'}"
+                protocol: Literal["envoy", "otlp"] = "envoy" if place.grpc else "otlp"
+                queries = isinstance(server, GrpcLog) and server.include_query
+                if hop := self._hop(config, field, server.backend_ref, "log collector"):
+                    collectors.append(LogCollector(hop, protocol, self._source, queries))
+        return Logs(stdout, tuple(collectors))
+
+    def _tracing(self) -> Tracing | None:
+        stated = self._stating(lambda spec: spec.tracing)
+        if stated is None:
+            return None
+        config, tracing = stated
+        hop = self._hop(config, "tracing", tracing.backend_ref, "trace collector")
+        return Tracing(hop, tracing.service_name or self._source, tracing.percent) if hop else None
+
+
+@derived
+def edge_of(world: World, gateway: Ref) -> EdgePlan:
+    return _Planner(world, gateway).plan()
+
+
+@derived
+def fallback_of(world: World, gateway: Ref) -> tuple[Ref, Identity] | Refused | None:
+    stated = configs_of(world, gateway).stating(lambda spec: spec.fallback_certificate_ref)
+    if stated is None:
+        return None
+    config, secret = stated
+    ref = secret.seen_from(config.namespace)
+    found = key_refusal(world, gateway, config, ref) or find_identity(
+        world, config, secret, for_server=True
+    )
+    return found if isinstance(found, Refused) else (ref, found)
+
+
+# By GatewayConfig: each gateway that it covers, and what is wrong there.
+_faults: Index[Ref, tuple[Ref, tuple[Problem, ...]]] = Index()
+
+
+@for_each(gateways)
+def _note_uses(world: World, gateway: Ref) -> Iterator[Entry]:
+    edge, uses = edge_of(world, gateway)
+    refusals = []
+    for config, field, backend, hop in uses:
+        yield gateways_of.entry(backend, gateway)
+        if isinstance(hop, Refused):
+            refusals.append((config, field, hop))
+        elif hop in edge.hops:
+            yield hop_users.entry((gateway, hop), config)
+    if isinstance(fallback := fallback_of(world, gateway), Refused) and fallback.decided_by:
+        refusals.append((fallback.decided_by, "spec.fallbackCertificateRef", fallback))
+    for layer in configs_of(world, gateway).layers:
+        yield gateways_of.entry(layer.ref, gateway)
+        problems = tuple(
+            Problem("ResolvedRefs", refusal.reason, refusal.message, field)
+            for config, field, refusal in refusals
+            if config == layer.ref
+        )
+        yield _faults.entry(layer.ref, (gateway, problems))
+
+
+@for_each(table(GatewayConfig))
+def _report_config(world: World, ref: Ref) -> Iterator[Entry]:
+    covered = sorted(_faults.get(world, ref), key=lambda each: each[0])
+    ancestors = tuple(
+        AncestorStatus(
+            ParentRef(namespace=gateway.namespace, name=gateway.name),
+            settings_of(world).controller_name,
+            (condition("Accepted", problems), condition("ResolvedRefs", problems)),
+        )
+        for gateway, problems in covered[:_MAX_ANCESTORS]
+    )
+    problems = tuple(dict.fromkeys(problem for _, each in covered for problem in each))
+    generation = table(GatewayConfig).require(world, ref).metadata.generation
+    yield reports.entry(ref, Report(generation, PolicyStatus(ancestors), problems))
