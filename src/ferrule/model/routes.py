@@ -44,6 +44,7 @@ class Route(Value, frozen=True):
     action: Action
     edits: Edits = UNEDITED
     cors: Cors | None = None
+    within: tuple[Ref, ...] = ()  # the objects that include the origin, the nearest first
 
     def hops(self) -> Iterator[Hop]:
         if not isinstance(self.action, Closed):

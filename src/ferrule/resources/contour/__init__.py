@@ -1,0 +1,7 @@
+"""Contour's kinds. They admit what its CRDs admit, and translation judges the rest."""
+
+from ferrule.resources.contour.delegation import TLSCertificateDelegation
+from ferrule.resources.contour.extension_service import ExtensionService
+from ferrule.resources.contour.http_proxy import HTTPProxy
+
+__all__ = ["ExtensionService", "HTTPProxy", "TLSCertificateDelegation"]

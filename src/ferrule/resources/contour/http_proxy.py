@@ -1,0 +1,176 @@
+"""HTTPProxy. A root has a `virtualhost`; any other serves only where a root includes it."""
+
+import difflib
+from collections.abc import Hashable, Iterator, Set
+from typing import Annotated, Any, Self
+
+from msgspec import Meta, convert, json
+
+from ferrule.resources.base import AnnotatedMetadata, Guarding, Metadata, Partial, Spec, require
+from ferrule.resources.contour.common import (
+    CONTOUR_GROUP,
+    Filled,
+    LoadBalancerPolicy,
+    MatchCondition,
+)
+from ferrule.resources.contour.guards import Authorization, Filtered, JwtProvider
+from ferrule.resources.contour.routes import HealthCheckPolicy, ProxyRoute, ProxyService
+from ferrule.resources.strings import HeaderName, Hostname
+
+_Names = Annotated[tuple[HeaderName, ...], Meta(min_length=1)]
+
+
+class ForwardedCertificate(Spec, frozen=True):
+    subject: bool = False
+    cert: bool = False
+    chain: bool = False
+    dns: bool = False
+    uri: bool = False
+
+
+class ClientValidation(Spec, frozen=True):
+    ca_secret: Filled = ""
+    skip_client_cert_validation: bool = False
+    optional_client_certificate: bool = False
+    forward_client_certificate: ForwardedCertificate = ForwardedCertificate()
+    crl_secret: Filled = ""
+    crl_only_verify_leaf_cert: bool = False
+
+
+class HostTls(Spec, frozen=True):
+    secret_name: str = ""
+    passthrough: bool = False
+    minimum_protocol_version: str = ""
+    maximum_protocol_version: str = ""
+    client_validation: ClientValidation | None = None
+    enable_fallback_certificate: bool = False
+
+
+class CorsPolicy(Spec, frozen=True):
+    allow_origin: Annotated[tuple[str, ...], Meta(min_length=1)]
+    allow_methods: _Names
+    allow_headers: _Names = ()
+    expose_headers: _Names = ()
+    allow_credentials: bool = False
+    allow_private_network: bool = False
+    max_age: str = ""
+
+
+class VirtualHost(Filtered, frozen=True):
+    fqdn: Hostname
+    tls: HostTls | None = None
+    authorization: Authorization | None = None
+    jwt_providers: tuple[JwtProvider, ...] = ()
+    cors_policy: CorsPolicy | None = None
+
+
+class Include(Spec, frozen=True):
+    name: Filled
+    namespace: str = ""
+    conditions: tuple[MatchCondition, ...] = ()
+
+
+class TcpInclude(Spec, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class TcpProxy(Spec, frozen=True):
+    services: tuple[ProxyService, ...] = ()
+    include: TcpInclude | None = None
+    includes: TcpInclude | None = None  # an old spelling
+    load_balancer_policy: LoadBalancerPolicy = LoadBalancerPolicy()
+    health_check_policy: HealthCheckPolicy | None = None
+
+
+class ProxySpec(Spec, frozen=True):
+    virtualhost: VirtualHost | None = None
+    routes: tuple[ProxyRoute, ...] = ()
+    includes: tuple[Include, ...] = ()
+    tcpproxy: TcpProxy | None = None
+    ingress_class_name: str = ""
+
+
+class _TlsAim(Partial, frozen=True):
+    secret_name: Any = ""
+
+
+class _HostAim(Partial, frozen=True):
+    fqdn: Hostname
+    tls: _TlsAim | None = None
+
+
+class _RouteAim(Partial, frozen=True):
+    conditions: tuple[MatchCondition, ...] = ()
+
+
+class _Aim(Partial, frozen=True):
+    virtualhost: _HostAim | None = None
+    ingress_class_name: str = ""
+
+
+class _ChildAim(Partial, frozen=True):
+    routes: tuple[_RouteAim, ...] = ()
+    includes: tuple[Include, ...] = ()
+
+
+def _refuse_misspelt(stated: dict[str, Any], *aiming: str) -> None:
+    for key in stated.keys() - {*aiming}:
+        for meant in difflib.get_close_matches(str(key), aiming, n=1, cutoff=0.8):
+            require(False, f"`{key}`: did you mean `{meant}`?")
+
+
+class HTTPProxy(Guarding, frozen=True):
+    group = CONTOUR_GROUP
+
+    metadata: AnnotatedMetadata
+    spec: ProxySpec
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        """A root keeps its host and its certificate, and any other its matches."""
+        assert isinstance(metadata, AnnotatedMetadata)
+        _refuse_misspelt(spec, "virtualhost", "routes", "includes", "ingressClassName")
+        aim = convert(spec, _Aim)
+        if host := aim.virtualhost:
+            tls = host.tls and HostTls(str(host.tls.secret_name))
+            root = VirtualHost(host.fqdn, tls)
+            return cls(metadata, ProxySpec(root, ingress_class_name=aim.ingress_class_name))
+        child = convert(spec, _ChildAim)
+        for route in spec.get("routes", ()):
+            _refuse_misspelt(route, "conditions")
+        routes = tuple(ProxyRoute(each.conditions) for each in child.routes)
+        return cls(metadata, ProxySpec(None, routes, child.includes, None, aim.ingress_class_name))
+
+    def _scopes(self) -> Iterator[tuple[Hashable, VirtualHost | ProxyRoute]]:
+        if host := self.spec.virtualhost:
+            yield host.fqdn, host
+        yield from ((route.conditions, route) for route in self.spec.routes)
+
+    def protections(self) -> Set[Hashable]:
+        found: set[Hashable] = set()
+        for where, scope in self._scopes():
+            stated: list[object] = [*scope.ip_deny_policy, scope.ip_allow_policy]
+            stated += [scope.rate_limit_policy.local, scope.rate_limit_policy.global_]
+            if isinstance(scope, VirtualHost):
+                stated += [scope.tls, scope.authorization, *scope.jwt_providers]
+            else:
+                stated += [scope.jwt_verification_policy.require, scope.auth_policy]
+                stated += [
+                    tls for each in scope.services for tls in (each.validation, each.protocol)
+                ]
+            found |= {(where, json.encode(each)) for each in stated if each}
+        services = self.spec.tcpproxy.services if self.spec.tcpproxy else ()
+        return found | {each.validation for each in services if each.validation}
+
+    def waivers(self) -> Set[Hashable]:
+        return {
+            (route.conditions, name)
+            for route in self.spec.routes
+            for name, waived in (
+                ("tls", route.permit_insecure),
+                ("auth", route.auth_policy and route.auth_policy.disabled),
+                ("jwt", route.jwt_verification_policy.disabled),
+            )
+            if waived
+        }

@@ -1,0 +1,1 @@
+"""Contour's HTTPProxy, with the ExtensionServices and delegations that it uses."""
