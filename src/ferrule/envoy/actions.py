@@ -176,6 +176,8 @@ def redirect(action: Redirect, match: Match, socket: Socket, host_has_port: bool
 
 def _redirect_port(action: Redirect, socket: Socket, host_has_port: bool) -> int | None:
     """A default port is left out, unless it must displace one that the client's Host carries."""
+    if not action.infers_port:
+        return action.port
     default = _DEFAULT_PORTS[action.scheme or ("https" if socket.secure else "http")]
     port = action.port or (default if action.scheme else socket.port)
     if port == default and not (host_has_port and not action.host):

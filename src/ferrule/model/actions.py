@@ -127,6 +127,7 @@ class Redirect(Value, frozen=True):
     port: int | None = None
     path: ReplacePath | RewritePath | None = None
     keeps_query: bool = True
+    infers_port: bool = True  # from the scheme or the listener. Or else it goes with the host
 
 
 class Respond(Value, frozen=True):

@@ -133,7 +133,7 @@ class HTTPProxy(Guarding, frozen=True):
         _refuse_misspelt(spec, "virtualhost", "routes", "includes", "ingressClassName")
         aim = convert(spec, _Aim)
         if host := aim.virtualhost:
-            tls = host.tls and HostTls(str(host.tls.secret_name))
+            tls = HostTls(str(host.tls.secret_name)) if host.tls else None
             root = VirtualHost(host.fqdn, tls)
             return cls(metadata, ProxySpec(root, ingress_class_name=aim.ingress_class_name))
         child = convert(spec, _ChildAim)
