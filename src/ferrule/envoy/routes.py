@@ -11,7 +11,7 @@ from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
-from ferrule.envoy import actions, cors, guards, matchers, paths, sessions
+from ferrule.envoy import actions, admission, cors, guards, matchers, paths, sessions
 from ferrule.envoy.guards import filter_chain
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.resource import Kind, Resource, millionths, serialise
@@ -84,21 +84,9 @@ def encode_route(route: Route, socket: Socket) -> bytes:
     return serialise(VirtualHost(routes=[v for each in routes for v in _variants(each, socket)]))
 
 
-def _misdirected(host: Host) -> dict[str, Any]:
-    """Answers a request that came through another listener's TLS."""
-    elsewhere = {
-        "name": LISTENER_HEADER,
-        "string_match": {"exact": host.listener},
-        "invert_match": True,
-        "treat_missing_header_as_empty": True,
-    }
-    match = {"prefix": "", "headers": [elsewhere]}
-    return {"name": "misdirected", "match": match, "direct_response": {"status": 421}}
-
-
 def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> bytes:
     table = RouteConfiguration()
-    first = [_misdirected(host)] if socket.secure else []
+    first = [admission.misdirected(host)] if socket.secure else []
     virtual_host = table.virtual_hosts.add(name=host.name, domains=[host.name], routes=first)
     virtual_host.MergeFromString(b"".join(encoded_routes))
     return serialise(table)
