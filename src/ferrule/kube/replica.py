@@ -10,6 +10,7 @@ from ferrule.kube.access import authority
 from ferrule.kube.addresses import Exposure
 from ferrule.kube.api import Api, Json
 from ferrule.kube.authority import StoredAuthority
+from ferrule.kube.events import EventWriter
 from ferrule.kube.gate import TlsGate
 from ferrule.kube.lease import Lease
 from ferrule.kube.logs import log
@@ -37,6 +38,7 @@ class Replica(Controller):
         self._is_ready = False
         self._provisioner: Provisioner | None = None
         self._status = StatusWriter(api, options.settings.controller_name)
+        self._events = EventWriter(api, options.settings.controller_name)
         self._authority = StoredAuthority(api, options.namespace, f"{options.name}-ca")
         self._authority.on_change = lambda: self._review(*self.deployments)
         self._gate = TlsGate(authority(*options.xds_address), self._authority, self.deployments)
@@ -84,7 +86,7 @@ class Replica(Controller):
     async def _write_status(self, provisioner: Provisioner) -> None:
         await provisioner.has_exposed_all.wait()
         self.step()
-        await self._status.run()
+        await together(self._status.run(), self._events.run())
 
     def _other_leader(self) -> str | None:
         holder = self._lease.holder
@@ -105,6 +107,7 @@ class Replica(Controller):
                 self._amend_proxy_state(gateway, open_ports=frozenset())
         super()._publish(changes)
         self._status.take(changes[reports])
+        self._events.take(changes[reports])
         self._review(*changes[deployments])
 
     def _review(self, *gateways: Ref) -> None:

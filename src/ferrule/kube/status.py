@@ -9,12 +9,12 @@ from typing import NamedTuple
 import msgspec
 
 from ferrule.kube.api import Api, ApiError, Collection, Json
-from ferrule.kube.status_merge import status_patch, withdraws_programmed
+from ferrule.kube.status_merge import address_withdrawal, status_patch, withdraws_programmed
 from ferrule.kube.verdicts import RECONNECT_SECONDS
 from ferrule.kube.work import WorkQueue
 from ferrule.ref import Ref
 from ferrule.resources.kinds import KINDS
-from ferrule.resources.status import Report
+from ferrule.resources.status import IngressStatus, LoadBalancer, ProxyStatus, Report
 
 _WORKERS = 4
 _GATHER_SECONDS = 0.05  # lets a change reach the proxies first, and those that follow it join in
@@ -42,12 +42,14 @@ class StatusWriter:
         self._controller_name = controller_name
         self._stored: dict[Ref, _Stored] = {}
         self._reports: dict[Ref, Report] = {}
+        self._abandoned: dict[Ref, LoadBalancer] = {}  # what we said, until the class changed
         self._touched: set[Ref] | None = None  # while it runs
         self._has_work = asyncio.Event()
 
     def see(self, ref: Ref, raw: Json | None) -> None:
         if raw is None:
             self._stored.pop(ref, None)
+            self._abandoned.pop(ref, None)
         elif collection := _COLLECTIONS.get((ref.kind, raw["apiVersion"])):
             metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
             version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
@@ -58,8 +60,9 @@ class StatusWriter:
         for ref, report in reports.items():
             if report:
                 self._reports[ref] = report
-            else:
-                self._reports.pop(ref, None)
+                self._abandoned.pop(ref, None)
+            elif (last := self._reports.pop(ref, None)) and ref in self._stored:
+                self._abandon(ref, last)
             self._touch(ref)
 
     async def run(self) -> None:
@@ -78,6 +81,10 @@ class StatusWriter:
         finally:
             self._touched = None
 
+    def _abandon(self, ref: Ref, last: Report) -> None:
+        if isinstance(last.status, IngressStatus | ProxyStatus):
+            self._abandoned[ref] = last.status.load_balancer
+
     def _touch(self, ref: Ref) -> None:
         if self._touched is not None:
             self._touched.add(ref)
@@ -90,6 +97,10 @@ class StatusWriter:
         current = msgspec.json.decode(stored.status)
         now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
         patch = status_patch(current, report, self._controller_name, now)
+        if ref in self._abandoned:
+            patch = address_withdrawal(current, self._abandoned[ref])
+            if not patch:  # done: from now on, even an equal address is another controller's
+                del self._abandoned[ref]
         unsettled = self._settled_at - time.monotonic()
         if unsettled > 0 and withdraws_programmed(current, patch):
             self._queue.add_later(ref, unsettled)  # a new leader has yet to hear from the proxies

@@ -6,7 +6,7 @@ import msgspec
 
 from ferrule.kube.api import Json
 from ferrule.resources.base import FERRULE_GROUP
-from ferrule.resources.status import Report
+from ferrule.resources.status import IngressStatus, LoadBalancer, Report
 
 # Lists that several controllers write, each signing its own entries.
 _SHARED_LISTS = ("parents", "ancestors")
@@ -16,6 +16,10 @@ _ENTRY_NAMES = ("name", "parentRef", "ancestorRef", "controllerName")
 def status_patch(current: Json, report: Report | None, controller: str, now: str) -> Json:
     """The top-level fields that must change. With no report, only our signed entries go."""
     ours = _plain(msgspec.to_builtins(report.status)) if report else {}
+    if report and isinstance(report.status, IngressStatus):
+        del ours["conditions"]  # the API has no place for them
+    if "loadBalancer" in ours:
+        ours["loadBalancer"].setdefault("ingress", None)  # in a merge patch, null removes
     wanted = _stamped(ours, current, report.generation, now) if report else {}
     for field in _SHARED_LISTS:
         if field in wanted or field in current:
@@ -25,6 +29,12 @@ def status_patch(current: Json, report: Report | None, controller: str, now: str
         for field, value in wanted.items()
         if _without_empties(value) != _without_empties(current.get(field))
     }
+
+
+def address_withdrawal(current: Json, ours: LoadBalancer) -> Json:
+    """For an object that is no longer ours. Its next controller's address is left alone."""
+    is_ours = current.get("loadBalancer") == _plain(msgspec.to_builtins(ours))
+    return {"loadBalancer": {"ingress": None}} if ours.ingress and is_ours else {}
 
 
 def withdraws_programmed(current: Json, patch: Json) -> bool:

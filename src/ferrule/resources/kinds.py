@@ -8,6 +8,7 @@ from ferrule.ref import Ref
 from ferrule.resources.auth_policy import AuthPolicy
 from ferrule.resources.authorino import Authorino
 from ferrule.resources.base import Resource
+from ferrule.resources.contour import ExtensionService, HTTPProxy, TLSCertificateDelegation
 from ferrule.resources.core import ConfigMap, EndpointSlice, Namespace, Secret, Service
 from ferrule.resources.gateway import Gateway, GatewayClass
 from ferrule.resources.gateway_config import GatewayConfig
@@ -37,6 +38,9 @@ KINDS: dict[str, type[Resource]] = {
         XBackend,
         IngressClass,
         Ingress,
+        HTTPProxy,
+        ExtensionService,
+        TLSCertificateDelegation,
         GatewayConfig,
         ReferenceGrant,
         BackendTLSPolicy,

@@ -106,6 +106,24 @@ class IngressStatus(Partial, frozen=True):
     conditions: Conditions  # the API has no place for these: a cluster gets Events
 
 
+class DetailedCondition(Condition, frozen=True, omit_defaults=True):
+    """Contour's. Each error and warning is true for as long as it is listed."""
+
+    errors: Conditions = ()
+    warnings: Conditions = ()
+
+
+class ProxyStatus(Partial, frozen=True):
+    current_status: str
+    description: str
+    load_balancer: LoadBalancer
+    conditions: tuple[DetailedCondition, ...]
+
+
+class ExtensionStatus(Partial, frozen=True):
+    conditions: tuple[DetailedCondition, ...]
+
+
 Status = (
     GatewayClassStatus
     | GatewayStatus
@@ -113,6 +131,8 @@ Status = (
     | RouteStatus
     | PolicyStatus
     | IngressStatus
+    | ProxyStatus
+    | ExtensionStatus
 )
 
 

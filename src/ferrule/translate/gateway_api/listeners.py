@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ferrule.incremental import World, derived
 from ferrule.model.certificates import Identity
 from ferrule.model.hops import Refused
-from ferrule.model.ports import ClientCheck, Termination
+from ferrule.model.ports import Termination
 from ferrule.ref import Ref
-from ferrule.resources.gateway import Gateway, Listener
+from ferrule.resources.gateway import Listener
 from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.conflicts import conflict_of
 from ferrule.translate.gateway_api.gateways import (
@@ -20,8 +20,8 @@ from ferrule.translate.gateway_api.gateways import (
     gateway_problems,
 )
 from ferrule.translate.inputs import settings_of
+from ferrule.translate.tls.client_checks import frontend_check
 from ferrule.translate.tls.identities import find_identity
-from ferrule.translate.tls.trust import client_roots
 
 
 class ListenerPlan(NamedTuple):
@@ -76,7 +76,8 @@ def _plan_listener(world: World, parent: Parent, listener: Listener, field: str)
     if listener.tls and not door.passthrough:
         certificates = _certificates(world, parent.holder.ref, listener, field, problems)
         is_https = listener.protocol == "HTTPS"
-        check = _client_check(world, parent.gateway, listener.port, problems) if is_https else None
+        check, faults = frontend_check(world, door.id.entrance) if is_https else (None, [])
+        problems += faults
         termination = Termination(certificates, check)
     is_served = all(each.condition != "Accepted" for each in problems) and (
         termination is None or bool(termination.certificates)
@@ -111,19 +112,3 @@ def _certificates(
         else:
             certificates[secret.seen_from(holder.namespace)] = found
     return tuple(certificates.items())
-
-
-def _client_check(
-    world: World, gateway: Gateway, port: int, problems: list[Problem]
-) -> ClientCheck | None:
-    validation = gateway.spec.tls.frontend.validation_on(port)
-    if validation is None:
-        return None
-    field = "spec.tls.frontend"
-    roots, faults = client_roots(world, gateway.ref, validation.ca_certificate_refs, field)
-    problems += faults
-    if roots is None:
-        message = f"No valid CA is left to check the clients of port {port}."
-        problems.append(Problem("Accepted", "NoValidCACertificate", message, field))
-        return None
-    return ClientCheck(f"port/{port}", roots, enforced=validation.mode == "AllowValidOnly")

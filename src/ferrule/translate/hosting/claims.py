@@ -2,8 +2,6 @@
 
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from ferrule.model.hops import Refused
 from ferrule.model.ports import ClientCheck, Termination
 from ferrule.model.routes import Compare, Route
@@ -20,11 +18,6 @@ class HostTls(NamedTuple):
     @property
     def client_check(self) -> ClientCheck | Refused | None:
         return self.termination.client_check if self.termination else None
-
-    @property
-    def unowned(self) -> "HostTls":
-        """What two objects must agree on to share a host's TLS."""
-        return HostTls(self.serves, self.termination and replace(self.termination, owner=None))
 
 
 # Still a claim: a broken host must not fall to a newer claim, or to a wider listener.

@@ -104,7 +104,7 @@ def _listener(world: World, entrance: Entrance, claim: HostClaim) -> ListenerId 
 
 def _tls_problems(claim: HostClaim, plan: SecurePlan | None) -> list[Problem]:
     held = plan.holder.tls if plan else None
-    if claim.tls is None or (held and held.unowned == claim.tls.unowned):
+    if claim.tls is None or held == claim.tls:
         return []
     message = f"The TLS of {claim.hostname} is set by the Gateway or by an older object."
     return [Problem("Accepted", "TLSConflict", message)]

@@ -1,0 +1,79 @@
+"""An Ingress has no conditions, so its problems are told as Events."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.work import WorkQueue
+from ferrule.ref import Ref
+from ferrule.resources.ingress import Ingress
+from ferrule.resources.status import Problem, Report
+
+_EVENTS = Collection("v1", "Event", "events")
+(_INGRESSES,) = Collection.of(Ingress)
+_REPEAT_SECONDS = 1800  # the API server forgets an Event after an hour
+_MOST_TOLD = 50  # for one Ingress
+
+
+class EventWriter:
+    """Every replica keeps one up to date, and the leader runs it."""
+
+    def __init__(self, api: Api, controller_name: str) -> None:
+        self._api = api
+        self._controller_name = controller_name
+        self._problems: dict[Ref, tuple[Problem, ...]] = {}
+        self._queue: WorkQueue | None = None  # while it runs
+
+    def take(self, reports: Mapping[Ref, Report | None]) -> None:
+        for ref, report in reports.items():
+            if not (ref.kind == "Ingress" and report and report.problems):
+                self._problems.pop(ref, None)
+            elif self._problems.get(ref) != report.problems:
+                self._problems[ref] = report.problems
+                if self._queue:
+                    self._queue.add(ref)
+
+    async def run(self) -> None:
+        self._queue = WorkQueue("write an Event", self._write)
+        self._queue.extend(self._problems)
+        try:
+            await self._queue.run(workers=1)
+        finally:
+            self._queue = None
+
+    async def _write(self, ref: Ref) -> None:
+        if ref not in self._problems:
+            return
+        ingress = await self._api.find(_INGRESSES.path(ref.namespace, ref.name))
+        if ingress is None:
+            return
+        uid = ingress["metadata"]["uid"]
+        subject = {"apiVersion": _INGRESSES.api_version, **ref._asdict(), "uid": uid}
+        for problem in self._problems.get(ref, ())[:_MOST_TOLD]:
+            await self._tell(subject, problem)
+        if self._queue:
+            self._queue.add_later(ref, _REPEAT_SECONDS)
+
+    async def _tell(self, subject: Json, problem: Problem) -> None:
+        # Named by its content, so that no replica makes a second one by telling it again.
+        mark = hashlib.sha256(ascii((subject["uid"], problem.message)).encode()).hexdigest()[:16]
+        namespace, name = subject["namespace"], f"{subject['name'][:200].rstrip('.-')}.{mark}"
+        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        event = {
+            "metadata": {"name": name},
+            "involvedObject": subject,
+            "type": "Warning",
+            "reason": problem.reason,
+            "message": problem.message[:1024],
+            "source": {"component": self._controller_name},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }
+        try:
+            await self._api.send("POST", _EVENTS.path(namespace), event)
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            await self._api.merge(_EVENTS.path(namespace, name), {"lastTimestamp": now})
