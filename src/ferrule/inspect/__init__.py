@@ -1,0 +1,1 @@
+"""Questions answered from the model that programs Envoy. Ask them between commits."""

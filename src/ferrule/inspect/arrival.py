@@ -1,0 +1,182 @@
+"""The way from a URL to a host's routes: the gateway, the port and the listener."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from ferrule.incremental import World
+from ferrule.inspect.describing import problems_of
+from ferrule.inspect.requests import DEFAULT_PORTS, Request
+from ferrule.inspect.words import listed
+from ferrule.model.hostnames import ANY_HOST, covering
+from ferrule.model.ports import FALLBACK, Entrance, Host, Listener, Port
+from ferrule.translate.inputs import find
+from ferrule.translate.listeners import listener_hostnames, listeners_on
+from ferrule.translate.proxies import host_at, ports
+from ferrule.translate.reports import reports
+from ferrule.translate.routing import routes_at
+from ferrule.translate.translation import ListenerId
+
+Refusal = Literal["closed", "unmatched", "rejected"]
+
+
+class TurnedAwayError(Exception):
+    """The request meets no route. Without a status, its connection is refused."""
+
+    def __init__(self, outcome: Refusal, status: int | None, summary: str, *advice: str) -> None:
+        self.outcome, self.status, self.summary, self.advice = outcome, status, summary, advice
+
+
+def scheme_of(port: Port) -> str:
+    if port.serves_http:
+        return "https" if port.socket.secure else "http"
+    return "tls" if port.socket.secure else "udp" if port.socket.udp else "tcp"
+
+
+def listener_for(world: World, entrance: Entrance, name: str) -> ListenerId | None:
+    owners = (listener_hostnames.get(world, (entrance, each)) for each in covering(name))
+    return next((owner for found in owners for owner in found), None)
+
+
+class Arrival(NamedTuple):
+    world: World
+    request: Request
+    entrance: Entrance
+    port: Port
+
+    def listener(self) -> tuple[ListenerId, Listener]:
+        """With TLS the server name picks it, and without it the host."""
+        request, socket = self.request, self.port.socket
+        name = request.server_name if socket.secure else request.host
+        is_plain_http = self.port.serves_http and not socket.secure
+        if is_plain_http and request.fault:
+            raise TurnedAwayError("rejected", 400, request.fault)
+        if self.port.fallback and not request.sends_sni:
+            id = listener_for(self.world, self.entrance, request.host)
+            id = id or ListenerId(self.entrance, FALLBACK, self.entrance.gateway, FALLBACK)
+            return id, Listener(FALLBACK, "http", self.port.fallback)
+        by_hostname = {each.hostname: each for each in self.port.listeners}
+        listener = next((by_hostname[p] for p in covering(name) if p in by_hostname), None)
+        id = listener_for(self.world, self.entrance, name)
+        if listener is None or id is None:
+            raise TurnedAwayError(
+                "unmatched",
+                404 if is_plain_http else None,
+                f"No listener on port {socket.port} serves {name}.",
+                f"Its listeners serve {listed(by_hostname, 5)}. Add one for this host.",
+                *self._hints(),
+            )
+        if listener.serves is None and not is_plain_http:
+            causes = _causes(self.world, id)
+            raise TurnedAwayError(
+                "closed" if causes else "unmatched",
+                None,
+                f"Listener {id.name} of {id.parent} closes the connection.",
+                *(causes or ["Attach a route to it."]),
+            )
+        return id, listener
+
+    def host(self, listener: Listener) -> Host:
+        request = self.request
+        if request.fault:
+            raise TurnedAwayError("rejected", 400, request.fault)
+        host = host_at(self.world, self.entrance, request.host)
+        if host is None:
+            summary = f"No listener on port {self.entrance.port} serves {request.host}."
+            raise TurnedAwayError("unmatched", 404, summary, *self._hints())
+        if listener.hostname == FALLBACK:
+            if not host.admission.fallback_versions:
+                summary = f"{request.host} is not served to clients that send no SNI."
+                raise TurnedAwayError("rejected", 421, summary, "Put its name in the URL.")
+        elif self.port.socket.secure and host.listener != listener.hostname:
+            raise TurnedAwayError(
+                "rejected",
+                421,
+                f"{request.host} belongs to the listener for {host.listener}, but the TLS "
+                f"handshake was with that for {listener.hostname}.",
+                "Put the same host in the URL and in the Host header.",
+            )
+        return host
+
+    def routing_advice(self, id: ListenerId, has_routes: bool) -> tuple[str, ...]:
+        if has_routes:
+            return (*self._unaccepted(), "Add a rule that matches it, or change the request.")
+        attach = f"Attach a route for {self.request.host} to {id.parent}."
+        return (*self._unaccepted(), *self._hints(), attach)
+
+    def _unaccepted(self) -> Iterator[str]:
+        """The problems of objects that name this host, and that may be missing for that reason."""
+        names = [f'"{each}"'.encode() for each in covering(self.request.host) if each != ANY_HOST]
+        troubled = sorted(ref for ref, (report,) in reports.items(self.world) if report.problems)
+        for ref in troubled:
+            text = msgspec.json.encode(find(self.world, ref))
+            if any(name in text for name in names):
+                yield from (f"{ref}: {each.message}" for each in problems_of(self.world, ref))
+
+    def _hints(self) -> Iterator[str]:
+        host = self.request.host
+        served = [(name, id.entrance) for (id, name), _ in routes_at.items(self.world)]
+        if elsewhere := sorted(at.port for name, at in served if name == host):
+            yield f"{host} has routes on port {listed(elsewhere)}."
+        else:
+            for name in difflib.get_close_matches(host, {name for name, _ in served}, 1, 0.8):
+                yield f"Did you mean {name}?"
+
+
+def _causes(world: World, id: ListenerId) -> list[str]:
+    """Why a listener is not served. Nothing, if it only lacks a route."""
+    if dict(iter(listeners_on.get(world, id.entrance))).get(id):
+        return []
+    return [f"{id.parent}: {each.message}" for each in problems_of(world, id.parent)] or [
+        "Its certificate cannot be used. `ferrule check` names the object at fault."
+    ]
+
+
+def _speaks(port: Port, request: Request) -> bool:
+    if port.socket.udp or request.scheme == "udp":
+        return port.socket.udp and request.scheme == "udp"
+    if port.socket.secure:
+        return request.is_secure
+    return request.scheme == "http" or not port.serves_http  # a TCP route takes any bytes
+
+
+def arrivals(world: World, request: Request, gateway: str | None) -> list[Arrival]:
+    """The ports that a URL may mean. One that names none also means its scheme's other ports."""
+    every = sorted(
+        (
+            Arrival(world, request, entrance, port)
+            for entrance, (port,) in ports.items(world)
+            if gateway in (None, entrance.gateway.path, entrance.gateway.name)
+        ),
+        key=lambda each: (request.server_name not in each.port.addresses, *_order(each.entrance)),
+    )
+    number = request.port or DEFAULT_PORTS.get(request.scheme, 0)
+    spoken = [each for each in every if _speaks(each.port, request)]
+    found = [a for a in spoken if a.entrance.port in (number, number - a.port.socket.offset)]
+    broken = [
+        id
+        for entrance, members in listeners_on.items(world)
+        if entrance.port == number and gateway in (None, entrance.gateway.path)
+        for id, listener in members
+        if listener is None
+    ]
+    if not (found or broken or request.port):
+        found = [each for each in spoken if scheme_of(each.port) == request.scheme]
+    if found:
+        return found
+    causes = [cause for id in sorted(broken, key=str) for cause in _causes(world, id)]
+    served = listed((f"{scheme_of(each.port)} on {each.entrance.port}" for each in every), 8)
+    subject = f"Gateway {gateway} does not serve" if gateway else "No gateway serves"
+    raise TurnedAwayError(
+        "closed" if causes else "unmatched",
+        None,
+        f"{subject} {request.scheme} on port {number}.",
+        *dict.fromkeys(causes),
+        f"Served now: {served}." if served else "No Gateway is served. See `ferrule check`.",
+    )
+
+
+def _order(entrance: Entrance) -> tuple[str, int]:
+    return entrance.gateway.path, entrance.port

@@ -1,0 +1,209 @@
+"""From pieces of the model to their views."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from ferrule.incremental import World
+from ferrule.inspect import words
+from ferrule.inspect.certificates import Certificate, certificates_of
+from ferrule.inspect.guards import controls_access, fails_open, guard_words, role_of
+from ferrule.inspect.matching import exemptions, is_exempt
+from ferrule.inspect.views import (
+    BackendView,
+    CertificateView,
+    GuardView,
+    HopView,
+    ListenerView,
+    RuleView,
+    Security,
+)
+from ferrule.model.actions import WHOLE, Backend, Closed, Forward
+from ferrule.model.certificates import Identity, Roots
+from ferrule.model.guards import Guard
+from ferrule.model.hops import Address, Hop, Protocol, Refused, Tls
+from ferrule.model.ports import Listener, Socket, StreamRoute
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.resources.status import Problem
+from ferrule.translate.endpoints import addresses_of
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
+from ferrule.translate.reports import reports
+from ferrule.translate.tls.declared import declared_security
+from ferrule.translate.tls.resolver import Consumer, ranked_claims
+from ferrule.translate.translation import ListenerId
+
+_NO_PROBLEM_REPORTED = {
+    "NoBackends": "The rule has no backend with any weight. Give it one.",
+    NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
+}
+
+
+class Use(NamedTuple):
+    """A hop, and on whose behalf it is made."""
+
+    consumer: Consumer
+    role: str
+    hop: Hop | Refused
+
+
+def security_of(hop: Hop | Refused) -> Security:
+    if isinstance(hop, Refused):
+        return "refused"
+    if isinstance(hop.security, Tls):
+        return "mutual-tls" if hop.security.identity else "tls"
+    return "passthrough" if hop.protocol is Protocol.TLS else "plaintext"
+
+
+def endpoints_of(world: World, hop: Hop) -> list[Address]:
+    servers = [server for server, _ in hop.shares] or [hop.server]
+    return [at for each in servers for at in each.dns_names or addresses_of(world, each)]
+
+
+def problems_of(world: World, ref: Ref) -> list[Problem]:
+    return [problem for report in reports.get(world, ref) for problem in report.problems]
+
+
+def causes_of(world: World, route: Route) -> list[Problem]:
+    """The problems for which a route is closed."""
+    reason = route.action.reason if isinstance(route.action, Closed) else None
+    holders = (route.origin, *route.within)
+    alike = [p for ref in holders for p in problems_of(world, ref) if p.reason == reason]
+    return [p for p in alike if p.field.startswith(f"spec.rules[{route.rule}]")] or alike
+
+
+def consumer_of(listener: ListenerId, route: Route | StreamRoute) -> Consumer:
+    listener_set = listener.parent if listener.parent.kind == "ListenerSet" else None
+    rule = route.rule if isinstance(route, Route) else None
+    return Consumer(route.origin, rule, listener.entrance.gateway, listener_set=listener_set)
+
+
+def guard_uses(of_route: Consumer, guard: Guard) -> Iterator[Use]:
+    role = role_of(guard)
+    consumer = of_route._replace(side_service=role)
+    if guard.decided_by not in (None, of_route.owner):
+        consumer = Consumer(guard.decided_by or of_route.owner, None, of_route.gateway, role)
+    return (Use(consumer, role, hop) for hop in guard.hops)
+
+
+def certificate_view(certificate: Certificate) -> CertificateView:
+    subject, expires = certificate
+    days_left = (expires - datetime.now(UTC)).days if expires else None
+    return CertificateView(subject, expires, days_left)
+
+
+class Describer:
+    """Lives for one question, in which it reads each certificate once."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self._certificates = functools.cache(_certificate_views)
+
+    def hop(self, use: Use) -> HopView:
+        consumer, role, hop = use
+        view = HopView(str(consumer.gateway), str(consumer.owner), role, "", security_of(hop))
+        decider = hop.decided_by if isinstance(hop, Refused) else hop.security.decided_by
+        view.decided_by = str(decider) if decider else None
+        if isinstance(hop, Refused):
+            view.refusal = hop.message
+            return view
+        view.server, view.protocol = words.server_words(hop), hop.protocol.value
+        view.endpoints = len(endpoints_of(self.world, hop))
+        if decider:
+            claims = ranked_claims(self.world, consumer, hop.server)
+            rivals: list[Ref | None] = [claim.policy for claim in claims]
+            if consumer.side_service and (
+                own_word := declared_security(self.world, hop.server.service)
+            ):
+                rivals.append(own_word.decided_by)
+            view.overrode = tuple({str(each): 0 for each in rivals if each not in (None, decider)})
+        if isinstance(tls := hop.security, Tls):
+            view.server_name = tls.verification.server_name
+            view.expected_names = tls.verification.dns_names + tls.verification.uris
+            view.ca = self._certificates(tls.verification.roots)
+            own = self._certificates(tls.identity) if tls.identity else ()
+            view.client_certificate = next(iter(own), None)
+            days = (each.days_left for each in view.ca + own if each.days_left is not None)
+            view.days_left = min(days, default=None)
+        return view
+
+    def rule(
+        self, listener: ListenerId, route: Route | StreamRoute, path: str | None = None
+    ) -> RuleView:
+        """`path` is that of the request in question, if there is one."""
+        if isinstance(route, StreamRoute):
+            return self._stream(listener, route)
+        action, consumer = route.action, consumer_of(listener, route)
+        match = words.match_words(route.match)
+        view = RuleView(str(route.origin), route.rule, match, words.action_words(action))
+        if isinstance(action, Closed):
+            view.closed = self._causes(route, action.reason)
+            return view
+        view.guards = tuple(self._guard(consumer, each, path) for each in route.guards)
+        view.rewrites = tuple(words.edit_words(route.edits))
+        if isinstance(action, Forward):
+            if action.path:
+                view.rewrites = (words.path_change_words(action.path), *view.rewrites)
+            view.backends = self._backends(consumer, action.backends)
+            view.mirrors = tuple(
+                BackendView(each.share / WHOLE, self.hop(Use(consumer, "mirror", each.hop)))
+                for each in action.delivery.mirrors
+            )
+        return view
+
+    def _stream(self, listener: ListenerId, route: StreamRoute) -> RuleView:
+        view = RuleView(str(route.origin), "0", "every connection", "closed")
+        if route.backends:
+            view.action = words.action_words(Forward(route.backends))
+            view.backends = self._backends(consumer_of(listener, route), route.backends)
+        else:
+            messages = (each.message for each in problems_of(self.world, route.origin))
+            view.closed = tuple(messages) or (_NO_PROBLEM_REPORTED["NoBackends"],)
+        return view
+
+    def listener(self, id: ListenerId, socket: Socket, listener: Listener) -> ListenerView:
+        if listener.serves == "http":
+            protocol = "HTTPS" if socket.secure else "HTTP"
+        else:
+            protocol = "TLS" if socket.secure else "UDP" if socket.udp else "TCP"
+        gateway, owner = str(id.entrance.gateway), str(id.parent)
+        view = ListenerView(gateway, owner, id.name, protocol, socket.port, id.hostname)
+        if termination := listener.termination:
+            chains = (self._certificates(each) for _, each in termination.certificates)
+            view.certificates = tuple(leaf for (leaf,) in chains)
+            view.client_certificate = words.client_check_words(termination.client_check)
+        return view
+
+    def _guard(self, of_route: Consumer, guard: Guard, path: str | None) -> GuardView:
+        return GuardView(
+            *guard_words(guard),
+            decided_by=str(guard.decided_by or of_route.owner),
+            controls_access=controls_access(guard),
+            fails_open=fails_open(guard),
+            except_paths=tuple(map(words.path_words, exemptions(guard))),
+            skipped=path is not None and is_exempt(guard, path),
+            hops=tuple(map(self.hop, guard_uses(of_route, guard))),
+        )
+
+    def _backends(self, consumer: Consumer, backends: Sequence[Backend]) -> tuple[BackendView, ...]:
+        total = sum(each.weight for each in backends)
+        return tuple(
+            BackendView(
+                each.weight / total,
+                self.hop(Use(consumer, "backend", each.hop)),
+                tuple(words.edit_words(each.edits)),
+            )
+            for each in backends
+        )
+
+    def _causes(self, route: Route, reason: str) -> tuple[str, ...]:
+        if reason in _NO_PROBLEM_REPORTED:
+            return (_NO_PROBLEM_REPORTED[reason],)
+        problems = causes_of(self.world, route) or problems_of(self.world, route.origin)
+        messages = dict.fromkeys(each.message for each in problems)
+        return tuple(messages) or (f"{reason}. `ferrule check` names the object at fault.",)
+
+
+def _certificate_views(material: Roots | Identity) -> tuple[CertificateView, ...]:
+    return tuple(map(certificate_view, certificates_of(material)))

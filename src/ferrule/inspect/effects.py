@@ -1,0 +1,238 @@
+"""What it means for a request that one route, hop or listener takes the place of another."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+from msgspec.structs import asdict, replace
+
+from ferrule.inspect import words
+from ferrule.inspect.certificates import certificates_of
+from ferrule.inspect.describing import security_of
+from ferrule.inspect.guards import controls_access, guard_words, loosenings
+from ferrule.inspect.matching import exemptions
+from ferrule.inspect.overlap import path_covers, paths_overlap
+from ferrule.model.actions import Closed, Forward, Redirect
+from ferrule.model.guards import Authentication, Guard
+from ferrule.model.hops import Hop, Refused, Tls
+from ferrule.model.ports import ClientCheck, Termination
+from ferrule.model.routes import Match, Route
+from ferrule.resources.status import Problem
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
+
+Kind = Literal["weaker", "broken", "removed", "changed", "added"]
+KINDS: tuple[Kind, ...] = ("weaker", "broken", "removed", "changed", "added")  # the gravest first
+
+_SECURITY_WORDS = {"tls": "TLS", "mutual-tls": "mutual TLS"}
+# A route that is closed for its auth has no guard to show for it, only a problem's field and text.
+_ABOUT_AUTH = re.compile(
+    r"(?i)^.*(auth|jwt|oidc|ipallow|ipdeny|source-range)|AuthPolicy|requires auth"
+)
+
+
+class Effect(NamedTuple):
+    kind: Kind
+    text: str
+
+
+def _security(hop: Hop | Refused) -> str:
+    return _SECURITY_WORDS.get(security := security_of(hop), security)
+
+
+def _strength(hop: Hop) -> int:
+    return ("tls", "mutual-tls").index(s) + 1 if (s := security_of(hop)) in _SECURITY_WORDS else 0
+
+
+def _trust_effects(subject: str, old: Tls, new: Tls) -> Iterator[Effect]:
+    before, now = old.verification, new.verification
+    names = [words.listed(each.dns_names + each.uris) for each in (before, now)]
+    if (before.dns_names, before.uris) != (now.dns_names, now.uris):
+        yield Effect("changed", f"{subject} must be named {names[1]}, not {names[0]}")
+    elif before.server_name != now.server_name:
+        yield Effect("changed", f"{subject} is asked for {now.server_name}")
+    if before.roots != now.roots:
+        cas = words.listed(each.subject for each in certificates_of(now.roots))
+        yield Effect("changed", f"{subject} is checked against other CAs: {cas}")
+    if old.identity and new.identity and old.identity != new.identity:
+        yield Effect("changed", f"{subject} is shown another client certificate")
+
+
+def hop_effects(old: Sequence[Hop], new: Sequence[Hop]) -> Iterator[Effect]:
+    """A hop is held to the old one to its server, or else to the weakest that there was."""
+    by_server = {str(hop.server): hop for hop in old}
+    for hop in new if old else ():
+        subject = str(hop.server)
+        before = by_server.get(subject) or min(old, key=_strength)
+        if _strength(hop) < _strength(before):
+            yield Effect("weaker", f"{subject} gets {_security(hop)}, not {_security(before)}")
+        elif before.server.service != hop.server.service:
+            continue
+        elif _strength(hop) > _strength(before):
+            yield Effect("changed", f"{subject} gets {_security(hop)}, not {_security(before)}")
+        elif isinstance(before.security, Tls) and isinstance(hop.security, Tls):
+            yield from _trust_effects(subject, before.security, hop.security)
+        if before.server.service == hop.server.service:
+            if before.server.dns_names != hop.server.dns_names:
+                names = words.listed(at.host for at in hop.server.dns_names) or "its endpoints"
+                yield Effect("changed", f"{subject} now leads to {names}")
+            if (before.protocol, before.pool) != (hop.protocol, hop.pool):
+                yield Effect("changed", f"the connections to {subject} have other settings")
+
+
+def _named(guard: Guard) -> str:
+    return "{} ({})".format(*guard_words(guard))
+
+
+def _in_force(route: Route, matches: Sequence[Match]) -> list[Guard]:
+    return [
+        guard
+        for guard in route.guards
+        if not any(path_covers(path, each.path) for path in exemptions(guard) for each in matches)
+    ]
+
+
+def _settings(value: Any) -> Any:
+    """Less the hops, which are compared apart, and less who decided."""
+    if isinstance(value, tuple):
+        return tuple(map(_settings, value))
+    if isinstance(value, Hop):
+        return str(value.server)
+    if hasattr(value, "__struct_fields__"):
+        return {k: _settings(each) for k, each in asdict(value).items() if k != "decided_by"}
+    return value
+
+
+def _replacement_effects(old: Guard, new: Guard, matches: Sequence[Match]) -> Iterator[Effect]:
+    kind: Kind = "weaker" if controls_access(old) else "changed"
+    losses = [*loosenings(old, new)] + [
+        f"no longer covers {words.path_words(path)}"
+        for path in exemptions(new)
+        if all(paths_overlap(path, each.path) for each in matches)
+        and not any(path_covers(each, path) for each in exemptions(old))
+    ]
+    yield from (Effect(kind, f"{_named(old)} {loss}") for loss in losses)
+    yield from hop_effects(old.hops, new.hops)
+    if _named(old) != _named(new):
+        yield Effect("changed", f"{_named(new)} replaces {_named(old)}")
+    elif not losses and _settings(old) != _settings(new):
+        yield Effect("changed", f"{_named(new)} has other settings")
+
+
+def _guard_effects(old: Route, new: Route, matches: Sequence[Match]) -> Iterator[Effect]:
+    lost, gained = _in_force(old, matches), _in_force(new, matches)
+    likenesses = (
+        lambda a, b: a == b,
+        lambda a, b: _named(a) == _named(b),
+        lambda a, b: type(a) is type(b),
+        lambda a, b: isinstance(a, Authentication) and isinstance(b, Authentication),
+    )
+    for is_like in likenesses:
+        for guard in [*lost]:
+            if heir := next((each for each in gained if is_like(guard, each)), None):
+                lost.remove(guard)
+                gained.remove(heir)
+                yield from _replacement_effects(guard, heir, matches)
+    for guard in lost:
+        yield Effect("weaker" if controls_access(guard) else "changed", f"loses {_named(guard)}")
+    yield from (Effect("changed", f"gains {_named(guard)}") for guard in gained)
+
+
+def _data_hops(route: Route) -> list[Hop]:
+    return [*replace(route, guards=()).hops()]
+
+
+def _action_effects(old: Route, new: Route) -> Iterator[Effect]:
+    before, now = words.action_words(old.action), words.action_words(new.action)
+    if before != now:
+        is_broken = now.count("refused") > before.count("refused")
+        yield Effect("broken" if is_broken else "changed", f"{now}, not {before}")
+    yield from hop_effects(_data_hops(old), _data_hops(new))
+    parts: dict[str, tuple[Any, Any]] = {"CORS": (old.cors, new.cors)}
+    if isinstance(old.action, Forward) and isinstance(new.action, Forward):
+        parts |= {
+            name.replace("_", " "): (each, getattr(new.action.delivery, name))
+            for name, each in asdict(old.action.delivery).items()
+        }
+        parts["path rewrite"] = (old.action.path, new.action.path)
+        if old.action.path and old.action.path == new.action.path:
+            parts["path rewrite"] = (old.match.path, new.match.path)
+        edits = [{b.edits for b in each.backends} for each in (old.action, new.action)]
+        parts["backends' headers"] = (edits[0], edits[1])
+    elif before == now:
+        parts["response"] = (old.action, new.action)
+    if old.edits != new.edits:
+        said = "; ".join(words.edit_words(new.edits)) or "none"
+        yield Effect("changed", f"other edits of headers: {said}")
+    if changed := [name for name, (a, b) in parts.items() if _settings(a) != _settings(b)]:
+        yield Effect("changed", f"other settings for {', '.join(changed)}")
+
+
+def served_words(route: Route) -> str:
+    guards = words.listed(map(_named, route.guards), 5)
+    hops = words.listed(map(_security, _data_hops(route)))
+    parts = [
+        words.action_words(route.action),
+        hops and f"over {hops}",
+        guards and f"after {guards}",
+    ]
+    return " ".join(filter(None, parts)) + (
+        "" if _has_auth(route.guards) or not hops else ", with no auth"
+    )
+
+
+def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]) -> list[Effect]:
+    if new is None:
+        return [Effect("removed", "no rule matches any more: 404")]
+    if isinstance(new.action, Closed):
+        was_closed = old and isinstance(old.action, Closed)
+        return [] if was_closed else [Effect("broken", words.action_words(new.action))]
+    if old is None:
+        return [Effect("added", served_words(new))]
+    if isinstance(old.action, Closed):
+        return [Effect("changed", f"no longer closed: {served_words(new)}")]
+    guards = [*_guard_effects(old, new, matches)]
+    if isinstance(new.action, Redirect) and not new.guards:  # it gives nothing away
+        guards = [each._replace(kind="changed") for each in guards]
+    return [*dict.fromkeys([*guards, *_action_effects(old, new)])]
+
+
+def reopening_effects(old: Route, new: Route, causes: Sequence[Problem]) -> Iterator[Effect]:
+    """A route that was closed for broken auth or TLS must not be mended by dropping them."""
+    assert isinstance(old.action, Closed)
+    reason = old.action.reason
+    is_about_auth = any(_ABOUT_AUTH.search(f"{each.field}\n{each.message}") for each in causes)
+    wanted_auth = is_about_auth or old.action == NO_PLAINTEXT or _has_auth(old.guards)
+    if wanted_auth and isinstance(new.action, Forward) and not _has_auth(new.guards):
+        yield Effect("weaker", f"opens with no auth, where it was closed for its auth ({reason})")
+    elif "TLS" in reason and not all(map(_strength, new.hops())):
+        yield Effect("weaker", f"opens in plaintext, where it was closed for its TLS ({reason})")
+
+
+def _has_auth(guards: Sequence[Guard]) -> bool:
+    return any(map(controls_access, guards))
+
+
+def checks_clients(termination: Termination | None) -> bool:
+    check = termination.client_check if termination else None
+    return isinstance(check, Refused) or bool(check and check.required)
+
+
+def termination_effects(old: Termination | None, new: Termination | None) -> Iterator[Effect]:
+    before, now = (each.client_check if each else None for each in (old, new))
+    if checks_clients(old) and not checks_clients(new):
+        yield Effect("weaker", "no longer requires a client certificate")
+    elif isinstance(now, Refused) and not isinstance(before, Refused):
+        yield Effect("broken", f"is closed: {now.message}")
+    elif isinstance(before, ClientCheck) and isinstance(now, ClientCheck) and before != now:
+        if before.names and not (now.names and {*now.names} <= {*before.names}):
+            yield Effect("weaker", "takes client certificates with more names")
+        elif before.revocations and not now.revocations:
+            yield Effect("weaker", "no longer checks whether client certificates are revoked")
+        else:
+            yield Effect("changed", "checks client certificates in another way")
+    elif before != now:
+        yield Effect("changed", f"client certificate: {words.client_check_words(now) or 'none'}")
+    if old and new and old.certificates != new.certificates:
+        yield Effect("changed", "presents another certificate")
+    if old and new and old.versions != new.versions:
+        yield Effect("changed", f"speaks TLS {' and '.join(new.versions)}")

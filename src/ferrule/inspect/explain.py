@@ -1,0 +1,202 @@
+"""Follows one request through the model, as the proxy would."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, assert_never
+
+from ferrule.incremental import World
+from ferrule.inspect import words
+from ferrule.inspect.arrival import Arrival, TurnedAwayError, arrivals
+from ferrule.inspect.describing import Describer
+from ferrule.inspect.matching import Matcher, rewritten
+from ferrule.inspect.requests import DEFAULT_PORTS, Request
+from ferrule.inspect.views import ListenerView, RuleView, View
+from ferrule.model.actions import WHOLE, Closed, Forward, Redirect, Respond
+from ferrule.model.hops import Refused
+from ferrule.model.hostnames import covering
+from ferrule.model.ports import Socket, StreamRoute
+from ferrule.model.routes import Route
+from ferrule.translate.routing import routes_at
+
+Outcome = Literal["forwarded", "redirected", "answered", "closed", "unmatched", "rejected"]
+
+_MOST_NEAR_MISSES = 5
+
+
+class Rival(View):
+    route: str
+    rule: str
+    match: str
+    why: str
+
+
+class Winner(View):
+    share: float
+    rule: RuleView
+    sent_as: str | None = None  # the host, path and query that the backend gets
+    location: str | None = None
+
+
+class Explanation(View):
+    request: str
+    outcome: Outcome = "unmatched"
+    status: int | None = None  # where the proxy answers by itself, once the guards have passed
+    summary: str = ""
+    advice: tuple[str, ...] = ()
+    listener: ListenerView | None = None
+    host: str | None = None
+    path: str | None = None
+    winners: tuple[Winner, ...] = ()  # several where each takes a share of the requests
+    beaten: tuple[Rival, ...] = ()
+    missed: tuple[Rival, ...] = ()
+    other_gateways: tuple[str, ...] = ()
+
+
+def explain(world: World, request: Request, gateway: str | None = None) -> Explanation:
+    """Of several gateways on the request's port, the first that has a route for it answers."""
+    title = f"{request.method} {request.url}" if request.is_http else request.url
+    try:
+        found = arrivals(world, request, gateway)
+    except TurnedAwayError as error:
+        return Explanation(title, error.outcome, error.status, error.summary, error.advice)
+    answers = [_follow(world, request, each, Explanation(title)) for each in found]
+    best = min(answers, key=lambda each: (not each.winners, each.listener is None))
+    rivals = (at.entrance.gateway for at, each in zip(found, answers, strict=True) if each.winners)
+    best.other_gateways = tuple(map(str, dict.fromkeys(rivals)))[1:]
+    return best
+
+
+def _follow(world: World, request: Request, arrival: Arrival, answer: Explanation) -> Explanation:
+    describer = Describer(world)
+    try:
+        id, listener = arrival.listener()
+        answer.listener = describer.listener(id, arrival.port.socket, listener)
+        if isinstance(listener.serves, StreamRoute):
+            rule = describer.rule(id, listener.serves)
+            answer.winners, answer.advice = (Winner(1, rule),), rule.closed
+            answer.outcome = "closed" if rule.closed else "forwarded"
+            answer.summary = f"The connection is {rule.action}."
+            return answer
+        host = arrival.host(listener)
+    except TurnedAwayError as error:
+        answer.summary, answer.advice = error.summary, error.advice
+        answer.outcome, answer.status = error.outcome, error.status
+        return answer
+
+    answer.path, matcher = request.path, Matcher(request)
+    matching = [route for route in host.routes if not matcher.miss(route.match)]
+    whole = next((n for n, route in enumerate(matching, 1) if route.match.share == WHOLE), None)
+    winners, reached = matching[:whole], 0
+    patterns = {
+        (route.origin, route.precedence): pattern
+        for pattern in reversed([*covering(request.host)])
+        for route in routes_at.get(world, (id, pattern))
+    }
+    if not winners:
+        answer.status, answer.summary = 404, f"No rule matches on {request.host}."
+        answer.missed = tuple(_near_misses(matcher, request, host.routes))
+        answer.advice = arrival.routing_advice(id, has_routes=bool(host.routes))
+        return answer
+    for route in winners:
+        share, reached = max(route.match.share - reached, 0), max(route.match.share, reached)
+        winner = Winner(share / WHOLE, describer.rule(id, route, request.path))
+        answer.winners += (_with_destination(winner, route, request, arrival.port.socket),)
+    first = winners[0]
+    answer.host = patterns.get((first.origin, first.precedence), host.name)
+    answer.beaten = tuple(
+        _rival(route, _why_beaten(first, route, patterns)) for route in matching[len(winners) :]
+    )
+    ahead = host.routes[: host.routes.index(first)]
+    near = [route for route in ahead if matcher.takes_path(route.match)]
+    answer.missed = tuple(_near_misses(matcher, request, near))
+    _conclude(answer, first, request)
+    if isinstance(check := host.admission.client_check, Refused):
+        answer.advice = (check.message,)
+    return answer
+
+
+def _conclude(answer: Explanation, route: Route, request: Request) -> None:
+    winner, action = answer.winners[0], route.action
+    answer.summary = f"The request is {' or '.join(w.rule.action for w in answer.winners)}."
+    asks_leave = {"origin", "access-control-request-method"} <= request.headers.keys()
+    match action:
+        case Closed():
+            answer.outcome = "closed" if action.status >= 500 else "rejected"
+            answer.status, answer.advice = action.status, winner.rule.closed
+        case _ if route.cors and request.method == "OPTIONS" and asks_leave:
+            answer.outcome, answer.status = "answered", 200
+            answer.summary = "The proxy answers this CORS preflight itself, before any guard."
+        case Redirect():
+            answer.outcome, answer.status = "redirected", action.status
+            answer.summary = f"The request is redirected with {action.status} to {winner.location}"
+        case Respond():
+            answer.outcome, answer.status = "answered", action.status
+        case Forward():
+            answer.outcome = "forwarded"
+            answer.advice = tuple(_backend_faults(answer.winners))
+        case _:
+            assert_never(action)
+
+
+def _backend_faults(winners: Sequence[Winner]) -> Iterator[str]:
+    for hop in (backend.hop for each in winners for backend in each.rule.backends):
+        if hop.refusal:
+            yield hop.refusal
+        elif not hop.endpoints:
+            yield f"{hop.server} has no ready endpoint, so its requests get 503."
+
+
+def _with_destination(winner: Winner, route: Route, request: Request, socket: Socket) -> Winner:
+    action, query = route.action, f"?{request.query}" if request.query else ""
+    if isinstance(action, Forward):
+        edits = route.edits.then(action.backends[0].edits) if len(action.backends) == 1 else None
+        host = (edits or route.edits).host
+        host = host if host is None or isinstance(host, str) else request.headers.get(host.name)
+        path = rewritten(request.path, route.match, action.path)
+        winner.sent_as = f"{host or request.authority}{path}{query}"
+    elif isinstance(action, Redirect):
+        path = rewritten(request.path, route.match, action.path)
+        query = query if action.keeps_query and "?" not in path else ""
+        winner.location = f"{_redirect_origin(action, request, socket)}{path}{query}"
+    return winner
+
+
+def _redirect_origin(action: Redirect, request: Request, socket: Socket) -> str:
+    scheme = action.scheme or request.scheme
+    if not (action.infers_port or action.port):
+        return f"{scheme}://{action.host or request.authority}"
+    port = action.port or (DEFAULT_PORTS[scheme] if action.scheme else socket.port)
+    is_implied = port == DEFAULT_PORTS[scheme] and request.host == request.authority.lower()
+    if not (action.port or action.host or is_implied):
+        port += socket.offset
+    shown = "" if port == DEFAULT_PORTS[scheme] else f":{port}"
+    return f"{scheme}://{action.host or request.host}{shown}"
+
+
+def _rival(route: Route, why: str) -> Rival:
+    return Rival(str(route.origin), route.rule, words.match_words(route.match), why)
+
+
+def _near_misses(matcher: Matcher, request: Request, routes: Sequence[Route]) -> Iterator[Rival]:
+    path = request.path
+
+    def distance(route: Route) -> tuple[bool, float]:
+        likeness = difflib.SequenceMatcher(None, route.match.path.value, path).quick_ratio()
+        return not matcher.takes_path(route.match), -likeness
+
+    for route in sorted(routes, key=distance)[:_MOST_NEAR_MISSES]:
+        yield _rival(route, f"needs {matcher.miss(route.match)}")
+
+
+def _why_beaten(winner: Route, loser: Route, patterns: dict[Any, str]) -> str:
+    won, lost = winner.match, loser.match
+    hostnames = {patterns.get((each.origin, each.precedence)) for each in (winner, loser)}
+    reasons = {
+        "a less specific hostname": len(hostnames) > 1,
+        "a less specific path": won.path != lost.path,
+        "names no method": won.method and not lost.method,
+        "fewer headers": len(won.headers) > len(lost.headers),
+        "fewer query parameters": len(won.query) > len(lost.query),
+        "comes later in the same object": winner.origin == loser.origin,
+    }
+    return next((why for why, holds in reasons.items() if holds), "newer, or later by name")

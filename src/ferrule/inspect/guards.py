@@ -1,0 +1,97 @@
+"""What each kind of guard asks, and how one can let more through than another."""
+
+from collections.abc import Iterable, Iterator
+from ipaddress import collapse_addresses, ip_network
+from typing import Any, assert_never
+
+from ferrule.inspect.words import listed
+from ferrule.model import guards
+from ferrule.model.guards import Guard, JwtProvider, Network
+
+_PROTOCOLS = {"grpc": "gRPC", "http": "HTTP", "forward": "ForwardAuth"}
+
+
+def _rate(rate: guards.Rate) -> str:
+    return f"{rate.requests:,} per {rate.unit.name.lower()}"
+
+
+def guard_words(guard: Guard) -> tuple[str, str]:
+    """Its kind, and what it asks."""
+    match guard:
+        case guards.Addresses(allow=allow, deny=deny):
+            lists = (("allows", allow), ("denies", deny))
+            return "addresses", "; ".join(f"{verb} {listed(of)}" for verb, of in lists if of)
+        case guards.BasicAuth():
+            return "basic auth", "a known user's password"
+        case guards.ApiKey(header=header):
+            return "API key", f"in the header {header}"
+        case guards.Jwt(providers=providers):
+            return "JWT", f"from {listed(each.issuer or 'any issuer' for each in providers)}"
+        case guards.Oidc(issuer=issuer):
+            return "OIDC", f"sign-in at {issuer}"
+        case guards.ExternalAuth(hop=hop, protocol=protocol):
+            return "external auth", f"{_PROTOCOLS[protocol.value]} to {hop.server}"
+        case guards.LocalRateLimit(limits=limits):
+            return "rate limit", f"{listed(_rate(each.rate) for each in limits)}, in each proxy"
+        case guards.GlobalRateLimit(limiter=limiter, descriptors=descriptors):
+            rates = listed(_rate(each.rate) for each in descriptors if each.rate) or "as"
+            return "rate limit", f"{rates} counted by {limiter.hop.server}"
+        case _:
+            assert_never(guard)
+
+
+def role_of(guard: Guard) -> str:
+    """What the servers of its hops are for."""
+    roles: dict[type, str] = {
+        guards.Jwt: "JWKS",
+        guards.Oidc: "token endpoint",
+        guards.GlobalRateLimit: "rate limit",
+    }
+    return roles.get(type(guard), "auth")
+
+
+def controls_access(guard: Guard) -> bool:
+    return not isinstance(guard, guards.RateLimit)
+
+
+def fails_open(guard: Guard) -> bool:
+    if isinstance(guard, guards.GlobalRateLimit):
+        return guard.limiter.fail_open
+    return isinstance(guard, guards.ExternalAuth) and guard.fail_open
+
+
+def _outside(networks: Iterable[Network], others: Iterable[Network]) -> list[Network]:
+    parsed: list[Any] = [ip_network(str(each), strict=False) for each in others]
+    merged = {v: [*collapse_addresses(n for n in parsed if n.version == v)] for v in (4, 6)}
+
+    def is_inside(network: Any) -> bool:
+        return any(map(network.subnet_of, merged[network.version]))
+
+    return [each for each in networks if not is_inside(ip_network(str(each), strict=False))]
+
+
+def _asks_as_much(new: JwtProvider, old: JwtProvider) -> bool:
+    demands = [(old.audiences, new.audiences)] if old.audiences else []
+    claims = dict(new.required_claims)
+    demands += [(values, claims.get(name, ())) for name, values in old.required_claims]
+    return all(now and set(now) <= set(before) for before, now in demands)
+
+
+def loosenings(old: Guard, new: Guard) -> Iterator[str]:
+    """The ways in which `new`, which takes the place of `old`, lets more through."""
+    if fails_open(new) and not fails_open(old):
+        yield "now lets requests through when its server fails"
+    if isinstance(old, guards.Addresses) and isinstance(new, guards.Addresses):
+        if old.allow and not new.allow:
+            yield "now allows every address that it does not deny"
+        elif old.allow and (wider := _outside(new.allow, old.allow)):
+            yield f"now also allows {listed(wider)}"
+        if freed := _outside(old.deny, new.deny):
+            yield f"no longer denies {listed(freed)}"
+    if isinstance(old, guards.Jwt) and isinstance(new, guards.Jwt):
+        for provider in new.providers:
+            before = [each for each in old.providers if each.issuer in (provider.issuer, "")]
+            if not (before or provider.issuer):
+                yield "now takes tokens of any issuer"
+            elif before and not any(_asks_as_much(provider, each) for each in before):
+                yield f"takes more audiences or claims from {provider.issuer or 'any issuer'}"

@@ -1,0 +1,118 @@
+"""Every way out of every proxy."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from ferrule.incremental import World
+from ferrule.inspect.describing import Describer, Use, consumer_of, guard_uses
+from ferrule.inspect.views import HopView
+from ferrule.model.actions import Closed, Forward, hops_of
+from ferrule.model.hops import Hop, Refused
+from ferrule.model.ports import StreamRoute
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.translate.inputs import find
+from ferrule.translate.reports import reports
+from ferrule.translate.routing import gateways_of, hop_users, routes_at, streams_on
+from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.translation import ListenerId
+
+# The reasons for which the one maker of hops refuses one.
+_REFUSALS = (
+    "BackendNotFound",
+    "BackendTLSRequired",
+    "InvalidBackendTLS",
+    "InvalidKind",
+    "RefNotPermitted",
+)
+_NOT_A_SERVER = re.compile(r"(?i)secret|certificate|filters\[\d+]$")
+# By a part of the field that names the server.
+_ROLES = {
+    "auth": "auth",
+    "mirror": "mirror",
+    "ratelimit": "rate limit",
+    "accesslogs": "telemetry",
+    "tracing": "telemetry",
+}
+
+
+def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:
+    """Each route, on each listener and under each hostname. In no order."""
+    for (listener, hostname), routes in routes_at.items(world):
+        for route in routes:
+            yield listener, hostname, route
+    for _, streams in streams_on.items(world):
+        yield from streams
+
+
+def _uses_of(consumer: Consumer, route: Route | StreamRoute) -> Iterator[Use]:
+    if isinstance(route, StreamRoute):
+        yield from (Use(consumer, "backend", hop) for hop in hops_of(route.backends))
+    elif not isinstance(route.action, Closed):
+        for guard in route.guards:
+            yield from guard_uses(consumer, guard)
+        if isinstance(action := route.action, Forward):
+            yield from (Use(consumer, "backend", hop) for hop in hops_of(action.backends))
+            yield from (Use(consumer, "mirror", each.hop) for each in action.delivery.mirrors)
+
+
+def uses(world: World) -> list[Use]:
+    """One for each gateway, consumer, role and hop."""
+    found: dict[tuple[Ref, Ref, str, Hop | Refused], Use] = {}
+    of_routes: set[tuple[Ref, Ref, Hop | Refused]] = set()
+    for listener, _, route in placed_routes(world):
+        gateway = listener.entrance.gateway
+        for use in _uses_of(consumer_of(listener, route), route):
+            found.setdefault((gateway, use.consumer.owner, use.role, use.hop), use)
+            of_routes.add((gateway, route.origin, use.hop))
+    for (gateway, hop), users in hop_users.items(world):
+        for user in users:
+            if (gateway, user, hop) not in of_routes:
+                use = Use(Consumer(user, None, gateway, "telemetry"), "telemetry", hop)
+                found[gateway, user, use.role, hop] = use
+    return [*found.values()]
+
+
+def _named_at(world: World, ref: Ref, field: str) -> str:
+    """The server that an object names in one of its fields."""
+    value: Any = msgspec.to_builtins(find(world, ref))
+    try:
+        for name, index in re.findall(r"(\w+)|\[(\d+)]", field):
+            value = value[name or int(index)]
+        value = value.get("service") or value
+        port = value.get("port")
+        port = port.get("number") or port.get("name") if isinstance(port, dict) else port
+        return f"{value.get('namespace') or ref.namespace}/{value['name']}" + f":{port}" * bool(
+            port
+        )
+    except (LookupError, TypeError, AttributeError):
+        return field
+
+
+def refused_hops(world: World) -> Iterator[HopView]:
+    """A refused hop leaves no server in the model, only a problem on the object that names it."""
+    for ref, (report,) in reports.items(world):
+        for problem in report.problems if ref.kind not in ("Service", "XBackend") else ():
+            if problem.reason in _REFUSALS and not _NOT_A_SERVER.search(problem.field):
+                field = problem.field.lower()
+                role = next((each for key, each in _ROLES.items() if key in field), "backend")
+                server = _named_at(world, ref, problem.field)
+                for gateway in map(str, gateways_of.get(world, ref)):
+                    yield HopView(
+                        gateway, str(ref), role, server, "refused", refusal=problem.message
+                    )
+
+
+def all_hops(world: World) -> list[tuple[HopView, Hop | None]]:
+    """In order of gateway and consumer. A refused hop has only its view."""
+    describer = Describer(world)
+    rows = [(describer.hop(u), u.hop if isinstance(u.hop, Hop) else None) for u in uses(world)]
+    rows += [(view, None) for view in refused_hops(world)]
+    return sorted(rows, key=lambda row: _place(row[0]))
+
+
+def _place(view: HopView) -> tuple[str, ...]:
+    return view.gateway, view.consumer, view.role, view.server, view.security, str(view.decided_by)

@@ -1,0 +1,86 @@
+"""Answers as plain data: the JSON of the commands and of the page, and the source of their text."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+# With passthrough, the TLS is the client's own, and the proxy checks nothing.
+Security = Literal["mutual-tls", "tls", "passthrough", "plaintext", "refused"]
+VERIFIED: tuple[Security, ...] = ("mutual-tls", "tls")
+
+
+class View(Struct, rename="camel", gc=False):
+    """An object is named as "Kind namespace/name"."""
+
+
+class CertificateView(View):
+    subject: str
+    expires: datetime | None
+    days_left: int | None
+
+
+class Probe(View):
+    address: str
+    fault: str | None
+    message: str
+    certificate: CertificateView | None = None
+
+
+class HopView(View):
+    gateway: str
+    consumer: str
+    role: str
+    server: str
+    security: Security
+    decided_by: str | None = None
+    overrode: tuple[str, ...] = ()
+    protocol: str | None = None
+    endpoints: int | None = None
+    server_name: str | None = None
+    expected_names: tuple[str, ...] = ()
+    ca: tuple[CertificateView, ...] = ()
+    client_certificate: CertificateView | None = None
+    days_left: int | None = None  # of whichever of those expires first
+    refusal: str | None = None
+    probes: tuple[Probe, ...] = ()
+
+
+class GuardView(View):
+    kind: str
+    asks: str
+    decided_by: str
+    controls_access: bool
+    fails_open: bool
+    except_paths: tuple[str, ...]
+    skipped: bool  # for the request in question
+    hops: tuple[HopView, ...]
+
+
+class BackendView(View):
+    share: float
+    hop: HopView
+    rewrites: tuple[str, ...] = ()
+
+
+class RuleView(View):
+    route: str
+    rule: str
+    match: str
+    action: str
+    closed: tuple[str, ...] = ()  # why, and what to change
+    guards: tuple[GuardView, ...] = ()
+    rewrites: tuple[str, ...] = ()
+    backends: tuple[BackendView, ...] = ()
+    mirrors: tuple[BackendView, ...] = ()
+
+
+class ListenerView(View):
+    gateway: str
+    owner: str
+    name: str
+    protocol: str
+    port: int
+    hostname: str
+    certificates: tuple[CertificateView, ...] = ()
+    client_certificate: str | None = None
