@@ -10,7 +10,7 @@ from ferrule.model.ports import Entrance, Host, Socket
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.listeners import listener_hostnames
-from ferrule.translate.proxies import host_at, ports
+from ferrule.translate.proxies import host_at, ports, withheld_hostnames
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
 
@@ -29,7 +29,7 @@ def _place_route_hostname(_: World, key: tuple[ListenerId, str]) -> Iterator[Ent
     yield _place(key[0].entrance, key[1])
 
 
-@for_each(listener_hostnames)
+@for_each(listener_hostnames, withheld_hostnames)
 def _place_listener_hostname(_: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
     yield _place(*key)
 

@@ -16,7 +16,7 @@ from google.protobuf.struct_pb2 import Struct
 from ferrule.envoy import telemetry
 from ferrule.envoy.headers import literal
 from ferrule.envoy.resource import extension
-from ferrule.model.edge import LogCollector, LogFormat, Logs
+from ferrule.model.edge import LogCollector, Logs
 
 _REPLIED = "envoy.filters.network.http_connection_manager.local_reply_owner"
 _REQUEST = {
@@ -132,9 +132,8 @@ def request_logs(logs: Logs) -> list[dict[str, Any]]:
     return made
 
 
-def stream_logs(logs: Logs | LogFormat, route: str) -> list[dict[str, Any]]:
+def stream_logs(logs: Logs, route: str) -> list[dict[str, Any]]:
     """One entry for each TCP connection, when it ends."""
-    logs = logs if isinstance(logs, Logs) else Logs(logs)
     shared = ("time", "client", "milliseconds", "backend", "tlsFailure")
     fields = {"event": "connection", "host": "%REQUESTED_SERVER_NAME%", "route": literal(route)}
     fields |= {name: _REQUEST[name] for name in shared}

@@ -35,7 +35,7 @@ def encode_chain(socket: Socket, listener: Listener, edge: Edge) -> bytes:
     """As a listener with only this chain. Protobuf merges messages that are joined."""
     chain: dict[str, Any] = {"name": listener.hostname}  # with no filters, it closes connections
     if isinstance(listener.serves, StreamRoute):
-        chain["filters"] = [streams.tcp_proxy(listener.serves, edge.logs.stdout or "text")]
+        chain["filters"] = [streams.tcp_proxy(listener.serves, edge.logs)]
     elif listener.serves:
         chain["filters"] = [http.connection_manager(socket, listener, edge)]
     if listener.serves and listener.termination:

@@ -12,20 +12,21 @@ from ferrule.envoy import clusters
 from ferrule.envoy.access_log import stream_logs
 from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
 from ferrule.model.actions import Backend
+from ferrule.model.edge import Logs
 from ferrule.model.hops import Address, Hop
-from ferrule.model.ports import LogFormat, StreamRoute
+from ferrule.model.ports import StreamRoute
 
 _DISCARD = Address("127.0.0.1", 9)
 
 
-def tcp_proxy(route: StreamRoute, log_format: LogFormat) -> dict[str, Any]:
+def tcp_proxy(route: StreamRoute, logs: Logs) -> dict[str, Any]:
     shares = [
         {"name": clusters.name_for(each.hop), "weight": each.weight} for each in route.backends
     ]
     proxy = TcpProxy(
         stat_prefix="gateway",
         weighted_clusters={"clusters": shares or [{"name": clusters.NO_CLUSTER, "weight": 1}]},
-        access_log=stream_logs(log_format, str(route.origin)),
+        access_log=stream_logs(logs, str(route.origin)),
     )
     return extension("envoy.filters.network.tcp_proxy", proxy)
 
