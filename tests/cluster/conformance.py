@@ -27,6 +27,8 @@ FLAGS = [
     "--cleanup-base-resources=false",
     # The proxies, the backends and the control plane may all share two busy cores.
     "--timeout-config-overrides=MaxTimeToConsistency:90;DeleteTimeout:60;GetTimeout:60",
+    # Side by side, one test's ReferenceGrant allows what another's expects to be refused.
+    "--disable-parallel-tests",
     "--test.parallel=8",
     "--test.timeout=40m",
     f"--report-output={FRESH}",

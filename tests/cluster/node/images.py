@@ -12,7 +12,7 @@ PATH = f"{_ENVOY}:{sys.prefix}/bin:{TOOLS}:/usr/sbin:/usr/bin"
 
 # What every container sees of this machine, read-only.
 SHARED = (
-    *("/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/alternatives", "/etc/ssl"),
+    *("/usr", "/bin", "/lib", "/lib64", "/sys", "/etc/alternatives", "/etc/ssl", "/etc/passwd"),
     # Not the checkout whole, which perhaps only its owner may enter.
     *(sys.base_prefix, sys.prefix, REPOSITORY / "src", REPOSITORY / "tests", TOOLS),
 )
