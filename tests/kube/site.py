@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import time
+from base64 import b64decode
 from socketserver import TCPServer
 
 import httpx
@@ -127,6 +129,14 @@ class Site:
             if "ferrule.dev/proxy" not in pod["metadata"]["labels"]
         }
 
+    def logs(self):
+        """What the replicas have logged."""
+        texts = (self.cluster.kubectl("logs", "-n", NAMESPACE, name) for name in self.replicas())
+        return [json.loads(line) for text in texts for line in text.splitlines() if line[:1] == "{"]
+
+    def secret(self, path):
+        return {key: b64decode(it) for key, it in self.get(f"secrets {path}")["data"].items()}
+
     def leader(self):
         holder = self.get(f"leases {NAMESPACE}/ferrule")["spec"].get("holderIdentity", "")
         address = holder.partition("@")[2].partition(":")[0]
@@ -139,6 +149,16 @@ def metric(address, name):
     return sum(each.value for each in samples if each.name == name)
 
 
+class _PoliteClient(Client):
+    """Leaves the cluster some CPU, and connects again when a response has asked it to."""
+
+    def ask(self, *arguments, **options):
+        time.sleep(0.01)
+        if self.sock is None:
+            self.connect()
+        return super().ask(*arguments, **options)
+
+
 class Door:
     """A Gateway, from outside."""
 
@@ -146,7 +166,7 @@ class Door:
         self.address, self.port = address, port
 
     def client(self, port=None, **options):
-        return Client(self.address, port or self.port, **options)
+        return _PoliteClient(self.address, port or self.port, **options)
 
     def is_open(self):
         with contextlib.suppress(OSError), contextlib.closing(self.client()) as client:

@@ -12,6 +12,12 @@ def check(
 ) -> int:
     """Print the status that each object would get, with file and line for each problem.
 
+    ```
+    ferrule check manifests/
+    helm template shop chart/ | ferrule check - --syntax-only
+    ferrule check --cluster
+    ```
+
     Parameters
     ----------
     syntax_only

@@ -14,6 +14,11 @@ def demo(
 ) -> int:
     """Write a working example, run it, and show requests allowed, denied and refused.
 
+    ```
+    ferrule demo
+    ferrule demo example/ --once
+    ```
+
     Parameters
     ----------
     directory

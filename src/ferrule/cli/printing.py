@@ -13,6 +13,7 @@ from ferrule.local.manifest import Finding
 from ferrule.ref import Ref
 from ferrule.resources.status import (
     Condition,
+    DetailedCondition,
     GatewayStatus,
     PolicyStatus,
     Report,
@@ -78,6 +79,8 @@ def summary(status: Status) -> tuple[str, str]:
             good.append(each.type if each.reason == each.type else f"{each.type} ({each.reason})")
         else:
             bad.append(f"{each.type}={each.status} ({each.reason})")
+        if isinstance(each, DetailedCondition):
+            bad += [warning.message for warning in each.warnings]
     if isinstance(status, GatewayStatus) and not status.listeners:
         return f"not served: {status.conditions[0].message}", "yellow"
     return ", ".join(dict.fromkeys(good + bad)), "yellow" if bad else "green"
@@ -107,6 +110,8 @@ def status_data(report: Report) -> Any:
         if not isinstance(value, dict):
             return value
         fields = {key: complete(each) for key, each in value.items() if each is not None}
-        return fields | {"observedGeneration": report.generation} if "reason" in fields else fields
+        for condition in fields.get("conditions", ()):
+            condition["observedGeneration"] = report.generation
+        return fields
 
     return complete(msgspec.to_builtins(report.status))

@@ -31,6 +31,11 @@ def render(
 ) -> int:
     """Print each Gateway's Envoy resources, with private keys and credentials redacted.
 
+    ```
+    ferrule render manifests/
+    ferrule render --cluster -o json
+    ```
+
     Parameters
     ----------
     output

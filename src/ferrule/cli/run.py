@@ -38,6 +38,11 @@ def run(
 ) -> int:
     """Serve the manifests with no cluster: one Envoy for each Gateway, following every edit.
 
+    ```
+    ferrule run manifests/
+    ferrule run manifests/ --port-offset 8000
+    ```
+
     Parameters
     ----------
     envoy

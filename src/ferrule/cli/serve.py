@@ -44,6 +44,10 @@ def serve(
 ) -> int:
     """Be the controller of a Kubernetes cluster: a Deployment of Envoy for each Gateway.
 
+    ```
+    ferrule serve --kubeconfig ~/.kube/config --watch-namespace shop
+    ```
+
     Parameters
     ----------
     name

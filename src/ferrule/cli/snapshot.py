@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 
 from ferrule.kube.api import Api
-from ferrule.kube.source import ClusterSource
+from ferrule.kube.source import SERVED_KINDS, ClusterSource
 from ferrule.local.manifest import Finding
 from ferrule.ref import Ref
+from ferrule.resources.base import Resource
 from ferrule.resources.kinds import Batch
 from ferrule.translate.inputs import Settings, flaws
 
 
 class Snapshot(ClusterSource):
     def __init__(
-        self, api: Api, settings: Settings, namespaces: Sequence[str], overlay: Batch | None
+        self,
+        api: Api,
+        settings: Settings,
+        namespaces: Sequence[str],
+        overlay: Batch | None,
+        kinds: Sequence[type[Resource]] | None,
     ) -> None:
-        super().__init__(api, settings, namespaces)
+        super().__init__(api, settings, namespaces, kinds=kinds or SERVED_KINDS)
         self._overlay = overlay or {}
         self._refs: set[Ref] = set()
 

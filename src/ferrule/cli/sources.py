@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 from cyclopts import Parameter
 
 from ferrule.cli.ingress import IngressFlags
+from ferrule.cli.progress import progress
 from ferrule.cli.usage import (
     BAD_CONFIGURATION,
     CONTROLLER_NAME,
@@ -24,6 +25,7 @@ from ferrule.cli.usage import (
 if TYPE_CHECKING:
     from ferrule.cli.snapshot import Snapshot
     from ferrule.local.workspace import Workspace
+    from ferrule.resources.base import Resource
     from ferrule.resources.kinds import Batch
     from ferrule.translate.inputs import Settings
 
@@ -68,12 +70,16 @@ class SourceFlags:
             return self.snapshot(settings)
         from ferrule.local.workspace import Workspace
 
-        workspace = Workspace(paths, settings or self.settings())
-        workspace.build()
+        with progress("Reading the manifests"):
+            workspace = Workspace(paths, settings or self.settings())
+            workspace.build()
         return workspace
 
     def snapshot(
-        self, settings: "Settings | None" = None, overlay: "Batch | None" = None
+        self,
+        settings: "Settings | None" = None,
+        overlay: "Batch | None" = None,
+        kinds: "Sequence[type[Resource]] | None" = None,
     ) -> "Snapshot":
         """The cluster, as it would be with the objects of `overlay` applied."""
         import asyncio
@@ -84,12 +90,15 @@ class SourceFlags:
 
         async def read() -> Snapshot:
             async with Api(login_for(self.kubeconfig, self.context)) as api:
-                source = Snapshot(api, settings or self.settings(), self.watch_namespace, overlay)
+                source = Snapshot(
+                    api, settings or self.settings(), self.watch_namespace, overlay, kinds
+                )
                 await source.snapshot()
                 return source
 
         try:
-            return asyncio.run(read())
+            with progress("Reading the cluster"):
+                return asyncio.run(read())
         except (AccessError, ApiError) as error:
             _fail(f"Cannot read the cluster. {error}", BAD_CONFIGURATION)
 

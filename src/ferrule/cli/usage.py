@@ -61,7 +61,9 @@ PortOffset = Annotated[
 ]
 AdminAddress = Annotated[
     str,
-    Parameter(help="Where /healthz, /readyz and /metrics are served.", validator=must_be_address),
+    Parameter(
+        help="Where the page, /healthz, /readyz and /metrics are served.", validator=must_be_address
+    ),
 ]
 Kubeconfig = Annotated[
     str | None, Parameter(help="The kubeconfig file, if not $KUBECONFIG or ~/.kube/config.")

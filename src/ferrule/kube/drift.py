@@ -12,6 +12,7 @@ from ferrule.envoy.resource import digest
 from ferrule.kube.api import Json
 
 _RECORD = "ferrule.dev/applied"
+_SELECTOR = "selector"  # ours alone: with one more key, it would select no Pod
 
 
 def recorded(wanted: Json) -> Json:
@@ -28,7 +29,10 @@ def recorded(wanted: Json) -> Json:
 def holds(actual: Any, wanted: Any) -> bool:
     if isinstance(wanted, dict):
         fields = actual if isinstance(actual, dict) else {}
-        return all(holds(fields.get(key), value) for key, value in wanted.items())
+        return all(
+            fields.get(key) == value if key == _SELECTOR else holds(fields.get(key), value)
+            for key, value in wanted.items()
+        )
     if isinstance(wanted, list):
         return len(actual or ()) == len(wanted) and all(map(holds, actual or (), wanted))
     return bool(actual == wanted)
@@ -41,6 +45,8 @@ def repair(actual: Json, wanted: Json) -> Json:
     except (LookupError, TypeError, ValueError, RecursionError):
         before = {}
     patch: Json = _with_removals(wanted, before)
+    if selector := wanted.get("spec", {}).get(_SELECTOR):
+        patch["spec"][_SELECTOR] = _with_removals(selector, actual["spec"].get(_SELECTOR))
     patch["metadata"]["uid"] = actual["metadata"]["uid"]  # fails on another of the same name
     return patch
 

@@ -54,9 +54,15 @@ def _cut(raw: Json, field: str) -> bool:
             places.append((holder, step))
     if len(places) < 2:
         return False
+    names = [step for _, step in places]
+    if "matches" in names:
+        # A whole condition goes. Without its `type`, it would fall back to a narrower one.
+        match_at = names.index("matches") + 1
+        if len(places) == match_at + 1:
+            matches, number = places[match_at]
+            matches[number] = {}
+            return True
+        places = places[: match_at + 2]
     holder, step = places[-1]
-    if places[-2][1] == "matches" and holder[step]:
-        holder[step] = {}
-    else:
-        del holder[step]
+    del holder[step]
     return True

@@ -17,7 +17,7 @@ from ferrule.translate.inputs import Settings
 from ferrule.translator import Translator, long_lived
 
 # EnvoyFilters are read by `ferrule kuadrant` alone.
-_SERVED = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
+SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
 
 
 class ClusterSource(Translator):
@@ -29,7 +29,7 @@ class ClusterSource(Translator):
         settings: Settings,
         namespaces: Sequence[str] = (),
         on_object: Callable[[Ref, Json | None], None] = lambda ref, raw: None,
-        kinds: Sequence[type[Resource]] = _SERVED,
+        kinds: Sequence[type[Resource]] = SERVED_KINDS,
     ) -> None:
         super().__init__(settings, self._take_arrivals)
         self._on_object = on_object

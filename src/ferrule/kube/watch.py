@@ -1,6 +1,7 @@
 """Follows one collection: lists it, watches from there, and lists again when that is too old."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from http import HTTPStatus
@@ -13,7 +14,7 @@ from ferrule.kube.work import backoff
 from ferrule.ref import Ref
 
 _PAGE_SIZE = "500"
-_ABSENT_SECONDS = 2  # between looks for a kind whose CRD is not installed
+_ROUND_SECONDS = 2  # the least between two watches, or two looks for a kind that has no CRD
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
 
@@ -52,8 +53,12 @@ class Watch:
             try:
                 if self._position is None:
                     await self.list()
-                await (self._watch() if self._position else asyncio.sleep(_ABSENT_SECONDS))
+                began = time.monotonic()
+                if self._position:
+                    await self._watch()
                 self._failures = 0
+                # Also where a server on its way down ends every watch at once.
+                await asyncio.sleep(began + _ROUND_SECONDS - time.monotonic())
             except ApiError as error:
                 # A server that was restored from a backup times out on a position from its future.
                 lost = (HTTPStatus.GONE, HTTPStatus.NOT_FOUND, HTTPStatus.GATEWAY_TIMEOUT)

@@ -1,0 +1,54 @@
+"""A stand-in for Envoy, to see what xDS gives to whom."""
+
+import queue
+from contextlib import contextmanager
+
+import grpc
+from envoy.service.discovery.v3.ads_pb2_grpc import AggregatedDiscoveryServiceStub
+from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
+
+from ferrule.envoy.pod import CONTROLLER_IDENTITY
+from ferrule.envoy.resource import Kind
+from tests.cluster.cluster import PATIENCE
+
+
+def channel_to(replica_ip, files):
+    """`files` is the content of a proxy's Secret."""
+    credentials = grpc.ssl_channel_credentials(
+        files["ca.crt"], files.get("proxy.key"), files.get("proxy.crt")
+    )
+    options = [
+        ("grpc.ssl_target_name_override", CONTROLLER_IDENTITY),
+        ("grpc.enable_http_proxy", 0),
+    ]
+    return grpc.secure_channel(f"{replica_ip}:9910", credentials, options)
+
+
+@contextmanager
+def xds_stream(replica_ip, files, node_id="anyone"):
+    """Yields a function that sends a request, and the responses."""
+    requests = queue.Queue()
+
+    def send(kind, **fields):
+        requests.put(DeltaDiscoveryRequest(node={"id": node_id}, type_url=kind, **fields))
+
+    with channel_to(replica_ip, files) as channel:
+        call = AggregatedDiscoveryServiceStub(channel).DeltaAggregatedResources
+        try:
+            yield send, call(iter(requests.get, None), timeout=PATIENCE)
+        finally:
+            requests.put(None)
+
+
+def secrets_given(replica_ip, files, names, node_id="anyone"):
+    """Those of the named secrets that are sent, or else why the call failed."""
+    with xds_stream(replica_ip, files, node_id) as (send, responses):
+        send(Kind.SECRET, resource_names_subscribe=names)
+        send(Kind.CLUSTER)  # always answered, and after the secrets
+        given = set()
+        try:
+            while (response := next(responses)).type_url == Kind.SECRET:
+                given.update(each.name for each in response.resources)
+        except grpc.RpcError as error:
+            return error.code()
+        return given

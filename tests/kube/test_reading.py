@@ -1,0 +1,46 @@
+"""What is made of objects that the API server admits and Ferrule cannot decode."""
+
+import pytest
+
+from ferrule.kube.reading import read_object
+from ferrule.ref import Ref
+from ferrule.resources.core import EndpointSlice
+from tests.support.builders import gateway, manifest, prefix, route, rule, tls_policy, trusting
+
+
+def read(raw):
+    return read_object(Ref(raw["kind"], "shop", "it"), raw)
+
+
+@pytest.mark.parametrize(
+    ("match", "closed_path"),
+    [
+        (prefix("/admin", novel="yes"), "/admin"),
+        (prefix("/admin", headers=[{"type": "Novel", "name": "a", "value": "b"}]), "/admin"),
+        ({"path": {"type": "Novel", "value": "/admin/*"}}, "/"),
+    ],
+)
+def test_an_unreadable_match_closes_at_least_its_traffic(match, closed_path):
+    invalid = read(route("shop/it", rule("web", match=match), host="shop.test"))
+    assert invalid.problem.reason == "Unreadable"
+    (closed_rule,) = invalid.stand_in.spec.rules
+    (closed,) = closed_rule.matches
+    assert (closed.path.type, closed.path.value, closed.headers) == ("PathPrefix", closed_path, ())
+    assert not closed_rule.backend_refs
+    assert invalid.stand_in.spec.hostnames == ("shop.test",)
+
+
+def test_a_policy_with_an_unreadable_target_still_claims_it():
+    policy = tls_policy("shop/it", "web", trusting("roots"))
+    policy["spec"]["targetRefs"][0]["novel"] = "yes"
+    assert [each.name for each in read(policy).stand_in.spec.target_refs] == ["web"]
+
+
+def test_an_object_that_guards_nothing_is_left_out():
+    assert read(gateway(path="shop/it", novel="yes")).stand_in is None
+
+
+def test_a_null_list_is_an_empty_one():
+    empty = {"addressType": "IPv4", "endpoints": None, "ports": None}
+    raw = manifest("discovery.k8s.io/v1", "EndpointSlice", "shop/it", **empty)
+    assert isinstance(read(raw), EndpointSlice)

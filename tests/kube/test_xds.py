@@ -1,0 +1,121 @@
+"""Who is given what over xDS, and how the proxies' verdicts reach status."""
+
+import grpc
+import pytest
+import trustme
+from cryptography import x509
+
+from ferrule.certificates import Authority, names_in
+from ferrule.envoy.resource import Kind
+from tests.cluster.cluster import NAMESPACE, PATIENCE
+from tests.kube.proxies import channel_to, secrets_given, xds_stream
+from tests.kube.site import metric, service, soon
+from tests.support.builders import (
+    gateway,
+    gateway_config,
+    listener,
+    parameters,
+    route,
+    rule,
+    tls_secret,
+)
+
+KEYS = ["server/infra/red", "server/infra/blue"]
+
+
+def unmanned(name):
+    """A Gateway with a key of its own, and no Envoy."""
+    return [
+        tls_secret(f"infra/{name}", trustme.CA().issue_cert(f"{name}.test")),
+        gateway(
+            listener("https", 443, certificates=[name]),
+            path=f"infra/{name}",
+            infrastructure={"parametersRef": parameters("unmanned")},
+        ),
+    ]
+
+
+def files_of(site, name):
+    soon(lambda: site.get(f"secrets infra/ferrule-{name}"))
+    return site.secret(f"infra/ferrule-{name}")
+
+
+@pytest.fixture(scope="module")
+def follower(site):
+    """The address of the replica that does not lead. Proxies reach no other."""
+    leader = soon(lambda: site.get(f"leases {NAMESPACE}/ferrule") and site.leader())
+    ((name, ip),) = (each for each in site.replicas().items() if each[0] != leader)
+    site.patch(f"pods {NAMESPACE}/{name}", {"metadata": {"labels": {"role": "follower"}}})
+    site.patch(f"services {NAMESPACE}/ferrule-xds", {"spec": {"selector": {"role": "follower"}}})
+    site.apply(gateway_config("infra/unmanned", proxy={"replicas": 0}))
+    site.apply(unmanned("red"), unmanned("blue"))
+    soon(lambda: secrets_given(ip, files_of(site, "blue"), KEYS) == {"server/infra/blue"})
+    return ip
+
+
+def test_the_certificate_decides_and_the_node_id_does_not(site, follower):
+    red = files_of(site, "red")
+    assert secrets_given(follower, red, KEYS, node_id="infra/blue") == {"server/infra/red"}
+
+
+def test_no_certificate_and_a_strangers_get_nothing(site, follower):
+    red = files_of(site, "red")
+    (identity,) = names_in(x509.load_pem_x509_certificate(red["proxy.crt"]))
+    certificate, key = Authority.new("Ferrule").issue(identity)
+    strangers = red | {"proxy.crt": certificate.encode(), "proxy.key": key.encode()}
+    for files in ({"ca.crt": red["ca.crt"]}, strangers):
+        assert secrets_given(follower, files, KEYS, "infra/red") == grpc.StatusCode.UNAVAILABLE
+
+
+def test_a_deleted_gateways_certificate_is_no_good_for_its_namesake(site, follower):
+    keys = ["server/infra/green"]
+    site.apply(unmanned("green"))
+    old = files_of(site, "green")
+    soon(lambda: secrets_given(follower, old, keys) == set(keys))
+    site.remove("gateways infra/green")
+    site.apply(unmanned("green"))
+    soon(lambda: site.get("secrets infra/ferrule-green") and files_of(site, "green") != old)
+    soon(lambda: secrets_given(follower, files_of(site, "green"), keys) == set(keys))
+    assert secrets_given(follower, old, keys) == grpc.StatusCode.PERMISSION_DENIED
+
+
+def test_a_proxy_cannot_speak_as_a_replica(site, follower):
+    with channel_to(follower, files_of(site, "red")) as channel:
+        tell = channel.stream_unary("/ferrule.v1.Replicas/TellVerdicts")
+        with pytest.raises(grpc.RpcError, match="PERMISSION_DENIED"):
+            tell(iter([b"[]"]), timeout=PATIENCE)
+
+
+def test_a_proxy_on_a_follower_makes_its_gateway_programmed(site, follower):
+    site.apply(gateway())
+    assert site.door().outcome("any.test") == 404
+    assert metric(f"{follower}:9900", "ferrule_leader") == 0
+
+
+def test_a_refusal_on_a_follower_reaches_the_route_and_a_metric(site, follower):
+    def accepted():
+        return [each["Accepted"] for each in site.parents("shop/refused")]
+
+    site.apply(service("shop/web", 1), route("shop/refused", rule("web"), parent="infra/red"))
+    soon(lambda: accepted() == ["True"])
+    with xds_stream(follower, files_of(site, "red")) as (send, responses):
+        send(Kind.CLUSTER)
+        nonce = next(each.nonce for each in responses if each.resources)
+        send(Kind.CLUSTER, response_nonce=nonce, error_detail={"message": "not to my taste"})
+        soon(lambda: accepted() == ["RefusedByProxy"])
+        assert "not to my taste" in str(site.status("httproutes shop/refused"))
+        assert metric(f"{follower}:9900", "ferrule_xds_nacks_total") == 1
+    soon(lambda: accepted() == ["True"])
+
+
+def test_a_new_ca_shuts_out_old_certificates_and_a_running_envoy_follows(site, follower, door):
+    old = files_of(site, "red")
+    site.remove(f"secrets {NAMESPACE}/ferrule-ca")
+    soon(lambda: files_of(site, "red")["ca.crt"] != old["ca.crt"])
+    new = files_of(site, "red")
+    soon(lambda: secrets_given(follower, new, KEYS) == {"server/infra/red"})
+    stale = old | {"ca.crt": new["ca.crt"]}
+    assert secrets_given(follower, stale, KEYS) == grpc.StatusCode.UNAVAILABLE
+
+    site.apply(service("shop/late", site.backend("late").port), route("shop/late", rule("late")))
+    door.comes_to("late", "late.test")
