@@ -332,10 +332,11 @@ spec:
                     maxLength: 4096
                     pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
                   forwardBody:
-                    description: Sends the body too, and refuses one over maxSize bytes.
+                    description: Sends the body too.
                     type: object
                     properties:
                       maxSize:
+                        description: In bytes. A longer body is refused.
                         type: integer
                         minimum: 0
                         maximum: 2147483647

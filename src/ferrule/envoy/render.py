@@ -1,27 +1,32 @@
-"""Resources as plain data for people to read, with private keys left out."""
+"""Resources as plain data for people to read, with private keys and credentials left out."""
 
+import base64
 from typing import Any
 
-import msgspec
-from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from google.protobuf import any_pb2, json_format
 
-from ferrule.envoy.resource import Kind, Resource, serialise
+from ferrule.envoy.resource import Resource
+
+# The fields that hold a secret, in whichever message they are.
+_SECRET_FIELDS = ("private_key", "generic_secret", "users", "local_jwks")
+_PEM_FIELDS = ("certificate_chain", "trusted_ca", "crl")
+_REDACTED = "[redacted]"
 
 
-def _redacted(body: bytes) -> bytes:
-    secret = Secret.FromString(body)
-    if secret.HasField("tls_certificate"):
-        secret.tls_certificate.private_key.inline_string = "[redacted]"
-        public = secret.tls_certificate.certificate_chain
-    else:
-        public = secret.validation_context.trusted_ca
-    public.inline_string = public.inline_bytes.decode()
-    return serialise(secret)
+def _shown(value: Any, field: str = "") -> Any:
+    if isinstance(value, list):
+        return [_shown(each, field) for each in value]
+    if not isinstance(value, dict):
+        return value
+    if field in _SECRET_FIELDS:
+        return {"inline_string": _REDACTED}
+    if field in _PEM_FIELDS and "inline_bytes" in value:
+        return {"inline_string": base64.b64decode(value["inline_bytes"]).decode()}
+    if field == "credentials" and "key" in value:
+        return value | {"key": _REDACTED}
+    return {name: _shown(each, name) for name, each in value.items()}
 
 
 def readable(resource: Resource) -> dict[str, Any]:
-    body = _redacted(resource.body) if resource.kind is Kind.SECRET else resource.body
-    message = any_pb2.Any(type_url=resource.kind, value=body)
-    fields = json_format.MessageToDict(message, preserving_proto_field_name=True)
-    return dict(msgspec.to_builtins(fields))  # with no OrderedDict, which YAML would refuse
+    message = any_pb2.Any(type_url=resource.kind, value=resource.body)
+    return dict(_shown(json_format.MessageToDict(message, preserving_proto_field_name=True)))

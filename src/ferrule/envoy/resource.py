@@ -18,6 +18,13 @@ class Kind(StrEnum):
 
 Key = tuple[Kind, str]
 
+# Starts the name of a listener that only the proxy itself connects to.
+CHECKPOINT_PREFIX = "checkpoint/"
+
+
+def is_checkpoint(kind: Kind, name: str) -> bool:
+    return kind is Kind.LISTENER and name.startswith(CHECKPOINT_PREFIX)
+
 
 class Resource(NamedTuple):
     kind: Kind

@@ -3,11 +3,13 @@
 Times are in milliseconds, and header names in lower case.
 """
 
+from collections.abc import Iterable
 from enum import Enum
 
 from ferrule.model.base import Value
 from ferrule.model.edits import NO_EDITS, HeaderEdits
 from ferrule.model.hops import Hop
+from ferrule.model.patterns import Pattern
 from ferrule.ref import Ref
 
 # A client proves who it is with these, so an auth server must see them as they were sent.
@@ -87,7 +89,7 @@ class JwtProvider(Value, frozen=True):
     issuer: str  # empty: any
     audiences: tuple[str, ...]  # none: any
     keys: Credential | RemoteKeys  # a JWKS may hold symmetric keys
-    claim_headers: tuple[tuple[str, str], ...] = ()  # (claim, header). Dots lead into a claim
+    claim_headers: tuple[tuple[str, str], ...] = ()  # (claim, header)
     required_claims: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each has one of its values
 
 
@@ -97,6 +99,7 @@ class Jwt(_Guard, frozen=True):
     providers: tuple[JwtProvider, ...]
     header: str = "authorization"  # as a bearer token there; bare in any other
     forward_token: bool = True
+    checks_expiry: bool = True  # not where a session decides how long its token lasts
 
     @property
     def hops(self) -> tuple[Hop, ...]:
@@ -120,6 +123,7 @@ class Oidc(_Guard, frozen=True):
     scopes: tuple[str, ...]
     redirect_path: str
     logout_path: str
+    cookie_prefix: str
     secret_in_body: bool = False  # or else as basic auth
     forward_access_token: bool = False
     id_token_header: str | None = None  # where a later guard finds the ID token
@@ -159,6 +163,10 @@ class ExternalAuth(_Guard, frozen=True):
     authority: str | None = None  # by default, the server's name
     method: str = "GET"  # FORWARD only
     sign_in_url: tuple[str | RequestPart, ...] = ()  # FORWARD only: where a 401 sends the client
+    more_to_auth: tuple[Pattern, ...] = ()  # further names. Not for FORWARD
+    more_to_backend: tuple[Pattern, ...] = ()  # the same, but a client's own are not removed
+    copies_all: bool = True  # HTTP only: what "none" means in those for the backend
+    sends_certificate: bool = False  # gRPC only: the client's
 
     @property
     def hops(self) -> tuple[Hop, ...]:
@@ -206,18 +214,11 @@ class PerClaim(Value, frozen=True):
     claim: str
 
 
-class HeaderTest(Value, frozen=True):
-    name: str
-    exact: str | None = None
-    contains: str | None = None  # with neither, the header need only be present
-    inverted: bool = False
-
-
 class WhenHeaders(Value, frozen=True):
     """Counts only where "all tests pass" comes out as expected. Its key is header_match."""
 
     value: str
-    tests: tuple[HeaderTest, ...]
+    tests: tuple[tuple[str, Pattern], ...]
     expected: bool = True
 
 
@@ -253,7 +254,6 @@ class Limiter(Value, frozen=True):
     timeout: int = 1000
     fail_open: bool = False
     sends_headers: bool = True  # x-ratelimit-*
-    resource_exhausted: bool = True  # what gRPC clients are told, or else UNAVAILABLE
 
 
 class GlobalRateLimit(_Guard, frozen=True):
@@ -265,6 +265,22 @@ class GlobalRateLimit(_Guard, frozen=True):
         return (self.limiter.hop,)
 
 
+def claim_path(claim: str) -> list[str]:
+    """Dots lead into nested claims, but not those of a claim that is named by a URL."""
+    return [claim] if "://" in claim else claim.split(".")
+
+
 Authentication = BasicAuth | ApiKey | Jwt | Oidc | ExternalAuth
 RateLimit = LocalRateLimit | GlobalRateLimit
 Guard = Addresses | Authentication | RateLimit
+
+
+def counted_claims(guards: Iterable[Guard]) -> list[str]:
+    """The claims by which these guards' limits count."""
+    entries: list[Entry] = []
+    for guard in guards:
+        if isinstance(guard, LocalRateLimit):
+            entries += [each for limit in guard.limits for each in limit.per]
+        elif isinstance(guard, GlobalRateLimit):
+            entries += [each for descriptor in guard.descriptors for each in descriptor.entries]
+    return sorted({each.claim for each in entries if isinstance(each, PerClaim)})

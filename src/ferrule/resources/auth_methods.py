@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 from msgspec import Meta, field
 
 from ferrule.resources.base import Spec, require
-from ferrule.resources.filters import ForwardBody
 from ferrule.resources.policies import ClaimName, Url, require_timeout, require_urls
 from ferrule.resources.references import BackendRef, SecretRef
 from ferrule.resources.strings import Duration, HeaderName, HeaderValue, UrlPath
@@ -16,6 +15,14 @@ _Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Texts = Annotated[tuple[_Text, ...], Meta(max_length=64)]
 _Headers = Annotated[tuple[HeaderName, ...], Meta(max_length=64)]
 _Networks = Annotated[tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=1024)]
+
+
+class ForwardBody(Spec, frozen=True):
+    """Sends the body too."""
+
+    max_size: Annotated[
+        int, Meta(ge=0, le=2**31 - 1, description="In bytes. A longer body is refused.")
+    ] = 0
 
 
 class External(Spec, frozen=True):
@@ -45,9 +52,7 @@ class External(Spec, frozen=True):
     sign_in_url: Annotated[
         HeaderValue | None, Meta(description="For ForwardAuth, where a 401 sends the client.")
     ] = field(default=None, name="signInURL")
-    forward_body: Annotated[
-        ForwardBody, Meta(description="Sends the body too, and refuses one over maxSize bytes.")
-    ] = ForwardBody()
+    forward_body: ForwardBody = ForwardBody()
 
     def __post_init__(self) -> None:
         require(bool(self.backend_ref) != bool(self.url), "give one of `backendRef` and `url`")
@@ -60,10 +65,10 @@ class External(Spec, frozen=True):
 
 
 def _require_https_for(tls: StatedTls | None, *urls: str | None) -> None:
-    require(not tls or any(url and url.startswith("https:") for url in urls), _TLS_NEEDS_URL)
-
-
-_TLS_NEEDS_URL = "`tls` goes only with an https:// URL"
+    require(
+        not tls or any(url and url.startswith("https:") for url in urls),
+        "`tls` goes only with an https:// URL",
+    )
 
 
 class Jwks(Spec, frozen=True):

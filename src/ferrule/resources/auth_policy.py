@@ -1,5 +1,6 @@
 """AuthPolicy: who may use a route."""
 
+import difflib
 from collections.abc import Hashable, Iterator, Set
 from typing import Annotated, Any, Literal, Self
 
@@ -89,10 +90,12 @@ class AuthPolicy(Guarding, frozen=True):
 
     @classmethod
     def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
-        """With no method. A stray field may be a misspelt `mandatory`, so it counts as one."""
-        is_stray = spec.keys() - set(AuthPolicySpec.__struct_encode_fields__)
-        mandatory = bool(is_stray) or spec.get("mandatory") not in (None, False)
-        return cls(metadata, AuthPolicySpec(targets_in(spec), mandatory=mandatory))
+        """With no method that could pass, and mandatory even where that is misspelt."""
+        spellings = difflib.get_close_matches("mandatory", spec, cutoff=0.7)
+        mandatory = any(spec[each] not in (None, False) for each in spellings)
+        # The host's TLS stays closed also to a route that has a policy of its own.
+        nobody = ClientCertificate(()) if "clientCertificate" in spec else None
+        return cls(metadata, AuthPolicySpec(targets_in(spec), mandatory, client_certificate=nobody))
 
     def _settings(self) -> Iterator[Hashable]:
         """Whatever lets fewer requests through than its absence would."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 
-from ferrule.envoy.resource import Key, Kind, Resource
+from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
 
 # Envoy asks for all of these. The others it asks for by name, and drops by itself.
 WHOLE_KINDS = (Kind.CLUSTER, Kind.SCOPE, Kind.LISTENER)
@@ -49,7 +49,8 @@ class Ledger:
             self._refusals.pop((kind, name), None)
         self.held[kind].update(request.initial_resource_versions)
         if kind is Kind.LISTENER:
-            self._listeners.update(request.initial_resource_versions)
+            held = request.initial_resource_versions
+            self._listeners.update(name for name in held if not is_checkpoint(kind, name))
 
     def forget(self, kind: Kind, names: Iterable[str]) -> None:
         """Makes these count as not sent."""
@@ -89,7 +90,7 @@ class Ledger:
         for name, resource in update.items():
             if error is None or resource is None:
                 self._refusals.pop((kind, name), None)
-                if kind is Kind.LISTENER:
+                if kind is Kind.LISTENER and not is_checkpoint(kind, name):
                     (self._listeners.add if resource else self._listeners.discard)(name)
             elif len(update) == 1:  # of several, Envoy does not say which was at fault
                 self._refusals[kind, name] = error

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from ferrule.envoy.resource import Key, Kind, Resource
+from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
 
 # A request that waits on its auth server still needs the cluster that its route named.
 LINGER_SECONDS = 30
@@ -19,7 +19,7 @@ class Store:
     def put(self, kind: Kind, name: str, resource: Resource | None) -> None:
         if removal := self._removals.pop((kind, name), None):
             removal.cancel()
-        if resource is None and kind in _LINGERING_KINDS:
+        if resource is None and (kind in _LINGERING_KINDS or is_checkpoint(kind, name)):
             loop = asyncio.get_running_loop()
             self._removals[kind, name] = loop.call_later(
                 LINGER_SECONDS, self._set, kind, name, None

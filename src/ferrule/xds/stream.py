@@ -3,7 +3,7 @@
 Changes go out in rounds. A round takes the store's state at one moment and sends it so that
 nothing is named before it is loaded, and a request meets either the old routes or the new:
 
-1. clusters;
+1. clusters, and then the checkpoints that guards call;
 2. new scopes, the tables that they load, and the scopes that switch to those tables;
 3. the other tables, and then the scopes that switch to them or go;
 4. listeners.
@@ -13,11 +13,12 @@ Endpoints and secrets need no order, and are sent as soon as they are asked for.
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import Any
 
 from ferrule.envoy import clusters
-from ferrule.envoy.resource import Key, Kind, Resource
+from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
 from ferrule.xds.ledger import WHOLE_KINDS, Ledger, Update, Verdict
 from ferrule.xds.store import LINGER_SECONDS, Store
 
@@ -34,11 +35,14 @@ class Stream:
         write: Callable[[Any], Awaitable[None]],
         on_verdict: Callable[[], None],
         on_nack: Callable[[Kind], None],
+        on_synced: Callable[[float], None] = lambda seconds: None,
     ) -> None:
         self._store = store
         self._write = write
         self._on_verdict = on_verdict
         self._on_nack = on_nack
+        self._on_synced = on_synced
+        self._behind_since: float | None = None
         self._ledger = Ledger()
         self._writing = asyncio.Lock()
         self._dirty: dict[Kind, set[str]] = {kind: set() for kind in Kind}
@@ -52,7 +56,7 @@ class Stream:
         self.was_whole = False  # the proxy has, at some moment, accepted all that there was
 
     async def run(self, requests: AsyncIterable[Any]) -> None:
-        self._store.watchers.add(self._mark)
+        self._store.watchers.add(self._take_change)
         try:
             async with asyncio.TaskGroup() as tasks:
                 sender = tasks.create_task(self._send_rounds())
@@ -60,7 +64,12 @@ class Stream:
                     await self._hear(request)
                 sender.cancel()
         finally:
-            self._store.watchers.discard(self._mark)
+            self._store.watchers.discard(self._take_change)
+
+    def _take_change(self, kind: Kind, name: str) -> None:
+        if self.was_whole and self._behind_since is None:
+            self._behind_since = time.monotonic()
+        self._mark(kind, name)
 
     def _mark(self, kind: Kind, name: str) -> None:
         self._dirty[kind].add(name)
@@ -87,19 +96,27 @@ class Stream:
         self._heard.set()
         self._note_wholeness()
 
-    def _note_wholeness(self) -> None:
+    @property
+    def in_sync(self) -> bool:
+        """The proxy has accepted all that there is."""
         ledger = self._ledger
         busy = self._in_round or self._has_work.is_set() or ledger.unanswered
-        if not busy and not self.verdict.refusals and all(map(ledger.has_asked_for, WHOLE_KINDS)):
+        return not (busy or self.verdict.refusals) and all(map(ledger.has_asked_for, WHOLE_KINDS))
+
+    def _note_wholeness(self) -> None:
+        if self.in_sync:
             self.was_whole = True
+            if self._behind_since is not None:
+                self._on_synced(time.monotonic() - self._behind_since)
+                self._behind_since = None
 
     def _start(self, kind: Kind) -> None:
         self._owed_first_answer.add(kind)  # even an empty one: a starting Envoy waits for it
         self._has_work.set()
         current = self._store.resources[kind]
         self._dirty[kind].update(current)
-        delay = LINGER_SECONDS if kind is Kind.CLUSTER else 0
         for stale in self._ledger.held[kind].keys() - current.keys():
+            delay = LINGER_SECONDS if kind is Kind.CLUSTER or is_checkpoint(kind, stale) else 0
             asyncio.get_running_loop().call_later(delay, self._mark, kind, stale)
 
     def _settle(self, kind: Kind, request: Any) -> None:
@@ -143,6 +160,8 @@ class Stream:
         for kind in _UNORDERED_KINDS:
             await self._send_current(kind, dirty[kind])
         await self._load(Kind.CLUSTER, now[Kind.CLUSTER], Kind.CLUSTER in first_answers)
+        if self._ledger.held[Kind.LISTENER]:  # a starting proxy takes its first listeners for all
+            await self._send(Kind.LISTENER, _checkpoints_in(now[Kind.LISTENER]))
         await self._load(Kind.SCOPE, new_scopes, Kind.SCOPE in first_answers)
         await self._send(Kind.ROUTES, new_tables)
         await self._send(Kind.SCOPE, onto_new_tables)
@@ -206,6 +225,10 @@ class Stream:
             for response in responses:
                 await self._write(response)
         return str(responses[-1].nonce)
+
+
+def _checkpoints_in(listeners: Update) -> Update:
+    return {name: each for name, each in listeners.items() if is_checkpoint(Kind.LISTENER, name)}
 
 
 def _needs(update: Update) -> list[Key]:

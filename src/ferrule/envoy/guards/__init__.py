@@ -1,16 +1,126 @@
-"""The HTTP filters that enforce a route's guards."""
+"""The HTTP filters that enforce a route's guards, and the resources that those filters name."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from ferrule.envoy.guards import external_auth, filter_chain
-from ferrule.model.guards import Guard
+from msgspec.structs import replace
+
+from ferrule.envoy import headers
+from ferrule.envoy.guards import (
+    credentials,
+    external_auth,
+    filter_chain,
+    forward_auth,
+    jwt,
+    oidc,
+    rate_limits,
+)
+from ferrule.envoy.guards.exemptions import exemptions
+from ferrule.envoy.guards.parts import Parts, editing, removals
+from ferrule.envoy.resource import Resource, packed
+from ferrule.model.actions import Closed
+from ferrule.model.guards import (
+    CREDENTIAL_HEADERS,
+    Addresses,
+    ApiKey,
+    AuthProtocol,
+    BasicAuth,
+    ExternalAuth,
+    Guard,
+    Jwt,
+    Oidc,
+    RateLimit,
+    counted_claims,
+)
+from ferrule.model.routes import Route
 
 # In every listener, whatever its routes: adding one later would drain it.
 LISTENER_FILTERS: list[dict[str, Any]] = [filter_chain.HTTP_FILTER]
 
 
+class _Chain(NamedTuple):
+    per_route: dict[str, Any]
+    resources: list[Resource]
+
+
 def per_route(guards: Sequence[Guard]) -> dict[str, Any]:
     """Entries of a route's `typed_per_filter_config`."""
-    filters = [each for guard in guards for each in external_auth.filters_of(guard)]
-    return filter_chain.per_route(filters)
+    return dict(_chain(tuple(guards), ()).per_route) if guards else {}
+
+
+def cases(route: Route) -> Iterator[tuple[Route, dict[str, Any]]]:
+    """The route for its exempt paths and then for the rest, each with its filters."""
+    is_closed = isinstance(route.action, Closed)
+    for tests, skipped in () if is_closed else exemptions(route.guards):
+        match = replace(route.match, headers=route.match.headers + tests)
+        yield replace(route, match=match), _chain(route.guards, skipped).per_route
+    yield route, {} if is_closed else _chain(route.guards, ()).per_route
+
+
+def resources(guards: tuple[Guard, ...]) -> list[Resource]:
+    return _chain(guards, ()).resources
+
+
+@lru_cache(maxsize=128)  # a Gateway's policy gives all its routes the same guards
+def _chain(guards: tuple[Guard, ...], skipped: tuple[Guard, ...]) -> _Chain:
+    claims = counted_claims(guards)
+    running = [_telling_claims(each, claims) for each in guards if each not in skipped]
+    last_limit = next((each for each in reversed(running) if isinstance(each, RateLimit)), None)
+    forged = removals(name for guard in guards for name in guard.identity_headers)
+    filters = [("forged headers", each) for each in editing(forged)]
+    settings: dict[str, Any] = {}
+    needed: list[Resource] = []
+    for guard in running:
+        # The access log names the filter that refused a request.
+        label = f"{type(guard).__name__} of {guard.decided_by or 'the route'}"
+        if isinstance(guard, ExternalAuth):
+            filters += [("edits", each) for each in editing(headers.mutations(guard.edits_before))]
+            if own := external_auth.route_settings(guard):
+                settings[filter_chain.name_at(len(filters), label)] = packed(own)
+        parts = _parts(guard, tells_quota=guard is last_limit)
+        filters += [(label, each) for each in parts.filters]
+        needed += parts.resources
+    spent = [*map(rate_limits.claim_header, claims), *_spent_headers(guards, skipped)]
+    filters += [("spent headers", each) for each in editing(removals(spent))]
+    return _Chain(filter_chain.per_route(filters) | settings, needed)
+
+
+def _parts(guard: Guard, tells_quota: bool) -> Parts:
+    match guard:
+        case Addresses():
+            return credentials.addresses(guard)
+        case BasicAuth():
+            return credentials.basic(guard)
+        case ApiKey():
+            return credentials.api_key(guard)
+        case Jwt():
+            return jwt.parts(guard)
+        case Oidc():
+            return oidc.parts(guard)
+        case ExternalAuth(protocol=AuthProtocol.FORWARD):
+            return forward_auth.parts(guard)
+        case ExternalAuth():
+            return external_auth.parts(guard)
+        case _:
+            return rate_limits.parts(guard, tells_quota)
+
+
+def _telling_claims(guard: Guard, claims: Sequence[str]) -> Guard:
+    if not (claims and isinstance(guard, Jwt)):
+        return guard
+    told = tuple((claim, rate_limits.claim_header(claim)) for claim in claims)
+    providers = (replace(each, claim_headers=each.claim_headers + told) for each in guard.providers)
+    return replace(guard, providers=tuple(providers))
+
+
+def _spent_headers(guards: Sequence[Guard], skipped: Sequence[Guard]) -> Iterator[str]:
+    """What the backend must not see, but a guard may have needed to read."""
+    for guard in guards:
+        if isinstance(guard, ApiKey) or (isinstance(guard, Jwt) and not guard.forward_token):
+            yield guard.header
+    for guard in skipped:  # it would have replaced these
+        if isinstance(guard, ExternalAuth):
+            yield from (name for name in guard.headers_to_backend if name in CREDENTIAL_HEADERS)
+        elif isinstance(guard, Oidc) and guard.forward_access_token:
+            yield "authorization"

@@ -1,77 +1,78 @@
-"""Asking an auth server."""
+"""Asking an auth server, in one of Envoy's protocols."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
-from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz
-from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
+from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, ExtAuthzPerRoute
 
-from ferrule.envoy import headers
 from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.guards.checkpoints import FAILURE_STATUS
+from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of
+from ferrule.envoy.headers import literal
 from ferrule.envoy.resource import ON, seconds
-from ferrule.model.edits import HeaderEdits
-from ferrule.model.guards import AuthProtocol, ExternalAuth, Guard
-from ferrule.model.headers import PRIVATE_PREFIX
-from ferrule.model.hops import Hop, Tls
+from ferrule.envoy.telemetry import authority
+from ferrule.model.guards import AuthProtocol, ExternalAuth
 
-_AUTH_TIMEOUT = seconds(5)
 # These describe the auth server's own reply. On the request they would misdescribe its body.
 _REPLY_HEADERS = "content-.*|transfer-encoding|connection|keep-alive|upgrade|trailer|date|server"
 
 
-def filters_of(guard: Guard) -> Iterator[tuple[str, Any]]:
-    assert isinstance(guard, ExternalAuth)
-    edits = headers.mutations(HeaderEdits(remove=guard.identity_headers))
-    edits += headers.mutations(guard.edits_before)
-    if edits:
-        yield "header_mutation", HeaderMutation(mutations={"request_mutations": edits})
-    yield "ext_authz", _ext_authz(guard)
+def common_fields(auth: ExternalAuth) -> dict[str, Any]:
+    """Of ext_authz, whichever the protocol."""
+    body = {
+        "max_request_bytes": auth.max_body_bytes,
+        "allow_partial_message": auth.partial_body,
+        "pack_as_bytes": auth.body_as_bytes,
+    }
+    return {
+        "stat_prefix": "auth",
+        "failure_mode_allow": auth.fail_open,
+        "validate_mutations": True,
+        "with_request_body": body if auth.max_body_bytes else None,
+    }
 
 
-def _any_of(names: Iterable[str]) -> dict[str, Any] | None:
-    patterns = [{"exact": name} for name in names]
-    return {"patterns": patterns} if patterns else None
+def context_headers(auth: ExternalAuth) -> dict[str, str]:
+    return {name: literal(value) for name, value in auth.context}
 
 
-def _authority(hop: Hop) -> str:
-    if isinstance(hop.security, Tls):
-        return hop.security.verification.server_name
-    if hop.server.dns_names:
-        return hop.server.dns_names[0].host
-    return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
-
-
-def _ext_authz(auth: ExternalAuth) -> Any:
-    body = {"max_request_bytes": auth.max_body_bytes} if auth.max_body_bytes else None
+def parts(auth: ExternalAuth) -> Parts:
     service = _grpc_service(auth) if auth.protocol is AuthProtocol.GRPC else _http_service(auth)
-    return ExtAuthz(
-        # Envoy's default of 403 would make an outage look like a denial.
-        status_on_error={"code": "ServiceUnavailable"},
-        validate_mutations=True,
-        allowed_headers=_any_of(auth.headers_to_auth),
-        disallowed_headers={"patterns": [{"prefix": PRIVATE_PREFIX}]},
-        with_request_body=body,
+    asking = ExtAuthz(
+        status_on_error=FAILURE_STATUS,
+        allowed_headers=any_of(auth.headers_to_auth, *auth.more_to_auth),
+        disallowed_headers=any_of((), PRIVATE_HEADERS),
+        **common_fields(auth),
         **service,
     )
+    return Parts([asking])
 
 
 def _grpc_service(auth: ExternalAuth) -> dict[str, Any]:
-    server = {"cluster_name": cluster_name(auth.hop), "authority": _authority(auth.hop)}
-    return {"grpc_service": {"envoy_grpc": server, "timeout": _AUTH_TIMEOUT}}
+    server = {
+        "cluster_name": cluster_name(auth.hop),
+        "authority": auth.authority or authority(auth.hop),
+    }
+    return {
+        "grpc_service": {"envoy_grpc": server, "timeout": seconds(auth.timeout / 1000)},
+        "include_peer_certificate": auth.sends_certificate,
+    }
 
 
 def _http_service(auth: ExternalAuth) -> dict[str, Any]:
     server = {
-        "uri": f"http://{_authority(auth.hop)}",  # required, but the cluster decides TLS
+        "uri": f"http://{authority(auth.hop)}",  # required, but the cluster decides TLS
         "cluster": cluster_name(auth.hop),
-        "timeout": _AUTH_TIMEOUT,
+        "timeout": seconds(auth.timeout / 1000),
     }
-    everything = {"patterns": [{"safe_regex": {"regex": "[^:].*"}}]}
-    copied = _any_of(auth.headers_to_backend) or everything
+    context = [{"key": key, "value": value} for key, value in context_headers(auth).items()]
+    copied = any_of(auth.headers_to_backend, *auth.more_to_backend)
+    if copied is None and auth.copies_all:
+        copied = any_of((), ALL_HEADERS)
     return {
         "http_service": {
             "server_uri": server,
             "path_prefix": auth.path_prefix,
+            "authorization_request": {"headers_to_add": context},
             "authorization_response": {"allowed_upstream_headers": copied},
         },
         "decoder_header_mutation_rules": {
@@ -79,3 +80,10 @@ def _http_service(auth: ExternalAuth) -> dict[str, Any]:
             "disallow_expression": {"regex": _REPLY_HEADERS},
         },
     }
+
+
+def route_settings(auth: ExternalAuth) -> Any | None:
+    """Envoy takes a gRPC server's context only from the route, under the filter's name."""
+    if auth.context and auth.protocol is AuthProtocol.GRPC:
+        return ExtAuthzPerRoute(check_settings={"context_extensions": dict(auth.context)})
+    return None

@@ -46,11 +46,15 @@ _classes: dict[str, Any] = message_factory.GetMessages(
 HTTP_FILTER = extension(_NAME, _classes[f"{_PACKAGE}.FilterChainConfig"]())
 
 
+def name_at(position: int, name: str) -> str:
+    """Of two filters with one name, Envoy would run only one."""
+    return f"{name} #{position}"
+
+
 def per_route(filters: list[tuple[str, Any]]) -> dict[str, Any]:
     """A route's `typed_per_filter_config`, from the names and configurations of its filters."""
     if not filters:
         return {}
-    # Of two filters with one name, Envoy would run only one.
-    chain = [extension(f"{name}.{i}", config) for i, (name, config) in enumerate(filters)]
+    chain = [extension(name_at(i, name), config) for i, (name, config) in enumerate(filters)]
     config = _classes[f"{_PACKAGE}.FilterChainConfigPerRoute"](filter_chain={"filters": chain})
     return {_NAME: packed(config)}

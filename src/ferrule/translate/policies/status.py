@@ -1,1 +1,63 @@
-"""The status of the policies that put guards on routes."""
+"""The status of the policies that put guards on routes, and the discovery that they ask for."""
+
+from collections.abc import Iterator
+
+from ferrule.incremental import Entry, World, for_each
+from ferrule.ref import Ref
+from ferrule.resources.auth_policy import AuthPolicy
+from ferrule.resources.rate_limit_policy import RateLimitPolicy
+from ferrule.resources.status import Problem
+from ferrule.translate.ancestors import (
+    conflict_with,
+    gateways_reached,
+    missing_target,
+    policy_report,
+)
+from ferrule.translate.inputs import flaws, table
+from ferrule.translate.policies.certificates import certificate_problems
+from ferrule.translate.policies.coverage import competing
+from ferrule.translate.policies.oidc import way_to
+from ferrule.translate.policies.providers import Inquiry, inquiries
+from ferrule.translate.policies.rulings import consumer_of, ruling_of
+from ferrule.translate.policies.targets import Aim, aims_at, aims_of, find_policy
+from ferrule.translate.reports import reports
+
+
+@for_each(table(AuthPolicy), table(RateLimitPolicy))
+def _report_policy(world: World, ref: Ref) -> Iterator[Entry]:
+    policy = find_policy(world, ref)
+    common = [flaw] if (flaw := flaws.get(world, ref)) else []
+    if isinstance(policy, AuthPolicy) and not flaw:
+        common += certificate_problems(world, ref)
+    by_ancestor: dict[Ref, list[Problem]] = {}
+    for number, aim in enumerate(aims_of(policy)):
+        faults = [*common, *_aim_problems(world, aim, f"spec.targetRefs[{number}]")]
+        gateways = gateways_reached(world, aim.target)
+        for gateway in gateways:
+            broken = ruling_of(world, (aim, gateway)).problems
+            by_ancestor.setdefault(gateway, []).extend((*faults, *broken))
+        if not gateways:  # it answers to its own target
+            by_ancestor.setdefault(aim.target, []).extend(faults)
+    problems = (problem for faults in by_ancestor.values() for problem in faults)
+    yield reports.entry(ref, policy_report(world, policy, by_ancestor, problems))
+
+
+def _aim_problems(world: World, aim: Aim, field: str) -> Iterator[Problem]:
+    rivals = competing(
+        each for each in aims_at.get(world, aim.target) if each.section == aim.section
+    )
+    if missing := missing_target(world, aim.target, aim.section):
+        yield Problem("Accepted", "TargetNotFound", missing, field)
+    elif aim in rivals and (winner := min(rivals)) != aim:
+        yield conflict_with(winner.policy, field)
+
+
+@for_each(table(AuthPolicy))
+def _ask_provider(world: World, ref: Ref) -> Iterator[Entry]:
+    policy = table(AuthPolicy).require(world, ref)
+    if oidc := policy.spec.oidc:
+        for aim in aims_of(policy):
+            for gateway in gateways_reached(world, aim.target):
+                consumer = consumer_of(aim, gateway)
+                if way := way_to(world, consumer, oidc):
+                    yield inquiries.entry(Inquiry(consumer, oidc.issuer), way)

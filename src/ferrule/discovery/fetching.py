@@ -1,0 +1,95 @@
+"""One request for a discovery document, over the hop that a proxy would use."""
+
+import asyncio
+import ipaddress
+import socket
+import ssl
+from urllib.parse import urlsplit
+
+import aiohttp
+import msgspec
+
+from ferrule.discovery.tls import client_context
+from ferrule.model.hops import Address, Tls
+from ferrule.translate.policies.providers import Inquiry, Provider, Way
+
+_ATTEMPT_SECONDS = 5
+_MAX_ATTEMPTS = 4
+_MAX_BYTES = 256 << 10
+
+
+class FetchError(Exception):
+    """Its text goes into status, so it quotes nothing that the server sent."""
+
+
+async def fetch_provider(inquiry: Inquiry, way: Way) -> Provider:
+    document = await _from_any_address(inquiry.url, way)
+    try:
+        provider = msgspec.json.decode(document, type=Provider)
+    except (ValueError, msgspec.DecodeError, RecursionError):
+        raise FetchError("the answer is not a discovery document") from None
+    if provider.issuer.rstrip("/") != inquiry.issuer.rstrip("/"):
+        raise FetchError("the document is that of another issuer")
+    return provider
+
+
+async def _from_any_address(url: str, way: Way) -> bytes:
+    failure = "its Service has no endpoints"
+    for address in (await _resolved(way))[:_MAX_ATTEMPTS]:
+        try:
+            async with asyncio.timeout(_ATTEMPT_SECONDS):
+                return await _get(url, address, way)
+        except aiohttp.ClientConnectorCertificateError as error:
+            cause = error.certificate_error
+            failure = f"its certificate is refused: {getattr(cause, 'verify_message', cause)}"
+        except TimeoutError:
+            failure = f"no answer came in {_ATTEMPT_SECONDS} s"
+        except (aiohttp.ClientSSLError, ssl.SSLError):
+            failure = "the TLS handshake failed"
+        except (aiohttp.ClientError, OSError):
+            failure = "the connection failed"
+    raise FetchError(failure)
+
+
+async def _resolved(way: Way) -> list[Address]:
+    """Looked up once, so that the address that is checked is the one that is used."""
+    found: list[Address] = []
+    for at in way.addresses:
+        try:
+            lookup = asyncio.get_running_loop().getaddrinfo
+            entries = await lookup(at.host, at.port, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError):
+            raise FetchError(f"{at.host} has no address") from None
+        found += [Address(str(entry[4][0]), at.port) for entry in entries]
+    if way.shuns_local and any(is_local(each.host) for each in found):
+        raise FetchError("it leads to a loopback or link-local address")
+    return found
+
+
+def is_local(host: str) -> bool:
+    address = ipaddress.ip_address(host)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_link_local or address.is_unspecified
+
+
+async def _get(url: str, address: Address, way: Way) -> bytes:
+    stated, security = urlsplit(url), way.hop.security
+    tls = security if isinstance(security, Tls) else None
+    host = f"[{address.host}]" if ":" in address.host else address.host
+    async with (
+        aiohttp.ClientSession(auto_decompress=False) as session,
+        session.get(
+            f"{'https' if tls else 'http'}://{host}:{address.port}{stated.path}",
+            headers={"host": stated.netloc, "accept-encoding": "identity"},
+            ssl=client_context(tls) if tls else True,
+            server_hostname=tls.verification.server_name if tls else None,
+            allow_redirects=False,
+        ) as response,
+    ):
+        if response.status != 200:
+            raise FetchError(f"it answered {response.status}")
+        try:
+            await response.content.readexactly(_MAX_BYTES)
+        except asyncio.IncompleteReadError as whole:
+            return whole.partial
+        raise FetchError("the answer is too long")

@@ -1,0 +1,121 @@
+"""Verifying a token. Keys that must be fetched are cached in a checkpoint."""
+
+from typing import Any
+
+from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
+
+from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.guards.checkpoints import ALLOW, Question, checkpoint
+from ferrule.envoy.guards.credentials import admitting
+from ferrule.envoy.guards.parts import Parts, json_duration, json_filter, request_header
+from ferrule.envoy.headers import overwrite
+from ferrule.envoy.resource import digest, extension
+from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys, claim_path
+
+_METADATA = "envoy.filters.http.jwt_authn"
+_TEN_YEARS = 10 * 365 * 86400
+_NO_KEYS = ExpressionFilter(
+    expression="response.code_details == 'jwt_authn_access_denied{Jwks_remote_fetch_is_failed}'"
+)
+# Envoy would answer 401, and so blame the client.
+_OUTAGE_IS_NO_DENIAL = {
+    "mappers": [
+        {
+            "filter": {
+                "extension_filter": extension(
+                    "envoy.access_loggers.extension_filters.cel", _NO_KEYS
+                )
+            },
+            "status_code": {"value": 503},
+        }
+    ]
+}
+
+
+def parts(guard: Jwt) -> Parts:
+    providers = {_name(each): each for each in guard.providers}
+    filters = [_verifying(guard, providers)]
+    if any(each.required_claims for each in guard.providers):
+        ids = [_has_claims(name, each) for name, each in providers.items()]
+        filters.append(admitting({"or_ids": {"ids": ids}}))
+    remote = [each.keys for each in guard.providers if isinstance(each.keys, RemoteKeys)]
+    if not remote:
+        return Parts(filters)
+    claims = list(dict.fromkeys(guard.identity_headers))
+    answer = [overwrite(name, request_header(name)) for name in claims]
+    question = Question(
+        {} if guard.header == "authorization" else {guard.header: request_header(guard.header)},
+        timeout=sum(each.timeout for each in remote) + 1000,
+        to_backend=claims,
+    )
+    route = ALLOW | {"response_headers_to_add": answer}
+    return checkpoint("jwt", filters, route, question, replies=_OUTAGE_IS_NO_DENIAL)
+
+
+def _name(provider: JwtProvider) -> str:
+    """By content, so that one guard's verdict is never read as another's."""
+    keys = provider.keys
+    source = keys.text if isinstance(keys, Credential) else keys.url
+    stated = (provider.issuer, provider.audiences, provider.required_claims, source)
+    return digest(repr(stated).encode())
+
+
+def _verifying(guard: Jwt, providers: dict[str, JwtProvider]) -> Any:
+    first, *others = choices = [{"provider_name": name} for name in providers]
+    requirement = {"requires_any": {"requirements": choices}} if others else first
+    return json_filter(
+        "jwt_authn.v3.JwtAuthentication",
+        providers={name: _provider(guard, name, each) for name, each in providers.items()},
+        rules=[{"match": {"prefix": ""}, "requires": requirement}],
+    )
+
+
+def _provider(guard: Jwt, name: str, provider: JwtProvider) -> dict[str, Any]:
+    # Stated, since Envoy would also take a token from the query, which ends up in logs.
+    prefix = "Bearer " if guard.header == "authorization" else ""
+    return {
+        "issuer": provider.issuer,
+        "audiences": list(provider.audiences),
+        "from_headers": [{"name": guard.header, "value_prefix": prefix}],
+        "forward": True,
+        "clock_skew_seconds": 60 if guard.checks_expiry else _TEN_YEARS,
+        "payload_in_metadata": name,
+        "normalize_payload_in_metadata": {"space_delimited_claims": ["scope", "scp"]},
+        "claim_to_headers": [
+            {"header_name": header, "claim_path": [{"key": key} for key in claim_path(claim)]}
+            for claim, header in provider.claim_headers
+        ],
+        **_keys(provider.keys),
+    }
+
+
+def _keys(keys: Credential | RemoteKeys) -> dict[str, Any]:
+    if isinstance(keys, Credential):
+        return {"local_jwks": {"inline_string": keys.text}}
+    source = {
+        "uri": keys.url,
+        "cluster": cluster_name(keys.hop),
+        "timeout": json_duration(keys.timeout),
+    }
+    remote = {
+        "http_uri": source,
+        "cache_duration": json_duration(keys.cache_duration),
+        "async_fetch": {"fast_listener": True, "failed_refetch_duration": "10s"},
+    }
+    return {"remote_jwks": remote, "jwt_cache_config": {}}
+
+
+def _has_claims(name: str, provider: JwtProvider) -> dict[str, Any]:
+    def holds(path: list[str], value: dict[str, Any]) -> dict[str, Any]:
+        keys = [{"key": key} for key in (name, *path)]
+        matcher = {"filter": _METADATA, "path": keys, "value": value}
+        return {"sourced_metadata": {"metadata_matcher": matcher}}
+
+    def is_one_of(claim: str, values: tuple[str, ...]) -> dict[str, Any]:
+        tests: list[dict[str, Any]] = [{"string_match": {"exact": each}} for each in values]
+        tests += [{"list_match": {"one_of": each}} for each in tests]
+        tests += [{"bool_match": each == "true"} for each in values if each in ("true", "false")]
+        return {"or_ids": {"ids": [holds(claim_path(claim), each) for each in tests]}}
+
+    required = [is_one_of(*each) for each in provider.required_claims]
+    return {"and_ids": {"ids": required or [holds(["iss"], {"present_match": True})]}}

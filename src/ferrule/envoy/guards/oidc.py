@@ -1,0 +1,69 @@
+"""Signing browsers in."""
+
+import hmac
+from typing import Any
+
+from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
+
+from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.guards.parts import Parts, json_filter
+from ferrule.envoy.headers import literal
+from ferrule.envoy.resource import Kind, Resource, digest, serialise
+from ferrule.model.guards import Oidc
+
+# Envoy's name for each cookie: the end of ours, and the field that configures it.
+_COOKIES = {
+    "bearer_token": ("access", "bearer_token_cookie_config"),
+    "oauth_hmac": ("mac", "oauth_hmac_cookie_config"),
+    "oauth_expires": ("expires", "oauth_expires_cookie_config"),
+    "id_token": ("id", "id_token_cookie_config"),
+    "refresh_token": ("refresh", "refresh_token_cookie_config"),
+    "oauth_nonce": ("nonce", "oauth_nonce_cookie_config"),
+    "code_verifier": ("verifier", "code_verifier_cookie_config"),
+}
+
+
+def _secret(text: str) -> Resource:
+    name = f"oidc/{digest(text.encode())}"
+    secret = Secret(name=name, generic_secret={"secret": {"inline_string": text}})
+    return Resource(Kind.SECRET, name, serialise(secret))
+
+
+def _from_sds(secret: Resource) -> dict[str, Any]:
+    return {"name": secret.name, "sds_config": {"ads": {}}}
+
+
+def _session_key(guard: Oidc) -> str:
+    """The same on every proxy and after every restart, and different for every policy."""
+    scope = f"session {guard.cookie_prefix} {guard.issuer} {guard.client_id}"
+    return hmac.new(guard.client_secret.text.encode(), scope.encode(), "sha256").hexdigest()
+
+
+def parts(guard: Oidc) -> Parts:
+    client_secret, session_key = _secret(guard.client_secret.text), _secret(_session_key(guard))
+    token_endpoint = {"uri": guard.token_url, "cluster": cluster_name(guard.token_hop)}
+    config = {
+        "credentials": {
+            "client_id": guard.client_id,
+            "token_secret": _from_sds(client_secret),
+            "hmac_secret": _from_sds(session_key),
+            "cookie_names": {key: guard.cookie_prefix + end for key, (end, _) in _COOKIES.items()},
+        },
+        "cookie_configs": {field: {"same_site": "LAX"} for _, field in _COOKIES.values()},
+        "token_cookie_chunking": {},
+        "auth_type": "URL_ENCODED_BODY" if guard.secret_in_body else "BASIC_AUTH",
+        "auth_scopes": list(guard.scopes),
+        "authorization_endpoint": guard.authorization_url,
+        "token_endpoint": token_endpoint | {"timeout": "10s"},
+        "end_session_endpoint": guard.end_session_url or "",
+        "redirect_uri": f"%REQ(:SCHEME)%://%REQ(:AUTHORITY)%{literal(guard.redirect_path)}",
+        "redirect_path_matcher": {"path": {"exact": guard.redirect_path}},
+        "signout_path": {"path": {"exact": guard.logout_path}},
+        "forward_bearer_token": guard.forward_access_token,
+        "preserve_authorization_header": not guard.forward_access_token,
+        "forward_id_token": guard.id_token_header and {"header": guard.id_token_header},
+        "use_refresh_token": True,
+        "use_access_token_expiry_for_id_token_cookie": True,
+        "default_expires_in": "300s",
+    }
+    return Parts([json_filter("oauth2.v3.OAuth2", config=config)], [client_secret, session_key])

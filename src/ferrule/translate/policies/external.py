@@ -1,0 +1,88 @@
+"""An AuthPolicy's `external`."""
+
+import re
+from urllib.parse import parse_qs, urlsplit
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.guards import CREDENTIAL_HEADERS, AuthProtocol, ExternalAuth, RequestPart
+from ferrule.model.hops import Protocol
+from ferrule.resources.auth_methods import External
+from ferrule.resources.http_route import milliseconds
+from ferrule.resources.policies import is_url
+from ferrule.translate.hops import resolve_hop, resolve_url
+from ferrule.translate.policies.materials import GuardError, settable, usable
+from ferrule.translate.tls.resolver import Consumer
+
+_PROTOCOLS = {
+    "GRPC": AuthProtocol.GRPC,
+    "HTTP": AuthProtocol.HTTP,
+    "ForwardAuth": AuthProtocol.FORWARD,
+}
+
+
+def external_guard(world: World, consumer: Consumer, stated: External) -> ExternalAuth:
+    protocol, url = _PROTOCOLS[stated.protocol], urlsplit(stated.url or "")
+    transport = Protocol.HTTP2 if protocol is AuthProtocol.GRPC else None
+    if stated.backend_ref:
+        hop = usable(resolve_hop(world, consumer, stated.backend_ref, transport))
+    else:
+        hop = usable(resolve_url(world, consumer, stated.url or "", stated.tls))
+        hop = replace(hop, protocol=transport or hop.protocol)
+    to_backend = tuple(dict.fromkeys(map(settable, stated.headers_to_backend)))
+    in_url = url._replace(scheme="", netloc="").geturl()
+    return ExternalAuth(
+        hop,
+        protocol,
+        _shown(stated, to_backend),
+        to_backend,
+        _path(protocol, stated.path or in_url),
+        stated.forward_body.max_size,
+        context=_context(protocol, stated.context or {}),
+        timeout=milliseconds(stated.timeout),
+        fail_open=stated.fail_open,
+        authority=url.netloc or None,
+        sign_in_url=_sign_in(stated.sign_in_url) if stated.sign_in_url else (),
+    )
+
+
+def _shown(stated: External, to_backend: tuple[str, ...]) -> tuple[str, ...]:
+    """An identity header is removed first, so listing it here must not keep a client's own."""
+    names = dict.fromkeys(name.lower() for name in stated.headers_to_auth)
+    kept = tuple(name for name in names if name in CREDENTIAL_HEADERS or name not in to_backend)
+    return kept or ("authorization",) * bool(names)
+
+
+def _is_path(text: str) -> bool:
+    return text.startswith("/") and is_url(f"http://host{text}")
+
+
+def _path(protocol: AuthProtocol, path: str) -> str:
+    if path and not _is_path(path):
+        message = f"The path {path!r} must start with / and be percent-encoded."
+        raise GuardError("UnsupportedValue", message)
+    if protocol is AuthProtocol.FORWARD:
+        return path or "/"
+    if "?" in path or (protocol is AuthProtocol.GRPC and path.strip("/")):
+        raise GuardError("UnsupportedValue", f"{path} does not go with {protocol.name}.")
+    return path.rstrip("/")  # the request's path brings its own slash
+
+
+def _context(protocol: AuthProtocol, context: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    if protocol is AuthProtocol.GRPC:
+        return tuple(sorted(context.items()))
+    for name, value in context.items():
+        if not re.fullmatch("[ -~]+", value) or name.lower() == "content-type":
+            raise GuardError("UnsupportedValue", f"The context {name} cannot be sent as a header.")
+    return tuple(sorted((settable(name), value) for name, value in context.items()))
+
+
+def _sign_in(url: str) -> tuple[str | RequestPart, ...]:
+    """As nginx does, it says in `rd` where the client was going."""
+    if not (is_url(url) or _is_path(url)):
+        raise GuardError("UnsupportedValue", "`signInURL` must be a URL, or a path.")
+    query = urlsplit(url).query
+    if "rd" in parse_qs(query):
+        return (url,)
+    return f"{url.removesuffix('?')}{'&' if query else '?'}rd=", RequestPart.ESCAPED_URL

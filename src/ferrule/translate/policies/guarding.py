@@ -1,0 +1,112 @@
+"""Puts the policies' guards on routes, or closes those routes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.actions import Closed, Redirect
+from ferrule.model.edits import Edits, HeaderEdits
+from ferrule.model.guards import Guard
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.resources.status import Problem
+from ferrule.translate.configs import limits_of
+from ferrule.translate.policies.certificates import NEEDS_TLS, NO_PLAINTEXT
+from ferrule.translate.policies.coverage import (
+    Coverage,
+    coverage_of,
+    has_auth,
+    is_unconcerned,
+    levels_over,
+)
+from ferrule.translate.policies.oidc import login_routes
+from ferrule.translate.translation import ListenerId
+
+
+class Guarded(NamedTuple):
+    routes: Sequence[Route]
+    problems: Sequence[Problem] = ()  # for the status of the routes' owner
+
+
+def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) -> Guarded:
+    """The routes of one object on one listener, with the guards that policies put on them.
+
+    Routes that a login needs come after the given ones.
+    """
+    namespaces = {each.namespace for route in routes for each in (route.origin, *route.within)}
+    if all(is_unconcerned(world, (listener, each)) for each in namespaces):
+        return Guarded(routes)
+    guarded: list[Route] = []
+    problems: list[Problem] = []
+    for route in routes:
+        levels = levels_over(world, listener, route.origin, route.rule, route.within)
+        coverage = coverage_of(world, listener, levels)
+        route = _with_guards(route, coverage)
+        refusals = coverage.refusals or [*_unmet(world, listener, route, coverage)]
+        faults = [each for each in refusals if each != NEEDS_TLS]
+        if faults:
+            status = 503 if route.origin.kind == "GRPCRoute" else 500
+            route = replace(route, action=Closed(faults[0].reason, status))
+        elif refusals and not isinstance(route.action, Redirect):
+            route = replace(route, action=NO_PLAINTEXT)
+        guarded.append(route)
+        problems += faults
+    return Guarded([*guarded, *login_routes(guarded)], list(dict.fromkeys(problems)))
+
+
+def _with_guards(route: Route, coverage: Coverage) -> Route:
+    """Limits come last, so that they can count by what auth has found."""
+    guards: tuple[Guard, ...] = (
+        *(guard for ruling in coverage.auth for guard in ruling.guards),
+        *route.guards,
+        *(guard for ruling in coverage.limits for guard in ruling.guards),
+    )
+    # A backend that believes a header on one route will believe it on the one that opted out.
+    waived = (each for ruling in coverage.overridden for each in ruling.guards if coverage.opts_out)
+    believed = {name for each in waived for name in each.identity_headers}
+    forgeable = believed.difference(*(each.identity_headers for each in guards))
+    edits = route.edits
+    if forgeable:
+        edits = Edits(request=HeaderEdits(remove=tuple(sorted(forgeable)))).then(edits)
+    return replace(route, guards=guards, edits=edits) if guards or forgeable else route
+
+
+def _unmet(
+    world: World, listener: ListenerId, route: Route, coverage: Coverage
+) -> Iterator[Problem]:
+    gateway = listener.entrance.gateway
+    if isinstance(route.action, Closed) or not limits_of(world, gateway).require.auth:
+        return
+    if not has_auth(coverage, route.guards, route.origin, gateway):
+        message = (
+            f"{gateway} requires auth, and rule {route.rule} has none. Add an AuthPolicy. "
+            "`disabled`, `failOpen`, `exceptPaths` and addresses count only in the Gateway's "
+            "namespace."
+        )
+        yield Problem("ResolvedRefs", "AuthRequired", message)
+
+
+def stream_refusal(world: World, listener: ListenerId, route: Ref) -> Problem | None:
+    """Why a route that forwards whole connections, and so can have no guard, must be closed."""
+    if is_unconcerned(world, (listener, route.namespace)):
+        return None
+    gateway = listener.entrance.gateway
+    levels = levels_over(world, listener, route)
+    coverage = coverage_of(world, listener, levels)
+    # A default for a whole Gateway is about its HTTP. One that names this listener is not.
+    binding = {
+        aim.policy
+        for level in levels
+        for aim in level
+        if aim.mandatory or aim.section or aim.target == route
+    }
+    for ruling in (*coverage.auth, *coverage.limits):
+        if ruling.policy in binding and not ruling.disabled:
+            message = f"{ruling.policy} cannot guard a route that forwards whole connections."
+            return Problem("ResolvedRefs", "AuthRequired", message)
+    if limits_of(world, gateway).require.auth and not coverage.is_waived_for(gateway):
+        message = f"{gateway} requires auth, which a route of whole connections cannot have."
+        return Problem("ResolvedRefs", "AuthRequired", message)
+    return None

@@ -1,0 +1,123 @@
+"""An AuthPolicy's `oidc`: its guards, and the routes that a login needs."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.actions import Closed, Redirect, ReplacePath
+from ferrule.model.guards import Credential, Guard, Jwt, Oidc, RemoteKeys
+from ferrule.model.headers import PRIVATE_PREFIX
+from ferrule.model.hops import Hop
+from ferrule.model.routes import Compare, Match, Pattern, Route
+from ferrule.resources import auth_methods
+from ferrule.resources.policies import is_url
+from ferrule.translate.configs import limits_of
+from ferrule.translate.endpoints import addresses_of
+from ferrule.translate.hops import resolve_url
+from ferrule.translate.inputs import settings_of
+from ferrule.translate.policies.materials import GuardError, secret_text, usable
+from ferrule.translate.policies.providers import Inquiry, Provider, Way, providers
+from ferrule.translate.policies.tokens import provider_of
+from ferrule.translate.tls.resolver import Consumer
+
+_ID_TOKEN_HEADER = f"{PRIVATE_PREFIX}id-token"
+_PLAIN_PATH = re.compile("(?:/[-A-Za-z0-9_~][-A-Za-z0-9._~]*)+")
+_HOME = Redirect(302, path=ReplacePath("/", prefix_only=False), keeps_query=False)
+
+
+def way_to(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> Way | None:
+    hop = resolve_url(world, consumer, stated.issuer, stated.tls)
+    if not isinstance(hop, Hop):
+        return None
+    addresses = hop.server.dns_names or tuple(addresses_of(world, hop.server))
+    return Way(hop, addresses, limits_of(world, consumer.gateway).in_cluster)
+
+
+def _discovered(world: World, inquiry: Inquiry) -> Provider:
+    found = providers.get(world, inquiry)
+    if found is None and not settings_of(world).runs_proxies:
+        unknown = f"{inquiry.issuer.rstrip('/')}/(discovered)"  # nothing is fetched here
+        return Provider(inquiry.issuer, unknown, unknown, unknown)
+    if found is None:
+        raise GuardError("DiscoveryPending", f"{inquiry.url} has not answered yet.")
+    if isinstance(found, str):
+        raise GuardError("DiscoveryFailed", f"{inquiry.url}: {found}.")
+    return found
+
+
+def _endpoint(stated: auth_methods.Oidc, name: str, url: str | None) -> str:
+    if not (url and is_url(url)):
+        raise GuardError("DiscoveryFailed", f"{stated.issuer} names no usable {name}.")
+    if stated.issuer.startswith("https:") and not url.startswith("https:"):
+        raise GuardError("DiscoveryFailed", f"{stated.issuer} names a plaintext {name}.")
+    return url
+
+
+def _hop_to(world: World, consumer: Consumer, stated: auth_methods.Oidc, url: str) -> Hop:
+    """On another host of the provider, the same CAs must vouch for that host's name."""
+    tls, host = stated.tls, urlsplit(url).hostname
+    if tls and tls.validation and host != urlsplit(stated.issuer).hostname:
+        tls = replace(tls, validation=replace(tls.validation, hostname=host, subject_alt_names=()))
+    return usable(resolve_url(world, consumer, url, tls))
+
+
+def oidc_guards(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> Iterator[Guard]:
+    for path in (stated.redirect_path, stated.logout_path):
+        if not _PLAIN_PATH.fullmatch(path):
+            message = f"{path} must be a path of letters, digits, dashes and dots."
+            raise GuardError("UnsupportedValue", message)
+    secret = secret_text(world, consumer.owner, stated.client_secret_ref, "client-secret")
+    usable(resolve_url(world, consumer, stated.issuer, stated.tls))
+    provider = _discovered(world, Inquiry(consumer, stated.issuer))
+    token_url = _endpoint(stated, "token_endpoint", provider.token_endpoint)
+    end_session = provider.end_session_endpoint
+    methods = provider.token_endpoint_auth_methods_supported or ()
+    reads_claims = stated.claim_to_headers or stated.required_claims
+    yield Oidc(
+        stated.issuer,
+        stated.client_id,
+        Credential(secret),
+        _endpoint(stated, "authorization_endpoint", provider.authorization_endpoint),
+        token_url,
+        _hop_to(world, consumer, stated, token_url),
+        _endpoint(stated, "end_session_endpoint", end_session) if end_session else None,
+        tuple(dict.fromkeys(("openid", *stated.scopes))),
+        stated.redirect_path,
+        stated.logout_path,
+        f"ferrule-{hashlib.sha256(consumer.owner.path.encode()).hexdigest()[:12]}-",
+        secret_in_body="client_secret_post" in methods and "client_secret_basic" not in methods,
+        forward_access_token=stated.forward_access_token,
+        id_token_header=_ID_TOKEN_HEADER if reads_claims else None,
+    )
+    if reads_claims:
+        url = _endpoint(stated, "jwks_uri", provider.jwks_uri)
+        keys = RemoteKeys(_hop_to(world, consumer, stated, url), url)
+        signer = provider_of(provider.issuer, (stated.client_id,), keys, stated)
+        yield Jwt((signer,), _ID_TOKEN_HEADER, forward_token=False, checks_expiry=False)
+
+
+def login_routes(routes: Sequence[Route]) -> list[Route]:
+    """A login's own paths must reach its guard, whatever the guarded routes match."""
+    added: dict[Match, Route] = {}
+    for route in routes:
+        for position, guard in enumerate(route.guards):
+            if isinstance(guard, Oidc) and not isinstance(route.action, Closed):
+                guards = (*route.guards[:position], replace(guard, except_paths=()))
+                for rank, match in _login_matches(guard):
+                    precedence = (rank, *route.precedence)
+                    login = Route(route.origin, route.rule, precedence, match, guards, _HOME)
+                    added.setdefault(match, login)
+    return list(added.values())
+
+
+def _login_matches(guard: Oidc) -> Iterator[tuple[int, Match]]:
+    """Where policies on one host share a path, the browser's cookies say whose login it is."""
+    for path, cookie in ((guard.redirect_path, "verifier"), (guard.logout_path, "mac")):
+        exact = Pattern(Compare.EXACT, path)
+        own = Pattern(Compare.CONTAINS, guard.cookie_prefix + cookie)
+        yield -2, Match(exact, headers=(("cookie", own),))
+        yield -1, Match(exact)

@@ -1,0 +1,52 @@
+"""An AuthPolicy's `jwt`."""
+
+from ferrule.incremental import World
+from ferrule.model.guards import CREDENTIAL_HEADERS, Credential, Jwt, JwtProvider, RemoteKeys
+from ferrule.resources import auth_methods
+from ferrule.translate.hops import resolve_url
+from ferrule.translate.policies.materials import (
+    GuardError,
+    claim,
+    jwks,
+    secret_text,
+    settable,
+    usable,
+)
+from ferrule.translate.tls.resolver import Consumer
+
+
+def identity_header(header: str) -> str:
+    name = settable(header)
+    if name in CREDENTIAL_HEADERS:
+        raise GuardError("UnsupportedValue", f"The header {name} holds the client's credentials.")
+    return name
+
+
+def provider_of(
+    issuer: str,
+    audiences: tuple[str, ...],
+    keys: Credential | RemoteKeys,
+    stated: auth_methods.JwtProvider | auth_methods.Oidc,
+) -> JwtProvider:
+    headers = [
+        (claim(each.claim), identity_header(each.header)) for each in stated.claim_to_headers
+    ]
+    required = [(claim(each.name), each.values) for each in stated.required_claims]
+    return JwtProvider(issuer, audiences, keys, tuple(headers), tuple(required))
+
+
+def _keys(world: World, consumer: Consumer, stated: auth_methods.Jwks) -> Credential | RemoteKeys:
+    if stated.url:
+        return RemoteKeys(usable(resolve_url(world, consumer, stated.url, stated.tls)), stated.url)
+    if stated.secret_ref:
+        return jwks(secret_text(world, consumer.owner, stated.secret_ref, "jwks"))
+    return jwks(stated.inline or "")
+
+
+def jwt_guard(world: World, consumer: Consumer, stated: auth_methods.Jwt) -> Jwt:
+    return Jwt(
+        tuple(
+            provider_of(each.issuer, each.audiences, _keys(world, consumer, each.jwks), each)
+            for each in stated.providers
+        )
+    )

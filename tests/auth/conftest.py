@@ -1,0 +1,10 @@
+import pytest
+
+from tests.traffic.conftest import ca, ferrule, launch, other_ca, shared_ferrule
+
+__all__ = ["ca", "ferrule", "launch", "other_ca", "shared_ferrule"]
+
+
+@pytest.fixture(scope="module")
+def app(launch):
+    return launch("app")

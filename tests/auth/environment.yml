@@ -1,0 +1,3 @@
+channels: [conda-forge]
+dependencies:
+  - oauth2-proxy=7.15.1
