@@ -1,0 +1,143 @@
+"""Ferrule's EnvoyFilter for each Gateway that has one of Kuadrant's.
+
+Istio never patches a cluster that another filter has added, and of two with one name it keeps the
+first. So ours adds the whole cluster again, at a priority that comes before Kuadrant's.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import msgspec
+
+from ferrule.incremental import Entry, Index, Output, World, for_each
+from ferrule.kuadrant import clusters
+from ferrule.kuadrant.hops import Level, outcome_of
+from ferrule.ref import Ref
+from ferrule.resources.authorino import Authorino
+from ferrule.resources.core import Service
+from ferrule.resources.gateway import Gateway
+from ferrule.resources.istio import EnvoyFilter
+from ferrule.resources.references import ReferenceGrant
+from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+from ferrule.translate.inputs import Settings, table
+
+# All that the plans are made from, besides the Secrets and ConfigMaps that these name.
+KINDS = (
+    *(EnvoyFilter, Authorino, Service, Gateway),
+    *(BackendTLSPolicy, BackendTLSOverride, ReferenceGrant),
+)
+SETTINGS = Settings(in_cluster=True)
+
+# Never Kuadrant's labels: it deletes the filters that carry them and that it does not know.
+OUR_LABELS = {"app.kubernetes.io/managed-by": "ferrule"}
+_KUADRANT_LABELS = {"kuadrant.io/managed": "true"}
+_NAME_PREFIX = "ferrule-tls-"
+
+
+class Note(NamedTuple):
+    level: Level
+    cluster: str
+    message: str
+
+
+class Plan(NamedTuple):
+    gateway: Ref
+    encoded: bytes  # as JSON, since an output must be hashable
+    notes: tuple[Note, ...]
+    namespaces: frozenset[str]  # of the servers
+
+    @property
+    def manifest(self) -> dict[str, Any] | None:
+        """`None` where all of Kuadrant's clusters stay as they are."""
+        return msgspec.json.decode(self.encoded, type=dict[str, Any] | None)
+
+
+class _Addition(NamedTuple):
+    source: EnvoyFilter
+    cluster: clusters.Cluster
+    match: dict[str, Any] | None
+
+
+def is_ours(ref: Ref, labels: dict[str, str] | None) -> bool:
+    return ref.name.startswith(_NAME_PREFIX) and OUR_LABELS.items() <= (labels or {}).items()
+
+
+def _is_kuadrants(found: EnvoyFilter) -> bool:
+    return _KUADRANT_LABELS.items() <= (found.metadata.labels or {}).items()
+
+
+def _additions(found: EnvoyFilter) -> Iterator[_Addition]:
+    for cluster, match in found.added_clusters():
+        if str(cluster.get("name")) in clusters.PURPOSES:
+            yield _Addition(found, cluster, match)
+
+
+# By Gateway, the filters of others that add one of Kuadrant's clusters.
+_adders: Index[Ref, Ref] = Index()
+# By the name of our filter.
+plans: Output[Ref, Plan] = Output()
+
+
+@for_each(table(EnvoyFilter))
+def _index_filter(world: World, ref: Ref) -> Iterator[Entry]:
+    found = table(EnvoyFilter).require(world, ref)
+    if not is_ours(ref, found.metadata.labels) and any(_additions(found)):
+        yield from (_adders.entry(gateway, ref) for gateway in found.gateways())
+
+
+@for_each(_adders)
+def _plan(world: World, gateway: Ref) -> Iterator[Entry]:
+    filters = (table(EnvoyFilter).require(world, ref) for ref in _adders.get(world, gateway))
+    in_istio_order = sorted(filters, key=lambda each: (each.spec.priority, each.age))
+    additions = [addition for each in in_istio_order for addition in _additions(each)]
+    theirs = {
+        each.cluster["name"]: each for each in reversed(additions) if _is_kuadrants(each.source)
+    }
+    if not theirs:
+        return
+    priority = min(each.source.spec.priority for each in theirs.values()) - 1
+
+    notes: list[Note] = []
+    replaced: list[_Addition] = []
+    for name, addition in sorted(theirs.items()):
+        outcome = outcome_of(world, gateway, addition.cluster)
+        notes.append(Note(outcome.level, name, outcome.message))
+        if outcome.replacement:
+            replaced.append(addition._replace(cluster=outcome.replacement))
+            notes += _rivalries(name, priority, additions)
+
+    ref = EnvoyFilter.named(gateway.namespace, _NAME_PREFIX + gateway.name)
+    manifest = _manifest(ref, priority, replaced) if replaced else None
+    servers = filter(None, (clusters.destination(each.cluster) for each in theirs.values()))
+    namespaces = frozenset(service.namespace for service, _ in servers)
+    yield plans.entry(ref, Plan(gateway, msgspec.json.encode(manifest), tuple(notes), namespaces))
+
+
+def _rivalries(name: str, priority: int, additions: list[_Addition]) -> Iterator[Note]:
+    for source, cluster, _ in additions:
+        if cluster["name"] == name and source.spec.priority <= priority:
+            message = f"{source.ref} also adds this cluster, and Istio may prefer it. Delete it."
+            yield Note(Level.ERROR, name, message)
+
+
+def _manifest(ref: Ref, priority: int, replaced: list[_Addition]) -> dict[str, Any]:
+    aim = replaced[0].source.spec
+    proxies: dict[str, Any] = (
+        {"targetRefs": aim.target_refs}
+        if aim.target_refs
+        else {"workloadSelector": aim.workload_selector}
+    )
+    patches = [
+        {
+            "applyTo": "CLUSTER",
+            **({"match": match} if match else {}),
+            "patch": {"operation": "ADD", "value": cluster},
+        }
+        for _, cluster, match in replaced
+    ]
+    return {
+        "apiVersion": f"{EnvoyFilter.group}/{EnvoyFilter.versions[0]}",
+        "kind": ref.kind,
+        "metadata": {"name": ref.name, "namespace": ref.namespace, "labels": OUR_LABELS},
+        "spec": {"priority": priority, **proxies, "configPatches": patches},
+    }

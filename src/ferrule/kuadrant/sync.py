@@ -1,0 +1,108 @@
+"""`ferrule kuadrant sync`: keeps the cluster's filters as planned, and writes no others."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from ferrule.admin import Metrics, admin_server
+from ferrule.controller import on_stop_signal
+from ferrule.incremental import Changes
+from ferrule.kuadrant.filters import KINDS, SETTINGS, Plan, is_ours, plans
+from ferrule.kube.api import Api, Collection, Json
+from ferrule.kube.logs import log
+from ferrule.kube.source import ClusterSource
+from ferrule.kube.work import WorkQueue, first_of, together
+from ferrule.ref import Ref
+from ferrule.resources.istio import EnvoyFilter
+
+(_FILTERS,) = Collection.of(EnvoyFilter)
+_CLOCK_SECONDS = 3600  # between looks for a CA that has expired
+
+
+class Sync:
+    def __init__(self, api: Api, namespaces: Sequence[str]) -> None:
+        self._api = api
+        self._namespaces = namespaces
+        self._source = ClusterSource(api, SETTINGS, namespaces, self._see, KINDS)
+        self._plans: dict[Ref, Plan] = {}
+        self._present: dict[Ref, Json] = {}
+        self._queue = WorkQueue("write an EnvoyFilter", self._reconcile)
+        self._is_ready = False
+
+    async def run(self, admin_host: str, admin_port: int) -> None:
+        stopping = asyncio.Event()
+        on_stop_signal(stopping.set)
+        async with admin_server(admin_host, admin_port, lambda: self._is_ready, Metrics()):
+            await first_of(stopping.wait(), self._source.watch(), self._follow())
+
+    async def _follow(self) -> None:
+        # From part of the cluster, settings would seem removed and plaintext be uncovered.
+        self._take(await self._source.first_build())
+        self._is_ready = True
+        log.info("Following Kuadrant's filters.", extra={"gateways": len(self._plans)})
+        await together(
+            self._source.follow(lambda: self._take(self._source.commit()[0])),
+            self._queue.run(workers=1),
+            self._follow_clock(),
+        )
+
+    async def _follow_clock(self) -> None:
+        while True:
+            await asyncio.sleep(_CLOCK_SECONDS)
+            self._source.read_system()
+            self._source.wake()
+
+    def _see(self, ref: Ref, raw: Json | None) -> None:
+        if ref.kind != _FILTERS.kind:
+            return
+        if raw:
+            self._present[ref] = raw
+        else:
+            self._present.pop(ref, None)
+        self._queue.add(ref)
+
+    def _take(self, changes: Changes) -> None:
+        for ref, plan in changes[plans].items():
+            before = self._plans.pop(ref, None)
+            if plan:
+                self._plans[ref] = plan
+                if not self._unwatched(plan):
+                    _tell(plan, before)
+            self._queue.add(ref)
+
+    def _unwatched(self, plan: Plan) -> list[str]:
+        return sorted(plan.namespaces.difference(self._namespaces)) if self._namespaces else []
+
+    async def _reconcile(self, ref: Ref) -> None:
+        plan, actual = self._plans.get(ref), self._present.get(ref)
+        if actual and not is_ours(ref, actual["metadata"].get("labels")):
+            if plan and plan.manifest:
+                message = "A filter that is not Ferrule's has this name. Delete or rename it."
+                log.error(message, extra={"object": ref})
+        elif plan and (unwatched := self._unwatched(plan)):
+            message = f"Its servers' settings are out of sight. Watch {', '.join(unwatched)} too."
+            log.error(message, extra={"object": plan.gateway})
+        elif done := await self._write(ref, plan.manifest if plan else None, actual):
+            log.info(f"{done} a filter.", extra={"object": ref})
+
+    async def _write(self, ref: Ref, wanted: Json | None, actual: Json | None) -> str | None:
+        """Says what it did. A write fails if the filter has changed since it was seen."""
+        path = _FILTERS.path(ref.namespace, ref.name)
+        if wanted and not actual:
+            await self._api.send("POST", _FILTERS.path(ref.namespace), wanted)
+            return "Created"
+        if wanted and actual and actual.get("spec") != wanted["spec"]:
+            await self._api.send("PUT", path, actual | {"spec": wanted["spec"]})
+            return "Updated"
+        if actual and not wanted:
+            seen = {"resourceVersion": actual["metadata"]["resourceVersion"]}
+            await self._api.send("DELETE", path, {"preconditions": seen})
+            return "Deleted"
+        return None
+
+
+def _tell(plan: Plan, before: Plan | None) -> None:
+    for note in plan.notes:
+        if before is None or note not in before.notes:
+            level = logging.getLevelNamesMapping()[note.level.name]
+            log.log(level, note.message, extra={"object": plan.gateway, "cluster": note.cluster})
