@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from ferrule.incremental import Entry, World, for_each
 from ferrule.ref import Ref
 from ferrule.resources.core import Service
-from ferrule.resources.references import ParentRef
-from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
-from ferrule.resources.tls_policies import CONSUMER_GROUPS, BackendTLSOverride, BackendTLSPolicy
-from ferrule.translate.gateway_api.listeners import plan_of
-from ferrule.translate.inputs import absence, find, settings_of, table
+from ferrule.resources.status import Problem
+from ferrule.resources.tls_policies import BackendTLSOverride, BackendTLSPolicy
+from ferrule.translate.ancestors import (
+    conflict_with,
+    gateways_reached,
+    missing_target,
+    policy_report,
+)
+from ferrule.translate.inputs import absence, settings_of, table
 from ferrule.translate.reports import reports
-from ferrule.translate.routing import gateways_of
 from ferrule.translate.tls.claims import Claim, TlsPolicy, claims, claims_of, find_policy
 from ferrule.translate.tls.policies import verdict_of
-
-_MAX_ANCESTORS = 16
 
 
 @for_each(table(BackendTLSPolicy), table(BackendTLSOverride))
@@ -33,25 +34,14 @@ def _report_policy(world: World, ref: Ref) -> Iterator[Entry]:
         for ancestor in _ancestors(world, claim):
             by_ancestor.setdefault(ancestor, list(common)).extend(faults)
 
-    status = PolicyStatus(
-        tuple(
-            AncestorStatus(
-                _parent_ref(ancestor),
-                settings_of(world).controller_name,
-                (condition("Accepted", faults), condition("ResolvedRefs", faults)),
-            )
-            for ancestor, faults in sorted(by_ancestor.items())[:_MAX_ANCESTORS]
-        )
-    )
-    yield reports.entry(ref, Report(policy.metadata.generation, status, tuple(problems)))
+    yield reports.entry(ref, policy_report(world, policy, by_ancestor, problems))
 
 
 def _claim_problems(world: World, claim: Claim) -> Iterator[Problem]:
     if missing := _missing_target(world, claim):
         yield Problem("Accepted", "TargetNotFound", missing, claim.field)
     elif winner := _conflict(world, claim):
-        message = f"{winner} has the same target, and wins by age or by name."
-        yield Problem("Accepted", "Conflicted", message, claim.field)
+        yield conflict_with(winner, claim.field)
 
 
 def _unsupported_targets(policy: TlsPolicy, own_claims: list[Claim]) -> Iterator[Problem]:
@@ -74,13 +64,7 @@ def _missing_target(world: World, claim: Claim) -> str | None:
             return absence(world, service_ref)
         if claim.port_name and all(port.name != claim.port_name for port in service.spec.ports):
             return f"{service_ref} has no port named {claim.port_name}."
-    if consumer.kind != "Namespace":
-        found = find(world, consumer)
-        if found is None:
-            return absence(world, consumer)
-        if claim.rule and claim.rule not in found.sections():
-            return f"{consumer} has no section named {claim.rule}."
-    return None
+    return None if consumer.kind == "Namespace" else missing_target(world, consumer, claim.rule)
 
 
 def _conflict(world: World, claim: Claim) -> Ref | None:
@@ -96,14 +80,7 @@ def _conflict(world: World, claim: Claim) -> Ref | None:
 def _ancestors(world: World, claim: Claim) -> list[Ref]:
     """The Gateways that a claim reaches. One that reaches none answers to its own target."""
     consumer, service = claim.subject
-    if plan := consumer.kind in ("Gateway", "ListenerSet") and plan_of(world, consumer):
-        return [plan.gateway]
     target = service if service and consumer.kind == "Namespace" else consumer
     # In a cluster, a policy that no gateway of ours uses may be meant for another controller.
     is_ours = claim.policy.kind != "BackendTLSPolicy" or not settings_of(world).in_cluster
-    return [*gateways_of.get(world, target)] or [target] * is_ours
-
-
-def _parent_ref(ref: Ref) -> ParentRef:
-    group = CONSUMER_GROUPS.get(ref.kind, "")
-    return ParentRef(group=group, kind=ref.kind, namespace=ref.namespace, name=ref.name)
+    return gateways_reached(world, target) or [target] * is_ours
