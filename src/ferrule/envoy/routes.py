@@ -51,14 +51,14 @@ def _limit_body(filters: dict[str, Any], limit: int) -> None:
         filters[name] = chain | {"value": chain["value"] + guarding}
 
 
-def _variants(route: Route, socket: Socket) -> Iterator[dict[str, Any]]:
+def _variants(route: Route, guarding: dict[str, Any], socket: Socket) -> Iterator[dict[str, Any]]:
     action, name = route.action, f"{route.origin} rule {route.rule}"
     common: dict[str, Any] = {"name": name, "match": _matcher(route.match)}
     if isinstance(action, Closed):
         name = f"{name} (closed: {action.reason})"
         yield common | {"name": name, "direct_response": {"status": action.status}}
         return
-    filters = cors.per_route(route.cors) | guards.per_route(route.guards)
+    filters = cors.per_route(route.cors) | guarding
     common["typed_per_filter_config"] = filters
     if isinstance(action, Forward):
         filters |= sessions.per_route(action.delivery.session, socket.secure)
@@ -80,8 +80,8 @@ def _variants(route: Route, socket: Socket) -> Iterator[dict[str, Any]]:
 
 
 def encode_route(route: Route, socket: Socket) -> bytes:
-    routes = sessions.pinned(route, socket.secure)
-    return serialise(VirtualHost(routes=[v for each in routes for v in _variants(each, socket)]))
+    cases = (case for each in sessions.pinned(route, socket.secure) for case in guards.cases(each))
+    return serialise(VirtualHost(routes=[v for case in cases for v in _variants(*case, socket)]))
 
 
 def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> bytes:
