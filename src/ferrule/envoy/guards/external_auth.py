@@ -14,6 +14,9 @@ from ferrule.model.guards import AuthProtocol, ExternalAuth
 
 # These describe the auth server's own reply. On the request they would misdescribe its body.
 _REPLY_HEADERS = "content-.*|transfer-encoding|connection|keep-alive|upgrade|trailer|date|server"
+# To a request of gRPC's type, Envoy words its own failures as a 200, which would read as "allowed".
+_CONTENT_TYPE = "request.headers['content-type']"
+_UNLESS_GRPC = f"%CEL({_CONTENT_TYPE}.matches('(?i)grpc') ? '' : {_CONTENT_TYPE})%"
 
 
 def common_fields(auth: ExternalAuth) -> dict[str, Any]:
@@ -31,18 +34,23 @@ def common_fields(auth: ExternalAuth) -> dict[str, Any]:
     }
 
 
-def context_headers(auth: ExternalAuth) -> dict[str, str]:
-    return {name: literal(value) for name, value in auth.context}
+def told_headers(auth: ExternalAuth) -> dict[str, str]:
+    """What an HTTP server is sent beside the request's own headers."""
+    told = {name: literal(value) for name, value in auth.context}
+    shows_all = auth.protocol is AuthProtocol.FORWARD and not auth.headers_to_auth
+    if shows_all or auth.more_to_auth or "content-type" in auth.headers_to_auth:
+        told["content-type"] = _UNLESS_GRPC
+    return told
 
 
 def parts(auth: ExternalAuth) -> Parts:
-    service = _grpc_service(auth) if auth.protocol is AuthProtocol.GRPC else _http_service(auth)
+    is_grpc = auth.protocol is AuthProtocol.GRPC
     asking = ExtAuthz(
         status_on_error=FAILURE_STATUS,
         allowed_headers=any_of(auth.headers_to_auth, *auth.more_to_auth),
-        disallowed_headers=any_of((), PRIVATE_HEADERS),
+        disallowed_headers=any_of(() if is_grpc else ["content-type"], PRIVATE_HEADERS),
         **common_fields(auth),
-        **service,
+        **(_grpc_service(auth) if is_grpc else _http_service(auth)),
     )
     return Parts([asking])
 
@@ -64,7 +72,7 @@ def _http_service(auth: ExternalAuth) -> dict[str, Any]:
         "cluster": cluster_name(auth.hop),
         "timeout": seconds(auth.timeout / 1000),
     }
-    context = [{"key": key, "value": value} for key, value in context_headers(auth).items()]
+    told = [{"key": key, "value": value} for key, value in told_headers(auth).items()]
     copied = any_of(auth.headers_to_backend, *auth.more_to_backend)
     if copied is None and auth.copies_all:
         copied = any_of((), ALL_HEADERS)
@@ -72,7 +80,7 @@ def _http_service(auth: ExternalAuth) -> dict[str, Any]:
         "http_service": {
             "server_uri": server,
             "path_prefix": auth.path_prefix,
-            "authorization_request": {"headers_to_add": context},
+            "authorization_request": {"headers_to_add": told},
             "authorization_response": {"allowed_upstream_headers": copied},
         },
         "decoder_header_mutation_rules": {

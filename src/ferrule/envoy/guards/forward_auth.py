@@ -6,7 +6,7 @@ checkpoint translates in both directions.
 
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.guards.checkpoints import Question, checkpoint
-from ferrule.envoy.guards.external_auth import common_fields, context_headers
+from ferrule.envoy.guards.external_auth import common_fields, told_headers
 from ferrule.envoy.guards.parts import CLIENT_ADDRESS, Parts, lua_filter
 from ferrule.envoy.headers import overwrite
 from ferrule.envoy.resource import seconds
@@ -87,7 +87,7 @@ def parts(auth: ExternalAuth) -> Parts:
         "request_headers_to_remove": ["x-envoy-internal", "x-envoy-external-address"],
     }
     question = Question(
-        context_headers(auth) | _ORIGINAL_REQUEST,
+        told_headers(auth) | _ORIGINAL_REQUEST,
         auth.timeout,
         shown=auth.headers_to_auth or None,
         to_backend=auth.headers_to_backend,
