@@ -28,7 +28,9 @@ class Controller:
     def __init__(self, translator: Translator) -> None:
         self._translator = translator
         self._metrics = Metrics()
-        self._xds = XdsServer(self._take_verdict, self._metrics.count_nack)
+        self._xds = XdsServer(
+            self._take_verdict, self._metrics.count_nack, self._metrics.propagation_seconds.observe
+        )
         self._discovery = Discovery(translator.world, self.step)
         self._blamed: dict[Ref, dict[Ref, str]] = {}  # by gateway, then by routing object
 

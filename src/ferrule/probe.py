@@ -103,7 +103,10 @@ def _verify(connection: socket.socket, tls: Tls, protocol: Protocol, result: Pro
             raise _FaultError("wrong name", f"Its certificate is for {subject}, not {expected}.")
         version = secured.version()
         if version == "TLSv1.3" and not _stays_open(secured):
-            raise _client_fault(tls)
+            fault, message = _client_fault(tls).args
+            if protocol is Protocol.HTTP1 and not secured.selected_alpn_protocol():
+                message += " A server that speaks only HTTP/2 hangs up like this too."
+            raise _FaultError(fault, message)
     result.message = f"{version}, verified as {subject}."
 
 

@@ -19,6 +19,12 @@ class Metrics:
             buckets=(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.05, 0.25, 1, 5),
             registry=registry,
         )
+        self.propagation_seconds = Histogram(
+            "ferrule_propagation_seconds",
+            "Time from new Envoy resources to a proxy's having accepted them all.",
+            buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30),
+            registry=registry,
+        )
         self.leader = Gauge(
             "ferrule_leader", "Whether this replica writes to the cluster.", registry=registry
         )

@@ -6,7 +6,11 @@ from contextlib import asynccontextmanager
 from aiohttp import web
 from prometheus_client.aiohttp import make_aiohttp_handler
 
+from ferrule.admin.gauges import Gauges
+from ferrule.admin.live import Live
 from ferrule.admin.metrics import Metrics
+from ferrule.admin.page import Page
+from ferrule.ref import Ref
 
 
 class AdminAddressError(Exception):
@@ -15,7 +19,7 @@ class AdminAddressError(Exception):
 
 @asynccontextmanager
 async def admin_server(
-    host: str, port: int, is_ready: Callable[[], bool], metrics: Metrics
+    host: str, port: int, is_ready: Callable[[], bool], metrics: Metrics, live: Live | None = None
 ) -> AsyncIterator[str]:
     """Yields the server's URL."""
 
@@ -29,7 +33,16 @@ async def admin_server(
             else web.Response(status=503, text="not ready\n")
         )
 
+    async def proxy_metrics(request: web.Request) -> web.Response:
+        gateway = Ref("Gateway", request.match_info["namespace"], request.match_info["name"])
+        text = live and live.proxy_metrics and await live.proxy_metrics(gateway)
+        return web.Response(text=text) if text else web.Response(status=404, text="no such proxy\n")
+
     app = web.Application()
+    if live:
+        metrics.registry.register(Gauges(live))
+        app.add_routes(Page(live).routes())
+        app.router.add_get("/metrics/proxy/{namespace}/{name}", proxy_metrics)
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
     app.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))

@@ -7,7 +7,11 @@ from cyclopts import App, CycloptsError
 
 from ferrule import __version__
 from ferrule.cli.check import check
+from ferrule.cli.completion import completion
 from ferrule.cli.demo import demo
+from ferrule.cli.diff import diff
+from ferrule.cli.explain import explain
+from ferrule.cli.hops import hops
 from ferrule.cli.render import render
 from ferrule.cli.run import run
 from ferrule.cli.serve import serve
@@ -23,7 +27,11 @@ app.command(demo, sort_key=0)
 app.command(run, sort_key=1)
 app.command(serve, sort_key=2)
 app.command(check, sort_key=3)
-app.command(render, sort_key=4)
+app.command(explain, sort_key=4)
+app.command(hops, sort_key=5)
+app.command(diff, sort_key=6)
+app.command(render, sort_key=7)
+app.command(completion, sort_key=9)
 
 
 def main() -> None:

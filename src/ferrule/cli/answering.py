@@ -8,7 +8,6 @@ from typing import Any, NoReturn
 import msgspec
 
 from ferrule.cli.printing import Terminal
-from ferrule.cli.progress import progress
 from ferrule.cli.sources import SourceFlags
 from ferrule.cli.usage import BAD_CONFIGURATION
 from ferrule.incremental import World
@@ -26,8 +25,7 @@ def refuse(findings: Sequence[Finding], why: str) -> NoReturn:
 
 def world_of(source: SourceFlags, paths: Sequence[Path], settings: Settings | None = None) -> World:
     """Exits on what `run` would not start on, since any answer might leave out a guard."""
-    with progress("Reading the cluster" if source.cluster else "Reading the manifests"):
-        read = source.translated(paths, settings)
+    read = source.translated(paths, settings)
     if blockers := read.blockers():
         refuse(blockers, "what could not be read may have held a guard")
     return read.world

@@ -6,7 +6,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ferrule.cli.answering import refuse
-from ferrule.cli.progress import progress
 from ferrule.cli.sources import SourceFlags
 from ferrule.incremental import World
 from ferrule.local.workspace import Workspace
@@ -25,11 +24,10 @@ def before_and_after(source: SourceFlags, paths: Sequence[Path]) -> tuple[World,
     files = Workspace(paths, source.settings())
     if faults := files.blockers() or files.syntax_findings():
         refuse(faults, "the API server would not take these files")
-    with progress("Reading the cluster"):
-        live = source.snapshot().world
-        overlay = {
-            ref: _applied(stated, live)
-            for ref, stated in files.folder.catalogue.take_batch().items()
-            if isinstance(stated, Resource)
-        }
-        return live, source.snapshot(overlay=overlay).world
+    live = source.snapshot().world
+    overlay = {
+        ref: _applied(stated, live)
+        for ref, stated in files.folder.catalogue.take_batch().items()
+        if isinstance(stated, Resource)
+    }
+    return live, source.snapshot(overlay=overlay).world

@@ -141,7 +141,8 @@ class _Comparison:
             causes = (each.message for each in causes_of(self._new.world, route))
             effects += [Effect("broken", cause) for cause in dict.fromkeys(causes)]
         elif route and effects and move.old and isinstance(move.old.action, Closed):
-            effects += reopening_effects(move.old, route, causes_of(self._old.world, move.old))
+            if not checks_clients(site.termination):
+                effects += reopening_effects(move.old, route, causes_of(self._old.world, move.old))
         elif route and isinstance(route.action, Forward) and not site.protects(route):
             is_new_way = not move.old or move.old.origin != route.origin
             if is_new_way and self._protected.get((route.origin, route.rule)):

@@ -18,15 +18,18 @@ from ferrule.model.hops import Hop, Refused, Tls
 from ferrule.model.ports import ClientCheck, Termination
 from ferrule.model.routes import Match, Route
 from ferrule.resources.status import Problem
-from ferrule.translate.policies.certificates import NO_PLAINTEXT
 
 Kind = Literal["weaker", "broken", "removed", "changed", "added"]
 KINDS: tuple[Kind, ...] = ("weaker", "broken", "removed", "changed", "added")  # the gravest first
 
 _SECURITY_WORDS = {"tls": "TLS", "mutual-tls": "mutual TLS"}
-# A route that is closed for its auth has no guard to show for it, only a problem's field and text.
-_ABOUT_AUTH = re.compile(
-    r"(?i)^.*(auth|jwt|oidc|ipallow|ipdeny|source-range)|AuthPolicy|requires auth"
+# A route that is closed for its auth has no guard to show for it, only a reason or a field.
+_ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")
+_AUTH_FAULTS = (
+    "InvalidAuthPolicy",
+    "AuthRequired",
+    "InvalidClientCheck",
+    "ClientCertificateRequired",
 )
 
 
@@ -200,8 +203,8 @@ def reopening_effects(old: Route, new: Route, causes: Sequence[Problem]) -> Iter
     """A route that was closed for broken auth or TLS must not be mended by dropping them."""
     assert isinstance(old.action, Closed)
     reason = old.action.reason
-    is_about_auth = any(_ABOUT_AUTH.search(f"{each.field}\n{each.message}") for each in causes)
-    wanted_auth = is_about_auth or old.action == NO_PLAINTEXT or _has_auth(old.guards)
+    is_about_auth = reason in _AUTH_FAULTS or any(_ABOUT_AUTH.search(each.field) for each in causes)
+    wanted_auth = is_about_auth or _has_auth(old.guards)
     if wanted_auth and isinstance(new.action, Forward) and not _has_auth(new.guards):
         yield Effect("weaker", f"opens with no auth, where it was closed for its auth ({reason})")
     elif "TLS" in reason and not all(map(_strength, new.hops())):

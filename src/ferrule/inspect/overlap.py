@@ -21,6 +21,10 @@ _EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 _LAST = b"\xff"
 _PLAIN_START = re.compile(r"\^?([-\w/]*)\.\*\$?")
 
+_ANY_CASE = re2.Options()
+_ANY_CASE.case_sensitive = _ANY_CASE.log_errors = False
+_ANY_CASE.encoding = re2.Options.Encoding.LATIN1  # in Unicode, s and k have a third case
+
 Tests = tuple[tuple[str, Pattern], ...]
 
 
@@ -51,7 +55,7 @@ def _bounds(path: Pattern) -> tuple[bytes, bytes]:
             return start, start + b"/" + _LAST
         return start, start + _LAST * (path.compare is Compare.STARTS)
     try:
-        low, high = re2.compile(f"(?i){path.value}").possiblematchrange(200)
+        low, high = re2.compile(path.value.encode(), _ANY_CASE).possiblematchrange(200)
     except re2.error:
         return b"", _LAST
     # Ignoring case, the bounds are one text in two cases for as far as the regex is literal.

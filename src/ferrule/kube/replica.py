@@ -3,7 +3,7 @@
 import asyncio
 import socket
 
-from ferrule.admin import admin_server
+from ferrule.admin import Live, admin_server
 from ferrule.controller import Controller, on_stop_signal
 from ferrule.incremental import Changes
 from ferrule.kube.access import authority
@@ -52,7 +52,8 @@ class Replica(Controller):
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
         host, port = self._options.admin_address
-        async with admin_server(host, port, lambda: self._is_ready, self._metrics):
+        live = Live(self._translator.world, self._xds.proxies)
+        async with admin_server(host, port, lambda: self._is_ready, self._metrics, live):
             await first_of(
                 stopping.wait(), self._source.watch(), self._authority.run(), self._serve()
             )

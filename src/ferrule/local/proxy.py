@@ -94,6 +94,9 @@ class Proxy:
         gauges = await self._admin("GET", "/stats", filter=_BUSY_GAUGES)
         return any(not line.endswith(": 0") for line in gauges.splitlines())
 
+    async def metrics(self) -> str:
+        return await self._admin("GET", "/stats/prometheus")
+
     async def _admin(self, method: str, path: str, **query: str) -> str:
         """Empty while Envoy does not answer."""
         connector = aiohttp.UnixConnector(str(self._admin_socket))

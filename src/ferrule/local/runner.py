@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from ferrule.admin import admin_server
+from ferrule.admin import Live, admin_server
 from ferrule.controller import Controller, on_stop_signal
 from ferrule.incremental import Changes
 from ferrule.local.fleet import Fleet
@@ -37,14 +37,16 @@ class Runner(Controller):
     async def run(self, admin_host: str, admin_port: int) -> None:
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
+        workspace = self._workspace
+        live = Live(workspace.world, self._xds.proxies, workspace.findings, self._proxy_metrics)
         with tempfile.TemporaryDirectory(prefix="ferrule-") as private:
             xds_socket = Path(private, "xds")
             async with (
-                admin_server(admin_host, admin_port, self._is_ready, self._metrics) as admin_url,
+                admin_server(admin_host, admin_port, self._is_ready, self._metrics, live) as url,
                 self._xds.serving(PrivateSocket(str(xds_socket))),
                 asyncio.TaskGroup() as tasks,
             ):
-                self._observer.notice(f"Health and metrics are at {admin_url}.")
+                self._observer.notice(f"The page, health and metrics are at {url}.")
                 self._fleet = fleet = Fleet(tasks, self._envoy, xds_socket, self._observer.notice)
                 self._publish(self._workspace.build())
                 self._observer.started()
@@ -71,6 +73,10 @@ class Runner(Controller):
     def _take_verdict(self, gateway: Ref, verdict: Verdict) -> None:
         if self._fleet:
             super()._take_verdict(gateway, verdict)
+
+    async def _proxy_metrics(self, gateway: Ref) -> str:
+        proxy = self._fleet.proxies.get(gateway) if self._fleet else None
+        return await proxy.metrics() if proxy else ""
 
     def _is_ready(self) -> bool:
         """Every Envoy has taken the whole configuration once since it started."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Protocol
+from urllib.parse import unquote
 
 import grpc
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
@@ -63,12 +64,16 @@ def joint_verdict(verdicts: Iterable[Verdict]) -> Verdict:
 
 class XdsServer:
     def __init__(
-        self, on_verdict: Callable[[Ref, Verdict], None], on_nack: Callable[[Kind], None]
+        self,
+        on_verdict: Callable[[Ref, Verdict], None],
+        on_nack: Callable[[Kind], None],
+        on_synced: Callable[[float], None],
     ) -> None:
         self._on_nack = on_nack
+        self._on_synced = on_synced
         self._on_verdict = on_verdict
         self._stores: defaultdict[Ref, Store] = defaultdict(Store)
-        self._streams: defaultdict[Ref, set[Stream]] = defaultdict(set)
+        self._streams: defaultdict[Ref, dict[Stream, str]] = defaultdict(dict)  # with its peer
 
     @asynccontextmanager
     async def serving(self, gate: Gate) -> AsyncIterator[None]:
@@ -103,6 +108,14 @@ class XdsServer:
         """Whether a connected proxy of this gateway has accepted a whole configuration."""
         return any(each.was_whole for each in self._streams.get(gateway, ()))
 
+    def proxies(self) -> list[tuple[Ref, str, bool, int]]:
+        """Each connected proxy: its gateway, its address, whether it is in sync, its refusals."""
+        return [
+            (gateway, address, stream.in_sync, len(stream.verdict.refusals))
+            for gateway, streams in self._streams.items()
+            for stream, address in streams.items()
+        ]
+
     def _tell_verdict(self, gateway: Ref) -> None:
         streams = self._streams.get(gateway, ())
         self._on_verdict(gateway, joint_verdict(each.verdict for each in streams))
@@ -131,12 +144,14 @@ class XdsServer:
             write,
             on_verdict=lambda: self._tell_verdict(gateway),
             on_nack=self._on_nack,
+            on_synced=self._on_synced,
         )
-        self._streams[gateway].add(stream)
+        transport, _, address = unquote(context.peer()).partition(":")
+        self._streams[gateway][stream] = "local" if transport == "unix" else address
         try:
             await stream.run(all_requests())
         finally:
-            self._streams[gateway].remove(stream)
+            del self._streams[gateway][stream]
             if not self._streams[gateway]:
                 del self._streams[gateway]
             self._tell_verdict(gateway)

@@ -1,0 +1,48 @@
+# Every replica of the controller reports the same configuration, hence `max` and `min`.
+groups:
+- name: ferrule
+  rules:
+  - alert: FerruleCertificateExpiresSoon
+    expr: min by (purpose, subject, object) (ferrule_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+    for: 1h
+    labels: {severity: warning}
+    annotations:
+      summary: "The certificate {{ $labels.subject }} ({{ $labels.purpose }}, {{ $labels.object }}) has under two weeks left."
+  - alert: FerruleCertificateExpires
+    expr: min by (purpose, subject, object) (ferrule_certificate_expiry_timestamp_seconds) - time() < 2 * 86400
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: "The certificate {{ $labels.subject }} ({{ $labels.purpose }}, {{ $labels.object }}) has under two days left."
+  - alert: FerruleRoutesClosed
+    expr: max by (gateway) (ferrule_rules{state="closed"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "Closed rules on {{ $labels.gateway }}: {{ $value }}. `ferrule check --cluster` says why."
+  - alert: FerruleUnverifiedHopsAdded
+    expr: >-
+      max by (gateway) (ferrule_hops{security="plaintext"})
+      > max by (gateway) (ferrule_hops{security="plaintext"} offset 1h)
+    for: 5m
+    labels: {severity: info}
+    annotations:
+      summary: "{{ $labels.gateway }} has more plaintext hops than an hour ago. `ferrule hops --cluster` lists them."
+  - alert: FerruleProxyRefusesConfiguration
+    expr: sum by (gateway) (ferrule_proxies{state="refusing"}) > 0
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "A proxy of {{ $labels.gateway }} refuses part of its configuration. The Gateway's status has Envoy's words."
+  - alert: FerruleNoProxyConnected
+    expr: sum by (gateway) (ferrule_proxies) == 0
+    for: 10m
+    labels: {severity: critical}
+    annotations:
+      summary: "No proxy of {{ $labels.gateway }} is connected, so its changes reach no traffic."
+  - alert: FerruleSlowPropagation
+    expr: histogram_quantile(0.9, sum by (le) (rate(ferrule_propagation_seconds_bucket[10m]))) > 5
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Changes take over five seconds to reach the proxies.

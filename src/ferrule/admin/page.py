@@ -1,0 +1,124 @@
+"""The read-only page, and the questions that it asks."""
+
+from collections import Counter
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from ferrule.admin.live import Live
+from ferrule.inspect.certificates import Certificate, expiries
+from ferrule.inspect.describing import certificate_view
+from ferrule.inspect.explain import explain
+from ferrule.inspect.overview import census, search
+from ferrule.inspect.requests import RequestError, parse_request
+from ferrule.inspect.words import listed
+
+_STATIC = Path(__file__).with_name("static")
+_MOST_ROUTES, _MOST_LISTED = 50, 20
+_HEADERS = {
+    "content-security-policy": (
+        "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "cross-origin-resource-policy": "same-origin",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-store",
+}
+
+
+def _is_loopback(address: str | None) -> bool:
+    try:
+        return ip_address(address or "").is_loopback
+    except ValueError:
+        return False
+
+
+def _is_local(request: web.Request) -> bool:
+    """The Host keeps out a site whose name resolves here. Its port may be a forwarded one."""
+    name = request.headers.get("host", "").lower()
+    name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
+    own_address = (request.get_extra_info("sockname") or [""])[0]
+    is_relayed = "x-forwarded-for" in request.headers or "forwarded" in request.headers
+    ends = (request.remote, own_address, "::1" if name == "localhost" else name)
+    return all(map(_is_loopback, ends)) and not is_relayed
+
+
+def _only_locally(handler: Handler) -> Handler:
+    async def answer(request: web.Request) -> web.StreamResponse:
+        if not _is_local(request):
+            raise web.HTTPForbidden(text="The page answers only on loopback. Use a port-forward.\n")
+        response = await handler(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    return answer
+
+
+def _json(value: Any, status: int = 200) -> web.Response:
+    body = msgspec.json.encode(value)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+class Page:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+
+    def routes(self) -> list[web.RouteDef]:
+        handlers: dict[str, Handler] = {
+            "/": self._file,
+            r"/static/{name:[a-z]+\.(?:css|js)}": self._file,
+            "/api/pulse": self._pulse,
+            "/api/health": self._health,
+            "/api/routes": self._routes,
+            "/api/explain": self._explain,
+        }
+        return [web.get(path, _only_locally(handler)) for path, handler in handlers.items()]
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(_STATIC / request.match_info.get("name", "index.html"))
+
+    async def _pulse(self, _: web.Request) -> web.Response:
+        proxies = [
+            {"gateway": gateway.path, "name": name, "inSync": in_sync, "refusals": refusals}
+            for gateway, name, in_sync, refusals in sorted(self._live.proxies())
+        ]
+        return _json({"revision": self._live.world.revision, "proxies": proxies})
+
+    async def _health(self, _: web.Request) -> web.Response:
+        world, findings = self._live.world, self._live.problems()
+        totals: dict[str, Counter[str]] = {"rules": Counter(), "hops": Counter()}
+        for name, counts in census(world)._asdict().items():
+            for (_gateway, state), count in counts.items():
+                totals[name][state] += count
+        problems = [
+            {"object": str(ref or ""), "place": f"{file}:{line}" * bool(line), "message": p.message}
+            for file, line, ref, p in findings[:_MOST_LISTED]
+        ]
+        in_use = expiries(world)
+        certificates = [
+            msgspec.to_builtins(certificate_view(Certificate(subject, expires)))
+            | {"purpose": purpose, "holders": listed(holders, 2)}
+            for expires, subject, purpose, holders in in_use[:_MOST_LISTED]
+        ]
+        return _json(
+            {name: dict(counts) for name, counts in totals.items()}
+            | {"problems": problems, "problemCount": len(findings)}
+            | {"certificates": certificates, "certificateCount": len(in_use)}
+        )
+
+    async def _routes(self, request: web.Request) -> web.Response:
+        total, rows = search(self._live.world, request.query.get("q", ""), _MOST_ROUTES)
+        return _json({"total": total, "rows": rows})
+
+    async def _explain(self, request: web.Request) -> web.Response:
+        query = request.query
+        headers = filter(None, query.get("headers", "").splitlines())
+        try:
+            asked = parse_request(query.get("url", "").strip(), query.get("method", "GET"), headers)
+        except RequestError as error:
+            return _json({"error": str(error)}, status=400)
+        return _json(explain(self._live.world, asked))

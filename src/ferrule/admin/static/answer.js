@@ -1,0 +1,68 @@
+// An explanation, or one rule, as a list of steps.
+import { badge, lifeLeft, make, percent } from "./dom.js";
+
+const step = (name, ...content) => [make("dt", name), make("dd", content)];
+const note = (text) => text && make("small", text);
+
+function hopOf(hop, share = 1) {
+  const facts = [
+    hop.expectedNames.length && `expects ${hop.expectedNames.join(", ")}`,
+    hop.ca.length && `CA ${hop.ca.map((each) => each.subject).join("; ")}`,
+    hop.daysLeft !== null && lifeLeft(hop.daysLeft),
+    hop.decidedBy && `decided by ${hop.decidedBy}`,
+    hop.overrode.length && `overrode ${hop.overrode.join(", ")}`,
+    hop.refusal,
+  ];
+  const title = `${hop.server} ${percent(share)} `;
+  return make("", title, badge(hop.security), note(facts.filter(Boolean).join(" · ")));
+}
+
+function guardOf(guard) {
+  const facts = [
+    `from ${guard.decidedBy}`,
+    guard.failsOpen && "fails open",
+    guard.exceptPaths.length && `except ${guard.exceptPaths.join(", ")}`,
+  ];
+  const title = make("b", guard.kind, guard.skipped && " (skipped for this path)");
+  const hops = guard.hops.map((hop) => hopOf(hop));
+  return step("Guard", title, ` ${guard.asks}`, note(facts.filter(Boolean).join(" · ")), hops);
+}
+
+function stepsOf(rule, share = 1) {
+  const title = make("b", `${rule.route} rule ${rule.rule} `);
+  return [
+    step("Rule", title, make("code", rule.match), ` ${percent(share)}`),
+    rule.guards.map(guardOf),
+    rule.rewrites.map((text) => step("Rewrite", text)),
+    rule.backends.map((each) => step("Backend", hopOf(each.hop, each.share), each.rewrites.map(note))),
+    rule.mirrors.map((each) => step("Mirror", hopOf(each.hop, each.share))),
+  ];
+}
+
+const rivalOf = (name) => (rival) =>
+  step(name, `${rival.route} rule ${rival.rule} `, make("code", rival.match), note(rival.why));
+
+const verdict = (outcome, summary, advice) =>
+  make(`p.verdict.${outcome}`, make("b", summary), advice.map(note));
+
+export const ruleOf = (rule) => [
+  verdict(rule.closed.length ? "closed" : "forwarded", `Requests are ${rule.action}.`, rule.closed),
+  make("dl", stepsOf(rule)),
+];
+
+export const errorOf = (message) => [verdict("rejected", message, [])];
+
+export function explanationOf({ outcome, summary, advice, listener, winners, beaten, missed }) {
+  const check = listener?.clientCertificate;
+  const entry = listener && [
+    `${listener.owner}, listener ${listener.name}: ${listener.protocol} :${listener.port}`,
+    note(check && `client certificate ${check}`),
+  ];
+  const steps = [
+    entry && step("Listener", entry),
+    winners.map((each) => [stepsOf(each.rule, each.share), each.sentAs && step("Sent as", each.sentAs)]),
+    beaten.map(rivalOf("Beat")),
+    missed.map(rivalOf("Missed")),
+  ];
+  return [verdict(outcome, summary, advice), make("dl", steps)];
+}

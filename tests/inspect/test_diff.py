@@ -1,0 +1,175 @@
+"""What `diff` calls weaker, and what it does not."""
+
+import json
+
+import pytest
+
+from tests.auth.builders import auth_policy
+from tests.inspect.samples import (
+    APP_TLS,
+    AUTHZ_TLS,
+    BASE,
+    CA,
+    EDGE,
+    EDGE_CERTIFICATE,
+    KEYS,
+    SERVERS,
+    external,
+    guard,
+    route,
+    words,
+)
+from tests.support import builders as b
+
+ADMIN = route("admin", "/admin")
+GUARDED = [BASE, ADMIN, guard("admin")]
+WILD = [BASE, route("admin", "/admin", host="*.test"), guard("admin")]
+BY_HEADER = b.prefix("/admin", headers=[{"name": "x-debug", "value": "1"}])
+PUBLIC = [{"type": "PathPrefix", "value": "/admin/public"}]
+MUTUAL = [
+    b.tls_secret("shop/client", EDGE_CERTIFICATE),
+    b.override("shop/own", "app", b.trusting("roots"), "HTTPRoute/admin", identity="client"),
+]
+CLIENTS = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "clients"}]}
+CHECKED = [
+    b.ca_bundle("infra/clients", CA),
+    auth_policy("infra/clients", "Gateway/edge", clientCertificate=CLIENTS),
+]
+HTTPS_ONLY = [
+    b.route("shop/admin", b.rule("app"), host="shop.test", section="https"),
+    auth_policy("infra/a", "Gateway/edge/https", addresses={"allow": ["10.0.0.0/8"]}),
+]
+
+
+def guarded(**spec):
+    return [BASE, ADMIN, guard("admin", **spec)]
+
+
+def allowing(*networks):
+    return guarded(addresses={"allow": list(networks)})
+
+
+WEAKER = {
+    "policy removed": (GUARDED, [BASE, ADMIN], "loses API key"),
+    "target mistyped": (GUARDED, [BASE, ADMIN, guard("admn")], "loses API key"),
+    "longer prefix": (
+        GUARDED,
+        [GUARDED, route("new", "/admin/x")],
+        "/admin/x/** HTTPRoute shop/new",
+    ),
+    "exact path": (
+        GUARDED,
+        [GUARDED, route("new", b.exact("/admin"))],
+        "from HTTPRoute shop/admin",
+    ),
+    "header": (GUARDED, [GUARDED, route("new", BY_HEADER)], "header x-debug = 1"),
+    "regex": (GUARDED, [GUARDED, route("new", b.regex(".*[.]png"))], "~.*[.]png and /admin/**"),
+    "exact host": (WILD, [WILD, route("new")], "https://shop.test /admin/**"),
+    "falls through": ([GUARDED, route("all")], [BASE, route("all")], "loses API key"),
+    "path excepted": (GUARDED, guarded(apiKey=KEYS, exceptPaths=PUBLIC), "covers /admin/public/**"),
+    "fails open": (
+        guarded(external=external()),
+        guarded(external=external(failOpen=True)),
+        "when its server fails",
+    ),
+    "more addresses": (allowing("10.0.0.0/16"), allowing("10.0.0.0/8"), "also allows 10.0.0.0/8"),
+    "TLS removed": (GUARDED, [EDGE, SERVERS, GUARDED[1:]], "shop/app:80 gets plaintext, not TLS"),
+    "plain backend": ([BASE, ADMIN], [BASE, route("admin", "/admin", "legacy")], "plaintext"),
+    "plain mirror": (
+        [BASE, ADMIN],
+        [BASE, route("admin", "/admin", filters=[b.mirror("legacy")])],
+        "shop/legacy:80 gets plaintext",
+    ),
+    "one-way TLS": ([GUARDED, MUTUAL], GUARDED, "gets TLS, not mutual TLS"),
+    "plain auth hop": (
+        guarded(external=external()),
+        [guarded(external=external()), b.override("shop/no", "authz", consumer="AuthPolicy/admin")],
+        "shop/authz:80 gets plaintext",
+    ),
+    "client check": ([BASE, ADMIN, CHECKED], [BASE, ADMIN], "no longer requires a client cert"),
+    "another way in": ([BASE, HTTPS_ONLY], [BASE, route("admin"), HTTPS_ONLY[1]], "opens a way"),
+    "broken auth dropped": (
+        guarded(apiKey=KEYS | {"secretRef": {"name": "gone"}}),
+        [BASE, ADMIN],
+        "closed for its auth",
+    ),
+    "broken TLS dropped": (
+        [EDGE, SERVERS, ADMIN, b.tls_policy("shop/app", "app", b.trusting("gone"))],
+        [EDGE, SERVERS, ADMIN],
+        "closed for its TLS",
+    ),
+}
+NOT_WEAKER = {
+    "guard added": ([BASE, ADMIN], GUARDED, "changed", "gains API key"),
+    "TLS added": ([EDGE, SERVERS, ADMIN], [BASE, ADMIN], "changed", "gets TLS, not plaintext"),
+    "wider route": (GUARDED, [GUARDED, route("all")], "added", "with no auth"),
+    "sibling path": (GUARDED, [GUARDED, route("new", "/administer")], "added", "/administer/**"),
+    "far regex": (GUARDED, [GUARDED, route("new", b.regex("/shop/.+"))], "added", "~/shop/.+"),
+    "other host": (GUARDED, [GUARDED, route("new", "/admin/x", host="b.test")], "added", "b.test"),
+    "route removed": (GUARDED, [BASE], "removed", "404"),
+    "fewer addresses": (allowing("10.0.0.0/8"), allowing("10.0.0.0/16"), "changed", "10.0.0.0/16"),
+    "other auth": (GUARDED, guarded(external=external()), "changed", "replaces API key"),
+    "auth broken": (
+        guarded(external=external()),
+        [EDGE, SERVERS, APP_TLS, guarded(external=external())[1:]],
+        "broken",
+        "has no TLS settings",
+    ),
+    "no endpoints": (
+        [BASE, ADMIN],
+        [EDGE, b.service("shop/app"), SERVERS[1:], APP_TLS, AUTHZ_TLS, ADMIN],
+        "broken",
+        "no ready endpoint",
+    ),
+    "timeout": (
+        [BASE, ADMIN],
+        [BASE, route("admin", "/admin", timeouts={"request": "1s"})],
+        "changed",
+        "other settings for timeout",
+    ),
+}
+
+
+@pytest.mark.parametrize(("old", "new", "said"), WEAKER.values(), ids=WEAKER)
+def test_a_loss_comes_first_and_fails_the_gate(command, old, new, said):
+    status, output = command("diff", old, new, "--fail-on-weaker")
+    losses = output.partition("\n\n")[0]
+    assert (status, losses.startswith("Weaker"), said in words(losses)) == (1, True, True), output
+    assert command("diff", old, new)[0] == 0
+
+
+@pytest.mark.parametrize(("old", "new", "kind", "said"), NOT_WEAKER.values(), ids=NOT_WEAKER)
+def test_other_changes_pass_the_gate(command, old, new, kind, said):
+    status, output = command("diff", old, new, "--fail-on-weaker", "-o", "json")
+    assert (status, [each["kind"] for each in json.loads(output)["changes"]]) == (0, [kind]), output
+    assert said in output
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        GUARDED[::-1],
+        [BASE, route("renamed", "/admin"), guard("renamed")],
+        [GUARDED, route("new", "/admin/x"), guard("new")],
+        [GUARDED, route("younger", "/admin", "legacy")],
+    ],
+    ids=["reordered", "renamed", "split", "never reached"],
+)
+def test_what_leaves_traffic_alone_is_no_change(command, new):
+    assert command("diff", GUARDED, new) == (0, "Nothing changes for traffic.\n")
+
+
+def test_a_change_on_several_ports_is_told_once(command):
+    _, output = command("diff", GUARDED, [BASE, ADMIN], "-o", "json")
+    (change,) = json.loads(output)["changes"]
+    assert change["where"] == ["http://shop.test", "https://shop.test"]
+
+
+def test_a_file_that_cannot_be_read_fails_the_gate(command, tmp_path):
+    (tmp_path / "bad.yaml").write_text("kind: [")
+    assert command("diff", GUARDED, str(tmp_path / "bad.yaml"), "--fail-on-weaker")[0] == 1
+
+
+@pytest.mark.parametrize("arguments", [(), (GUARDED,), ("-", "-"), ("--cluster",)])
+def test_it_needs_two_sides(command, arguments):
+    assert command("diff", *arguments)[0] == 2

@@ -1,0 +1,134 @@
+"""What `explain` says. test_agreement.py holds it to what Envoy does."""
+
+import json
+
+import pytest
+
+from tests.auth.builders import auth_policy
+from tests.inspect.samples import API_KEY, BASE, EDGE, KEYS, SERVERS, external, guard, route, words
+from tests.support import builders as b
+
+
+@pytest.fixture
+def explained(command):
+    def explain(url, *objects, flags=()):
+        return json.loads(command("explain", url, objects, "-o", "json", *flags)[1])
+
+    return explain
+
+
+def test_it_follows_a_request_from_listener_to_backend(command):
+    shop = [
+        BASE,
+        route("front"),
+        route("orders", "/orders", filters=[b.rewrite(prefix="/v2")]),
+        guard("orders", external=external()),
+        auth_policy(
+            "infra/office", "Gateway/edge", mandatory=True, addresses={"deny": ["::1/128"]}
+        ),
+        b.override("shop/own", "app", b.trusting("roots"), consumer="HTTPRoute/orders"),
+    ]
+    status, output = command("explain", "https://shop.test/orders/7?page=2", shop)
+    in_order = [
+        "Listener Gateway infra/edge https: HTTPS on 443",
+        "Host shop.test",
+        "Rule HTTPRoute shop/orders rule 0 /orders/**",
+        "Guard 1 addresses denies ::1/128 from AuthPolicy infra/office",
+        "Guard 2 external auth gRPC to shop/authz:80",
+        "decided by BackendTLSPolicy shop/authz",
+        "Sent as shop.test/v2/7?page=2",
+        "Backend shop/app:80 TLS 1 endpoint expects server.test",
+        "decided by BackendTLSOverride shop/own overrode BackendTLSPolicy shop/app",
+        "Beat HTTPRoute shop/front rule 0 /** a less specific path",
+        "The request is forwarded to shop/app:80.",
+    ]
+    places = [words(output).find(each) for each in in_order]
+    assert (status, min(places) >= 0, places) == (0, True, sorted(places)), output
+
+
+def test_a_method_and_headers_choose_the_rule(explained):
+    match = b.prefix("/", method="POST", headers=[{"name": "x-canary", "value": "yes"}])
+    routes = BASE, route("front"), route("canary", match, "legacy")
+    asked = explained("shop.test", *routes, flags=("-X", "POST", "-H", "X-Canary: yes"))
+    assert asked["winners"][0]["rule"]["route"] == "HTTPRoute shop/canary"
+    (missed,) = explained("shop.test", *routes, flags=("-X", "POST"))["missed"]
+    assert missed["why"] == "needs header x-canary = yes"
+
+
+def test_a_closed_route_gives_its_cause_and_fails(command):
+    unverified = route("orders", filters=[b.external_auth("authz")])
+    status, output = command("explain", "shop.test", [EDGE, SERVERS, unverified])
+    assert status == 1
+    assert "closed with 500" in output
+    assert "shop/authz:80 has no TLS settings. Add a BackendTLSPolicy" in output
+
+
+@pytest.mark.parametrize(
+    ("url", "status", "advice"),
+    [
+        ("shop.test/other", 404, "Add a rule that matches"),
+        ("shpo.test/orders", 404, "Did you mean shop.test?"),
+        ("stray.test", 404, "HTTPRoute shop/stray: "),
+        ("http://shop.test:81", None, "Served now: http on 80, https on 443."),
+        ("http://shop.test:443", None, "Served now: http on 80, https on 443."),
+    ],
+)
+def test_a_request_that_matches_nothing_is_told_what_to_change(explained, url, status, advice):
+    stray = b.route("shop/stray", b.rule("app"), host="stray.test", section="typo")
+    answer = explained(url, BASE, route("orders", "/orders"), stray)
+    assert (answer["outcome"], answer["status"]) == ("unmatched", status)
+    assert advice in " ".join(answer["advice"])
+
+
+def test_a_listener_without_its_certificate_is_closed(explained):
+    answer = explained("https://shop.test", EDGE[0], SERVERS, route("front"))
+    assert answer["outcome"] == "closed"
+    assert "Secret infra/edge does not exist." in answer["advice"][0]
+
+
+def test_streams_are_followed_too(explained):
+    edge = b.gateway(b.listener("db", 5432, protocol="TCP"))
+    stream = b.route("shop/db", b.rule("legacy"), kind="TCPRoute")
+    answer = explained("tcp://db.test:5432", edge, SERVERS, stream)
+    assert answer["summary"] == "The connection is forwarded to shop/legacy:80."
+
+
+def test_of_two_gateways_the_one_with_a_route_answers(explained):
+    objects = BASE, b.gateway(path="infra/a"), route("front")
+    assert explained("shop.test", *objects)["listener"]["gateway"] == "Gateway infra/edge"
+    assert explained("shop.test", *objects, flags=("--gateway", "infra/a"))["status"] == 404
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_no_credential_is_shown(command, form):
+    match = b.prefix("/", headers=[{"name": "x-token", "value": API_KEY}])
+    shop = [
+        BASE,
+        route("front", filters=[b.request_headers({"x-upstream": API_KEY})]),
+        route("hidden", match),
+        guard("front", apiKey=KEYS),
+    ]
+    _, output = command("explain", f"https://ada:{API_KEY}@shop.test", shop, "-o", form)
+    assert all(each in output for each in ("x-upstream", "x-token", "API key"))
+    assert API_KEY not in output
+    assert "PRIVATE" not in output
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("ftp://a",), ("http://a:port",), ("tcp://a",), ("a", "-H", "bare"), ("a", "-X", "G T")],
+)
+def test_a_request_that_is_not_one_is_wrong_usage(command, arguments):
+    assert command("explain", arguments[0], [BASE], *arguments[1:])[0] == 2
+
+
+def test_there_is_no_answer_while_a_file_cannot_be_read(command, tmp_path):
+    (tmp_path / "bad.yaml").write_text("kind: [")
+    status, output = command("explain", "shop.test", [BASE], str(tmp_path / "bad.yaml"))
+    assert (status, "bad.yaml:" in output, "No answer" in output) == (1, True, True)
+
+
+@pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
+def test_completion_knows_the_commands_and_their_options(command, shell):
+    _, script = command("completion", shell)
+    assert all(each in script for each in ("explain", "require-verified", "fail-on-weaker"))

@@ -1,0 +1,132 @@
+"""What `hops` lists, and the faults that `--probe` names."""
+
+import json
+import socket
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import trustme
+
+from tests.inspect.samples import BASE, CA, EDGE, SERVERS, external, guard, route, words
+from tests.support import builders as b
+from tests.support.servers import GrpcAuth
+
+NOW = datetime.now(UTC)
+
+
+def test_every_kind_of_hop_is_listed_with_its_consumer(command):
+    client = CA.issue_cert("edge.test", not_after=NOW + timedelta(days=9, hours=1))
+    logs = [{"grpc": {"backendRef": b.backend("logs")}}]
+    shop = [
+        b.gateway(infrastructure={"parametersRef": b.parameters("edge")}),
+        b.gateway_config("infra/edge", accessLogs=logs),
+        b.service("infra/logs", 8002),
+        b.override("infra/logs", "logs", consumer="GatewayConfig/edge"),
+        BASE[1:],
+        route("front", filters=[b.mirror("legacy")]),
+        guard("front", external=external()),
+        b.tls_secret("shop/client", client),
+        b.override("shop/own", "app", b.trusting("roots"), "HTTPRoute/front", identity="client"),
+    ]
+    status, output = command("hops", shop, "-o", "json")
+    hops = json.loads(output)["hops"]
+    assert status == 0
+    assert [(h["consumer"], h["role"], h["server"], h["security"]) for h in hops] == [
+        ("AuthPolicy shop/front", "auth", "shop/authz:80", "tls"),
+        ("GatewayConfig infra/edge", "telemetry", "infra/logs:80", "plaintext"),
+        ("HTTPRoute shop/front", "backend", "shop/app:80", "mutual-tls"),
+        ("HTTPRoute shop/front", "mirror", "shop/legacy:80", "plaintext"),
+    ]
+    text = words(command("hops", shop)[1])
+    assert "shop/app:80 mutual TLS server.test" in text
+    assert "9 days BackendTLSOverride shop/own" in text
+    assert text.endswith("4 hops: 1 mutual TLS, 1 TLS, 2 plaintext.")
+
+
+@pytest.mark.parametrize(("server", "status"), [("app", 0), ("legacy", 1)])
+def test_require_verified_fails_on_plaintext(command, server, status):
+    assert command("hops", [BASE, route("front", to=server)], "--require-verified")[0] == status
+
+
+def test_a_refused_hop_is_listed_with_its_fix(command):
+    shop = [EDGE, SERVERS, route("front", filters=[b.external_auth("authz")])]
+    status, output = command("hops", shop)
+    assert status == 1
+    assert "HTTPRoute shop/front auth shop/authz:80 refused The auth server" in words(output)
+
+
+@pytest.fixture
+def probed(command):
+    def probe(*ports, identity=None, **validation):
+        shop = [
+            EDGE,
+            b.service("shop/app", *ports, app_protocol="kubernetes.io/h2c"),
+            b.ca_bundle("shop/roots", CA),
+            b.tls_secret("shop/client", identity or CA.issue_cert("unused.test")),
+            b.override(
+                "shop/app", "app", b.trusting("roots", **validation), identity=identity and "client"
+            ),
+            route("front"),
+        ]
+        status, output = command("hops", shop, "--probe", "-o", "json")
+        faults = {each["fault"] for each in json.loads(output)["hops"][0]["probes"]}
+        assert status == (faults != {None})
+        return faults
+
+    return probe
+
+
+@pytest.mark.parametrize(
+    ("certificate", "fault"),
+    [
+        (CA.issue_cert("server.test"), None),
+        (CA.issue_cert("other.test", "*.test"), None),
+        (CA.create_child_ca().issue_cert("server.test"), None),
+        (trustme.CA().issue_cert("server.test"), "wrong CA"),
+        (CA.issue_cert("other.test", common_name="server.test"), "wrong name"),
+        (CA.issue_cert("server.test", not_after=NOW - timedelta(days=1)), "expired"),
+    ],
+)
+def test_the_probe_judges_a_certificate(probed, launch, certificate, fault):
+    server = launch("app", certificate)
+    assert probed(server.port) == {fault}
+    assert not server.requests
+
+
+@pytest.mark.parametrize("kind", [{}, {"kind": GrpcAuth}], ids=["http", "grpc"])
+@pytest.mark.parametrize(
+    ("identity", "fault"),
+    [
+        (None, "client certificate wanted"),
+        (trustme.CA().issue_cert("edge.test"), "client certificate refused"),
+        (CA.issue_cert("edge.test"), None),
+    ],
+)
+def test_the_probe_presents_the_client_certificate(probed, launch, kind, identity, fault):
+    server = launch("app", CA.issue_cert("server.test"), CA, **kind)
+    assert probed(server.port, identity=identity) == {fault}
+
+
+def test_the_probe_checks_the_stated_names_in_place_of_the_hostname(probed, launch):
+    server = launch("app", CA.issue_cert("server.test", "real.test"))
+    for name, fault in (("real.test", None), ("else.test", "wrong name")):
+        names = [{"type": "Hostname", "hostname": name}]
+        assert probed(server.port, subjectAltNames=names) == {fault}
+
+
+class _NeverTls(BaseHTTPRequestHandler):
+    def handle(self):
+        self.connection.recv(4096)
+        self.wfile.write(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+
+
+def test_the_probe_tries_every_endpoint(probed, launch):
+    good = launch("app", CA.issue_cert("server.test"))
+    with HTTPServer(("127.0.0.1", 0), _NeverTls) as plain, socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        threading.Thread(target=plain.handle_request, daemon=True).start()
+        faults = probed(good.port, plain.server_port, deaf.getsockname()[1])
+    assert faults == {None, "not TLS", "unreachable"}
+    assert probed() == {"no endpoints"}
