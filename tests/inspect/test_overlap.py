@@ -17,7 +17,7 @@ from ferrule.ref import Ref
 VALUES = ("/", "/a", "/ab", "/a/b", "/a/b/a", "/b", "/A")
 PATHS = [Pattern(how, value) for how in (Compare.EXACT, Compare.PREFIX) for value in VALUES]
 TESTS = [Pattern(Compare.EXACT, "1"), Pattern(Compare.EXACT, "2")]
-REGEXES = ("/a.*", ".*/b", "(?i)/a/?", "/a/[0-9]+", "/b|/a/b", "/a/b?", "/(a|b)/.+")
+REGEXES = ("/a.*", ".*/b", "(?i)/a/?", "/a/[0-9]+", "/b|/a/b", "/a/b?", "/(a|b)/.+", "/a/.+|/a0")
 LOOSE_PATHS = [
     *(Pattern(Compare.STARTS, each) for each in (*VALUES, "/a/")),
     *(Pattern(Compare.REGEX, each) for each in REGEXES),
@@ -32,7 +32,7 @@ LOOSE_TESTS = [
 MATCHERS = [
     Matcher(parse_request(f"a.test{path}{more}", method, header))
     for path, more, method, header in itertools.product(
-        VALUES, ("", "/", "/7", "x"), ("GET", "PUT"), ([], ["x: 1"], ["x: 2"], ["x: 3"])
+        VALUES, ("", "/", "/7", "0"), ("GET", "PUT"), ([], ["x: 1"], ["x: 2"], ["x: 3"])
     )
 ]
 

@@ -8,6 +8,7 @@ import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 from urllib.parse import unquote
 
@@ -20,10 +21,6 @@ from ferrule.model.routes import Match, Route
 _EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 _LAST = b"\xff"
 _PLAIN_START = re.compile(r"\^?([-\w/]*)\.\*\$?")
-
-_ANY_CASE = re2.Options()
-_ANY_CASE.case_sensitive = _ANY_CASE.log_errors = False
-_ANY_CASE.encoding = re2.Options.Encoding.LATIN1  # in Unicode, s and k have a third case
 
 Tests = tuple[tuple[str, Pattern], ...]
 
@@ -55,18 +52,17 @@ def _bounds(path: Pattern) -> tuple[bytes, bytes]:
             return start, start + b"/" + _LAST
         return start, start + _LAST * (path.compare is Compare.STARTS)
     try:
-        low, high = re2.compile(path.value.encode(), _ANY_CASE).possiblematchrange(200)
+        regex = re2.compile(path.value.removeprefix("(?i)"))
+        low, high = regex.possiblematchrange(200)
     except re2.error:
         return b"", _LAST
-    # Ignoring case, the bounds are one text in two cases for as far as the regex is literal.
-    low, high = low.lower(), high.lower()
-    same = next(
-        (n for n, pair in enumerate(zip(low, high, strict=False)) if len({*pair}) > 1), None
-    )
-    start = low[:same].partition(b"%")[0]
-    if len(start) == same and (low[same : same + 1] + high[same : same + 1]).isdigit():
-        return low[: same + 1], high[: same + 1] + _LAST
-    return start, start + _LAST
+    start = bytes(a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(low, high, strict=False)))
+    first, last = low[len(start) :][:1], high[len(start) :][:1]
+    if (first, high) == (b"/", start + b"0") and not regex.fullmatch(high.decode()):
+        last = first  # RE2 bounds "all under /a/" by the next text, /a0
+    if b"%" in start or not (first == last or (first.isdigit() and last.isdigit())):
+        start, first, last = start.partition(b"%")[0], b"", b""
+    return start.lower() + first, start.lower() + last + _LAST
 
 
 def _stem(path: Pattern) -> tuple[bytes, ...]:
