@@ -3,6 +3,7 @@
 None holds a header or a query string, which is where credentials travel.
 """
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,7 +19,17 @@ from ferrule.envoy.headers import literal
 from ferrule.envoy.resource import extension
 from ferrule.model.edge import LogCollector, Logs
 
-_REPLIED = "envoy.filters.network.http_connection_manager.local_reply_owner"
+NOTES = "ferrule"  # the namespace of metadata that filters leave for the log
+REPLY_OWNER = "envoy.filters.network.http_connection_manager.local_reply_owner"
+_OWN_TLS_FAILURE = "UPSTREAM_TRANSPORT_FAILURE_REASON"
+_ANY_TLS_FAILURE = json.dumps(
+    {
+        "operators": [
+            {"command": "DYNAMIC_METADATA", "param": f"{NOTES}:tlsFailure"},
+            _OWN_TLS_FAILURE,
+        ]
+    }
+)
 _REQUEST = {
     "event": "request",
     "time": "%START_TIME%",
@@ -32,14 +43,19 @@ _REQUEST = {
     "route": "%ROUTE_NAME%",
     "backend": "%UPSTREAM_HOST%",
     "cause": "%RESPONSE_CODE_DETAILS%",
-    "refusedBy": f"%FILTER_STATE({_REPLIED}:PLAIN)%",
-    "tlsFailure": "%UPSTREAM_TRANSPORT_FAILURE_REASON%",
+    "refusedBy": f"%FILTER_STATE({REPLY_OWNER}:PLAIN)%",
+    "tlsFailure": f"%COALESCE({_ANY_TLS_FAILURE})%",
     "requestId": "%REQ(X-REQUEST-ID)%",
     "traceId": "%TRACE_ID%",
 }
 _CLOCK = "%START_TIME_LOCAL(%H:%M:%S)%"
 _LINE = _CLOCK + "  {status} {method} {host}{path}  {milliseconds} ms  {route}".format(**_REQUEST)
-_FAILED_LINE = _LINE + "  {cause}  {refusedBy}".format(**_REQUEST)
+# A backend's TLS failure is part of the cause.
+_FAILED_LINE = (
+    _LINE
+    + "  {cause}  {refusedBy}".format(**_REQUEST)
+    + f"  %DYNAMIC_METADATA({NOTES}:tlsFailure)%"
+)
 
 SPAN_TAGS = {name: _REQUEST[name] for name in ("route", "cause", "refusedBy", "tlsFailure")} | {
     # In place of Envoy's own, which has the query.
