@@ -9,12 +9,12 @@ from ferrule.incremental import World, derived
 from ferrule.model.hostnames import covers
 from ferrule.ref import Ref
 from ferrule.resources.base import FERRULE_GROUP
-from ferrule.resources.gateway import Gateway, GatewayClass
+from ferrule.resources.gateway import GatewayClass
 from ferrule.resources.gateway_config import GatewayConfig, GatewayConfigSpec, Requirements
 from ferrule.resources.proxy_settings import ProxySettings
 from ferrule.resources.references import LocalRef, ObjectRef
 from ferrule.resources.status import Problem
-from ferrule.translate.inputs import absence, settings_of, table
+from ferrule.translate.inputs import absence, find_gateway, settings_of, table
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Configs(NamedTuple):
 
 @derived
 def configs_of(world: World, ref: Ref) -> Configs:
-    gateway = table(Gateway).get(world, ref)
+    gateway = find_gateway(world, ref)
     if gateway is None:
         return Configs()
     spec = gateway.spec

@@ -26,7 +26,8 @@ from ferrule.resources.gateway import Gateway
 from ferrule.translate.client_certificates import admission_of, fallback_on, with_every_check
 from ferrule.translate.edges import edge_of
 from ferrule.translate.gateway_api.conflicts import family_of
-from ferrule.translate.inputs import settings_of, table
+from ferrule.translate.hosting.claims import is_challenge
+from ferrule.translate.inputs import port_offset_of, settings_of, table
 from ferrule.translate.listeners import entrances, gateways, listener_hostnames, listeners_on
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.routing import routes_at, streams_on
@@ -83,7 +84,7 @@ def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
             listeners[name] = replace(listener, hostname=name, serves=None if is_broken else oldest)
 
     secure = family_of(world, entrance) == "TLS"
-    socket = Socket(entrance.port, settings_of(world).port_offset, secure, entrance.udp)
+    socket = Socket(entrance.port, port_offset_of(world, entrance.gateway), secure, entrance.udp)
     in_order = tuple(listeners[name] for name in sorted(listeners))
     gateway = entrance.gateway
     port = Port(socket, bound_addresses(world, gateway), in_order, edge_of(world, gateway).edge)
@@ -127,7 +128,9 @@ def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
         for each in entrances.get(world, entrance.gateway)
     ):
         routes = (
-            each if isinstance(each.action, Redirect) else replace(each, action=NO_PLAINTEXT)
+            each
+            if isinstance(each.action, Redirect) or is_challenge(each)
+            else replace(each, action=NO_PLAINTEXT)
             for each in routes
         )
     return replace(host, routes=tuple(routes), admission=admission)
