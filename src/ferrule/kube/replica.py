@@ -62,17 +62,16 @@ class Replica(Controller):
     async def _serve(self) -> None:
         # A proxy would drop whatever a partial configuration left out.
         self._publish(await self._source.first_build())
-        await first_of(self._source.follow(self.step), self._open())
+        await together(self._source.follow(self.step), self._follow_surroundings(), self._open())
 
     async def _open(self) -> None:
         await self._authority.loaded.wait()
+        await self._discovery.settled()
         async with self._xds.serving(self._gate):
             self._is_ready = True
             log.info("Serving xDS.", extra={"gateways": len(self.deployments)})
             await together(
-                self._follow_surroundings(),
-                self._lease.contend(self._lead),
-                self._verdicts.relay(self._other_leader),
+                self._lease.contend(self._lead), self._verdicts.relay(self._other_leader)
             )
 
     async def _lead(self) -> None:
