@@ -135,7 +135,9 @@ class Site:
         return [json.loads(line) for text in texts for line in text.splitlines() if line[:1] == "{"]
 
     def secret(self, path):
-        return {key: b64decode(it) for key, it in self.get(f"secrets {path}")["data"].items()}
+        """Waits until it exists."""
+        data = soon(lambda: self.get(f"secrets {path}"))["data"]
+        return {key: b64decode(value) for key, value in data.items()}
 
     def leader(self):
         holder = self.get(f"leases {NAMESPACE}/ferrule")["spec"].get("holderIdentity", "")

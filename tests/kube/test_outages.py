@@ -47,13 +47,16 @@ def test_every_replica_is_killed(site, door):
 
 
 def test_the_leader_is_replaced_and_nothing_is_rewritten(site, door):
-    site.door()
-    leader, deployment = soon(site.leader), site.get("deployments infra/ferrule-edge")
+    def provisioned():
+        deployment = site.get("deployments infra/ferrule-edge")
+        return deployment["metadata"]["generation"], site.get("secrets infra/ferrule-edge")
+
+    leader, before = soon(site.leader), provisioned()
     with unbroken(door):
         site.remove(f"pods {NAMESPACE}/{leader}")
         soon(lambda: site.leader() not in (None, leader))
         takes_a_change(site, door, "after-handover")
-    assert site.get("deployments infra/ferrule-edge") == deployment
+    assert provisioned() == before
     site.cluster.await_rollout("ferrule", NAMESPACE)
 
 

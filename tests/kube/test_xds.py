@@ -36,7 +36,6 @@ def unmanned(name):
 
 
 def files_of(site, name):
-    soon(lambda: site.get(f"secrets infra/ferrule-{name}"))
     return site.secret(f"infra/ferrule-{name}")
 
 
@@ -74,7 +73,7 @@ def test_a_deleted_gateways_certificate_is_no_good_for_its_namesake(site, follow
     soon(lambda: secrets_given(follower, old, keys) == set(keys))
     site.remove("gateways infra/green")
     site.apply(unmanned("green"))
-    soon(lambda: site.get("secrets infra/ferrule-green") and files_of(site, "green") != old)
+    soon(lambda: files_of(site, "green") != old)
     soon(lambda: secrets_given(follower, files_of(site, "green"), keys) == set(keys))
     assert secrets_given(follower, old, keys) == grpc.StatusCode.PERMISSION_DENIED
 

@@ -83,9 +83,15 @@ class WorkQueue:
         try:
             await self._do(key)
         except ApiError as error:
-            self.failures[key] = failures = self.failures.get(key, 0) + 1
             say = log.debug if error.status == HTTPStatus.CONFLICT else log.warning
             say(f"Cannot {self._task}.", extra={"object": key, "error": error})
-            self.add_later(key, backoff(failures, longest=30 if error.status else 5))
+            self._retry(key, longest=30 if error.status else 5)
+        except Exception:  # tenants write these objects, and one of them must not stop the rest
+            log.exception(f"Cannot {self._task}.", extra={"object": key})
+            self._retry(key, longest=300)
         else:
             self.failures.pop(key, None)
+
+    def _retry(self, key: Ref, longest: float) -> None:
+        self.failures[key] = self.failures.get(key, 0) + 1
+        self.add_later(key, backoff(self.failures[key], longest))
