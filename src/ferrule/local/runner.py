@@ -47,13 +47,12 @@ class Runner(Controller):
                 asyncio.TaskGroup() as tasks,
             ):
                 self._observer.notice(f"The page, health and metrics are at {url}.")
+                sources = [tasks.create_task(self._follow_surroundings())]
+                gateways = await self._build()
                 self._fleet = fleet = Fleet(tasks, self._envoy, xds_socket, self._observer.notice)
-                self._publish(self._workspace.build())
+                fleet.update(gateways)
                 self._observer.started()
-                sources = [
-                    tasks.create_task(follow(self._workspace.folder, self.step)),
-                    tasks.create_task(self._follow_surroundings()),
-                ]
+                sources.append(tasks.create_task(follow(workspace.folder, self.step)))
                 await stopping.wait()
                 self._observer.notice("Draining. Press Ctrl-C again to stop at once.")
                 for source in sources:
@@ -61,6 +60,13 @@ class Runner(Controller):
                 self._fleet = None
                 fleet.stop()
                 on_stop_signal(fleet.kill)
+
+    async def _build(self) -> dict[Ref, bool | None]:
+        """No Envoy starts before OIDC discovery has answered, or its routes would be closed."""
+        built = self._workspace.build()
+        self._publish(built)
+        await self._discovery.settled()
+        return built[proxies.gateways]
 
     def _publish(self, changes: Changes) -> None:
         super()._publish(changes)
