@@ -40,7 +40,7 @@ def test_it_follows_a_request_from_listener_to_backend(command):
         "Backend shop/app:80 TLS 1 endpoint expects server.test",
         "decided by BackendTLSOverride shop/own overrode BackendTLSPolicy shop/app",
         "Beat HTTPRoute shop/front rule 0 /** a less specific path",
-        "The request is forwarded to shop/app:80.",
+        "If it passes the guards, the request is forwarded to shop/app:80.",
     ]
     places = [words(output).find(each) for each in in_order]
     assert (status, min(places) >= 0, places) == (0, True, sorted(places)), output

@@ -24,7 +24,7 @@ def _share(share: float) -> str:
 
 def _listener(view: ListenerView) -> Iterator[Line]:
     hosts = "every host" if view.hostname == "*" else view.hostname
-    where = f"  {view.name}: {view.protocol} on {view.port}, for {hosts}"
+    where = f"  {view.name and f'{view.name}: '}{view.protocol} on {view.port}, for {hosts}"
     yield "Listener", [(view.owner, "bold"), where]
     for each in view.certificates:
         yield "", [(f"certificate for {each.subject}, ", "dim"), life_left(each.days_left)]

@@ -117,7 +117,9 @@ def _follow(world: World, request: Request, arrival: Arrival, answer: Explanatio
 
 def _conclude(answer: Explanation, route: Route, request: Request) -> None:
     winner, action = answer.winners[0], route.action
-    answer.summary = f"The request is {' or '.join(w.rule.action for w in answer.winners)}."
+    is_guarded = any(not each.skipped for each in winner.rule.guards)
+    subject = "If it passes the guards, the request" if is_guarded else "The request"
+    answer.summary = f"{subject} is {' or '.join(each.rule.action for each in answer.winners)}."
     asks_leave = {"origin", "access-control-request-method"} <= request.headers.keys()
     match action:
         case Closed():
@@ -128,7 +130,7 @@ def _conclude(answer: Explanation, route: Route, request: Request) -> None:
             answer.summary = "The proxy answers this CORS preflight itself, before any guard."
         case Redirect():
             answer.outcome, answer.status = "redirected", action.status
-            answer.summary = f"The request is redirected with {action.status} to {winner.location}"
+            answer.summary = f"{subject} is redirected with {action.status} to {winner.location}"
         case Respond():
             answer.outcome, answer.status = "answered", action.status
         case Forward():

@@ -1,5 +1,5 @@
 // An explanation, or one rule, as a list of steps.
-import { badge, lifeLeft, make, percent } from "./dom.js";
+import { badge, lifeLeft, make, percent, prose } from "./dom.js";
 
 const step = (name, ...content) => [make("dt", name), make("dd", content)];
 const note = (text) => text && make("small", text);
@@ -8,7 +8,8 @@ function hopOf(hop, share = 1) {
   const facts = [
     hop.expectedNames.length && `expects ${hop.expectedNames.join(", ")}`,
     hop.ca.length && `CA ${hop.ca.map((each) => each.subject).join("; ")}`,
-    hop.daysLeft !== null && lifeLeft(hop.daysLeft),
+    hop.clientCertificate && `presents ${hop.clientCertificate.subject}`,
+    hop.daysLeft !== null && `first expiry: ${lifeLeft(hop.daysLeft)}`,
     hop.decidedBy && `decided by ${hop.decidedBy}`,
     hop.overrode.length && `overrode ${hop.overrode.join(", ")}`,
     hop.refusal,
@@ -43,7 +44,7 @@ const rivalOf = (name) => (rival) =>
   step(name, `${rival.route} rule ${rival.rule} `, make("code", rival.match), note(rival.why));
 
 const verdict = (outcome, summary, advice) =>
-  make(`p.verdict.${outcome}`, make("b", summary), advice.map(note));
+  make(`p.verdict.${outcome}`, make("b", summary), advice.map((text) => note(prose(text))));
 
 export const ruleOf = (rule) => [
   verdict(rule.closed.length ? "closed" : "forwarded", `Requests are ${rule.action}.`, rule.closed),
@@ -55,7 +56,7 @@ export const errorOf = (message) => [verdict("rejected", message, [])];
 export function explanationOf({ outcome, summary, advice, listener, winners, beaten, missed }) {
   const check = listener?.clientCertificate;
   const entry = listener && [
-    `${listener.owner}, listener ${listener.name}: ${listener.protocol} :${listener.port}`,
+    `${listener.owner} ${listener.name}: ${listener.protocol} :${listener.port}`,
     note(check && `client certificate ${check}`),
   ];
   const steps = [

@@ -20,6 +20,13 @@ export const badge = (security) => make(`span.badge.${security}`, SECURITY[secur
 export const counted = (count, noun) =>
   `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-export const lifeLeft = (days) => (days < 0 ? "expired" : counted(days, "day"));
+export function lifeLeft(days) {
+  if (days < 0) return "expired";
+  return days < 1000 ? counted(days, "day") : counted(Math.floor(days / 365), "year");
+}
+
+// Messages quote with backticks.
+export const prose = (text) =>
+  text.split("`").map((part, index) => (index % 2 ? make("code", part) : part));
 
 export const percent = (share) => (share < 1 ? `${+(share * 100).toPrecision(3)}%` : "");

@@ -1,6 +1,6 @@
 // Asks each second whether anything changed, and for the rest only when it has.
 import { errorOf, explanationOf, ruleOf } from "./answer.js";
-import { SECURITY, counted, lifeLeft, make } from "./dom.js";
+import { SECURITY, counted, lifeLeft, make, prose } from "./dom.js";
 import { draw } from "./picture.js";
 
 const SOON_DAYS = 30;
@@ -47,7 +47,7 @@ async function showHealth() {
       .map((each) => count(hops[each], SECURITY[each], each, `is:${each}`)),
   );
   const problem = ({ object, place, message }) =>
-    make("li.refused", make("b", object), make("small", place), message);
+    make("li.refused", make("b", object), make("small", place), prose(message));
   list("problems", problems.map(problem), problemCount, "None.");
   const certificate = ({ subject, daysLeft, purpose, holders }) => {
     const urgency = daysLeft < 0 ? "refused" : daysLeft < SOON_DAYS ? "plaintext" : "tls";

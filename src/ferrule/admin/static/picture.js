@@ -31,9 +31,10 @@ function rowOf({ listeners, hosts, rule }, placed, onPick) {
   }
 
   let last = route;
-  for (const guard of rule.guards) {
+  for (const [index, guard] of rule.guards.entries()) {
+    const order = rule.guards.length > 1 ? `${index + 1}. ` : "";
     const note = guard.failsOpen ? `fails open, ${guard.decidedBy}` : guard.decidedBy;
-    last = guards.appendChild(node("guard", guard.kind, note));
+    last = guards.appendChild(node("guard", order + guard.kind, note));
     edges.push({ from: route, to: last, classes: [] });
     for (const hop of guard.hops) leave(last, hop);
   }
@@ -66,7 +67,7 @@ function connect() {
     const start = Math.max(x1, x2 - 56);
     const middle = (start + x2) / 2;
     const d = `M${x1},${y1} H${start} C${middle},${y1} ${middle},${y2} ${x2},${y2}`;
-    const label = shape("text", { x: x2 - 4, y: y2 - 5 }, percent(share));
+    const label = shape("text", { x: x2 - 4, y: y2 > y1 + 1 ? y2 + 13 : y2 - 5 }, percent(share));
     return [shape("path", { d, class: classes.join(" ") }), label];
   });
   svg.replaceChildren(...shapes);
