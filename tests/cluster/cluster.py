@@ -75,8 +75,11 @@ class Cluster:
     def _stop(self, *names):
         for name in names:
             process = self._running.pop(name)
+            children = psutil.Process(process.pid).children() if process.poll() is None else []
             process.kill()
             process.wait()
+            # The node is such a child, and ends only once all its Pods have.
+            psutil.wait_procs(children, PATIENCE)
 
     def _await(self, path):
         def answers():

@@ -110,7 +110,7 @@ def create_network():
     _shell(f"""
         ip link add {layout.BRIDGE} address 02:00:00:00:00:01 type bridge nf_call_iptables 1
         ip address add {NODE_IP}/{layout.PODS.prefixlen} dev {layout.BRIDGE}
-        ip link set {layout.BRIDGE} up
+        ip link set {layout.BRIDGE} up group {layout.LINK_GROUP}
         ip route add {layout.SERVICES} dev {layout.BRIDGE}
         ip route add {layout.LOAD_BALANCERS} dev {layout.BRIDGE}
         sysctl -q net.ipv4.ip_forward=1
@@ -119,7 +119,7 @@ def create_network():
 
 
 def remove_network():
-    _shell(f"ip link delete {layout.BRIDGE}; nft flush ruleset")
+    _shell(f"ip link delete group {layout.LINK_GROUP}; nft flush ruleset; rm -rf /run/netns")
 
 
 def _shell(script):

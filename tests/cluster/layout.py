@@ -16,6 +16,7 @@ CA = STATE / "ca.pem"
 SERVING_PEM = STATE / "serving.pem"
 
 BRIDGE = "pods"
+LINK_GROUP = 1  # the bridge and its ports, to be deleted at once
 PODS = ip_network("10.244.0.0/16")
 SERVICES = ip_network("10.96.0.0/16")
 LOAD_BALANCERS = ip_network("10.200.0.0/16")

@@ -60,7 +60,8 @@ class Pod:
         assert all(setting.startswith("net.") for setting in settings), settings
         script = f"""
             ip netns add {name}
-            ip link add {name} up master {layout.BRIDGE} type veth peer eth0 netns {name}
+            ip link add {name} group {layout.LINK_GROUP} type veth peer eth0 netns {name}
+            ip link set {name} up master {layout.BRIDGE}
             ip link set {name} type bridge_slave hairpin on
             ip -n {name} link set lo up
             ip -n {name} link set eth0 up
