@@ -51,11 +51,14 @@ def shortfalls(report):
                     yield f"{name} {level} {fault}: {', '.join(names)}"
 
 
-def publish(text):
-    def undated(report):
-        return yaml.safe_load(report) | {"date": None}
+def substance(text):
+    """Without what differs from run to run: the date, and the order of the profiles."""
+    report = yaml.safe_load(text)
+    return report | {"date": None, "profiles": {each["name"]: each for each in report["profiles"]}}
 
-    if not PUBLISHED.exists() or undated(PUBLISHED.read_text()) != undated(text):
+
+def publish(text):
+    if not PUBLISHED.exists() or substance(PUBLISHED.read_text()) != substance(text):
         PUBLISHED.write_text(text)
 
 
