@@ -6,8 +6,9 @@ import struct
 
 import pytest
 
+from tests.auth.builders import auth_policy
 from tests.edge.examples import example
-from tests.support.builders import service, tls_secret
+from tests.support.builders import route, rule, service, tls_secret
 from tests.support.running import Ferrule, trusting_client
 
 BALANCER, STRANGER = "127.0.0.2", "127.0.0.3"
@@ -30,7 +31,12 @@ def ask(ferrule, peer, url="a.test", headers=None, preamble=b"", tls=None):
 
 @pytest.fixture(scope="module")
 def behind_proxies(shared_ferrule, launch):
-    return shared_ferrule.start(example("client-address"), service("site", launch("site").port))
+    return shared_ferrule.start(
+        example("client-address"),
+        service("site", launch("site").port),
+        route("office", rule("site"), host="office.test", parent="edge"),
+        auth_policy("office", "HTTPRoute/office", addresses={"allow": [CLIENT]}),
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,6 +58,11 @@ def test_the_client_is_the_last_address_that_is_not_trusted(behind_proxies, peer
     assert seen["x-forwarded-for"] == client
     logged = behind_proxies.awaits("request", requestId=seen["x-request-id"])
     assert logged["client"] == client
+
+
+@pytest.mark.parametrize(("peer", "outcome"), [(BALANCER, "site"), (STRANGER, 403)])
+def test_an_address_list_judges_that_client(behind_proxies, peer, outcome):
+    assert ask(behind_proxies, peer, "office.test", {"x-forwarded-for": CLIENT}).outcome == outcome
 
 
 @pytest.mark.parametrize(("peer", "scheme"), [(BALANCER, "https"), (STRANGER, "http")])

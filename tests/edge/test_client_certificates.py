@@ -9,6 +9,7 @@ import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
+from tests.auth.builders import auth_policy
 from tests.edge.examples import example
 from tests.support.builders import (
     ca_bundle,
@@ -49,10 +50,9 @@ def crl(path, ca, *revoked, days=1):
 
 
 def policy(name, section, bundle="clients", kind="Gateway", mandatory=False, **settings):
-    target = {"kind": kind, "name": "edge"} | ({"sectionName": section} if section else {})
+    target = "/".join(filter(None, (kind, "edge", section)))
     check = {"caCertificateRefs": [{"kind": "ConfigMap", "name": bundle}], **settings}
-    spec = {"targetRefs": [target], "mandatory": mandatory, "clientCertificate": check}
-    return manifest("ferrule.dev/v1alpha1", "AuthPolicy", name, spec=spec)
+    return auth_policy(name, target, mandatory=mandatory, clientCertificate=check)
 
 
 def https(name, port=443):
@@ -111,10 +111,6 @@ def hosts(shared_ferrule, site, ca):
     frontend = {
         "validation": {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "port"}]}
     }
-    own_auth = {
-        "targetRefs": [{"kind": "HTTPRoute", "name": "own"}],
-        "addresses": {"allow": ["127.0.0.0/8"]},
-    }
     return shared_ferrule.start(
         gateway(
             listener(),
@@ -134,7 +130,7 @@ def hosts(shared_ferrule, site, ca):
             parent="edge",
         ),
         route("own", rule("site", match="/own"), parent="edge"),
-        manifest("ferrule.dev/v1alpha1", "AuthPolicy", "own", spec=own_auth),
+        auth_policy("own", "HTTPRoute/own", addresses={"allow": ["127.0.0.0/8"]}),
         ca_bundle("port", PORT_CA),
         ca_bundle("team", TEAM),
         crl("old", CLIENTS, days=-1),

@@ -5,6 +5,7 @@ import ssl
 
 import pytest
 
+from tests.auth.builders import auth_policy
 from tests.edge.examples import example
 from tests.support.builders import manifest, service, tls_secret
 from tests.support.running import trusting_client
@@ -12,16 +13,12 @@ from tests.support.running import trusting_client
 
 @pytest.fixture(scope="module")
 def served(shared_ferrule, launch, ca):
-    spec = {
-        "targetRefs": [{"kind": "Gateway", "name": "edge", "sectionName": "api"}],
-        "apiKey": {"secretRef": {"name": "keys"}},
-    }
     return shared_ferrule.start(
         example("fallback-certificate"),
         service("site", launch("site").port),
         tls_secret("site", ca.issue_cert("*.example.com")),
         tls_secret("fallback", ca.issue_cert("fallback.test")),
-        manifest("ferrule.dev/v1alpha1", "AuthPolicy", "api", spec=spec),
+        auth_policy("api", "Gateway/edge/api", apiKey={"secretRef": {"name": "keys"}}),
         manifest("v1", "Secret", "keys", stringData={"ada": "open-sesame"}),
     )
 

@@ -5,10 +5,12 @@ import pytest
 from tests.edge.examples import example
 from tests.edge.side_services import AccessLogService, OtlpLogs, OtlpTraces
 from tests.support.builders import (
+    backend,
     ca_bundle,
     external_auth,
     gateway,
     gateway_config,
+    listener,
     parameters,
     route,
     rule,
@@ -130,3 +132,37 @@ def test_a_trace_joins_the_clients_and_goes_on_to_the_backend(ferrule, launch, c
     assert ferrule.awaits("request", path="/traced")["traceId"] == trace
     failed = otel.awaits(route="HTTPRoute default/impostor rule 0")
     assert "CERTIFICATE_VERIFY_FAILED" in failed["tlsFailure"]
+
+
+def test_connections_are_logged_too_and_queries_only_on_request(ferrule, launch, ca):
+    certificate = ca.issue_cert("server.test")
+    als, otel = (
+        launch("als", certificate, kind=AccessLogService),
+        launch("otel", certificate, kind=OtlpLogs),
+    )
+    logs = [
+        {"grpc": {"backendRef": backend("als"), "includeQuery": True}},
+        {"otlp": {"backendRef": backend("otel")}},
+    ]
+    ferrule.start(
+        gateway(
+            listener(),
+            listener("tcp", 81, protocol="TCP"),
+            path="edge",
+            infrastructure={"parametersRef": parameters("edge")},
+        ),
+        gateway_config("edge", accessLogs=logs),
+        ca_bundle("roots", ca),
+        [service(each.name, each.port) for each in (als, otel, launch("site"))],
+        [tls_policy(name, name, trusting("roots")) for name in ("als", "otel")],
+        [
+            route("site", rule("site"), parent="edge", kind=kind)
+            for kind in ("HTTPRoute", "TCPRoute")
+        ],
+    )
+    ferrule.get("a.test/x?page=2")
+    ferrule.get("a.test", port=81)
+    assert als.awaits(path="/x")["whole"].request.path == "/x?page=2"
+    for collector in (als, otel):
+        assert collector.awaits(event="connection")["route"] == "TCPRoute default/site"
+    assert ferrule.events("request") == []

@@ -16,15 +16,13 @@ from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 
 from ferrule.envoy.headers import SHARD_HEADER
 from ferrule.envoy.resource import FROM_ADS_PATIENTLY, Kind, Resource, serialise
+from ferrule.model.requests import AMBIGUOUS_PATH, SOUND_HOST
 
 _BITS = 4
 SHARDS = range(1 << 2 * _BITS)
 # One more shard takes the requests that normalisation leaves open to two readings, since this is
-# the cheapest place to refuse them. A servlet container reads /a/;x/b as /a/b and /a/..;/b as /b.
+# the cheapest place to refuse them.
 AMBIGUOUS = len(SHARDS)
-_AMBIGUOUS_PATH = "/;[^/]*/|/[.][.]?;"
-_LABEL = "[-_0-9a-zA-Z]+"
-_SOUND_HOST = f"^(?:{_LABEL}(?:[.]{_LABEL})*|[[][0-9a-fA-F:.]+[]])(?::[0-9]+)?$"
 
 # A Gray code keeps each bit's set to a few ranges, and so each regex under Envoy's size limit.
 _ALPHABET = "-.0123456789abcdefghijklmnopqrstuvwxyz"
@@ -71,7 +69,7 @@ _SHARD_EXPRESSION = "+".join(
 def shard_format(port: int) -> str:
     """A format string that gives the key of a request's scope."""
     ambiguous = (
-        f"request.url_path.matches('{_AMBIGUOUS_PATH}')||!request.host.matches('{_SOUND_HOST}')"
+        f"request.url_path.matches('{AMBIGUOUS_PATH}')||!request.host.matches('{SOUND_HOST}')"
     )
     return f"{port}/%CEL({ambiguous}?{AMBIGUOUS}:{_SHARD_EXPRESSION})%"
 
