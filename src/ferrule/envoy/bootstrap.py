@@ -50,6 +50,8 @@ _SCOPE_SUBSCRIBER = {
 def _runtime() -> dict[str, Any]:
     values = Struct()
     values.update({"re2.max_program_size.error_level": _MAX_REGEX_PROGRAM})
+    # From such a body the log learns why TLS to a guard's server failed. Clients get another.
+    values["envoy.reloadable_features.hide_transport_failure_reason_in_response_body"] = False
     return {"layers": [{"name": "ferrule", "static_layer": values}]}
 
 
