@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
+from http import HTTPStatus
 from typing import Any
 
 from ferrule.kube.api import Api, ApiError, Collection, Json
@@ -72,7 +73,9 @@ class Lease:
                 await self._store(self._renewal())
                 return True
         except (ApiError, TimeoutError) as error:
-            log.warning("Cannot claim the Lease.", extra={"error": error})
+            is_lost_race = isinstance(error, ApiError) and error.status == HTTPStatus.CONFLICT
+            say = log.debug if is_lost_race else log.warning
+            say("Cannot claim the Lease.", extra={"error": error})
             return False
 
     async def _look(self) -> None:

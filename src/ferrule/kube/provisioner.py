@@ -123,11 +123,17 @@ class Provisioner:
         for collection in [DEPLOYMENTS] if self._gateways.is_invalid(gateway) else PROVISIONED:
             ref = _ref(collection, gateway)
             if (actual := self._actual.get(ref)) and "deletionTimestamp" not in actual["metadata"]:
-                # With the version: another installation may just have taken the Gateway over.
-                only_this = {"resourceVersion": actual["metadata"]["resourceVersion"]}
-                path = collection.path(ref.namespace, ref.name)
-                await self._api.send("DELETE", path, {"preconditions": only_this})
-                log.info("Deleted an object.", extra={"object": ref})
+                await self._delete(collection, ref, actual["metadata"]["resourceVersion"])
+
+    async def _delete(self, collection: Collection, ref: Ref, version: str) -> None:
+        # Only that version: another installation may just have taken the Gateway over.
+        body = {"preconditions": {"resourceVersion": version}}
+        try:
+            await self._api.send("DELETE", collection.path(ref.namespace, ref.name), body)
+            log.info("Deleted an object.", extra={"object": ref})
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:  # the garbage collector was quicker
+                raise
 
     async def _provide(self, gateway: Ref, wanted: ProxyDeployment) -> None:
         if not wanted.accepted and _ref(DEPLOYMENTS, gateway) not in self._actual:
