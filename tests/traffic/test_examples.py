@@ -26,4 +26,5 @@ def test_the_first_route(ferrule, launch):
 @pytest.mark.parametrize("name", BLOCKS)
 def test_a_manifest_in_the_docs_is_valid(name):
     for document in yaml.safe_load_all(BLOCKS[name]):
-        assert isinstance(decode(document), Resource)
+        is_foreign = document["apiVersion"].startswith("cert-manager.io/")
+        assert is_foreign or isinstance(decode(document), Resource)
