@@ -18,7 +18,6 @@ from ferrule.resources.base import (
 from ferrule.resources.strings import HOSTNAME, ControllerName, Hostname, ObjectName, ReferencedName
 
 NETWORKING_GROUP = "networking.k8s.io"
-NGINX_PREFIX = "nginx.ingress.kubernetes.io/"
 CLASS_ANNOTATIONS = ("projectcontour.io/ingress.class", "kubernetes.io/ingress.class")
 
 # The annotations that guard traffic or secure it have one of these in their names.
@@ -156,7 +155,7 @@ class Ingress(Guarding, frozen=True):
         return self.metadata.annotations or {}
 
     @property
-    def is_solver(self) -> bool:
+    def has_solver_label(self) -> bool:
         """Whether cert-manager made it, to answer an HTTP-01 challenge."""
         return (self.metadata.labels or {}).get("acme.cert-manager.io/http01-solver") == "true"
 

@@ -11,9 +11,11 @@ from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.ingress import Ingress
 from ferrule.resources.routes import GatewayRoute
 from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
 from ferrule.translate.gateway_api.routes import translate_route
+from ferrule.translate.ingress.ingresses import translate_ingress
 from ferrule.translate.inputs import find, table
 from ferrule.translate.reports import reports
 from ferrule.translate.translation import ListenerId, Translation
@@ -37,12 +39,17 @@ def _translate(world: World, ref: Ref) -> Iterator[Entry]:
     yield from _entries(ref, translate_route(world, route))
 
 
+@for_each(table(Ingress))
+def _translate_ingress(world: World, ref: Ref) -> Iterator[Entry]:
+    return _entries(ref, translate_ingress(world, ref))
+
+
 def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
     placements, services, report = translation
-    for listener, hostnames, routes, accepted in placements:
+    for listener, hostnames, routes, attached in placements:
         gateway = listener.entrance.gateway
         yield gateways_of.entry(ref, gateway)
-        if accepted:
+        if attached:
             yield attached_routes.entry(listener, ref)
         if isinstance(routes, StreamRoute):
             hops = hops_of(routes.backends)

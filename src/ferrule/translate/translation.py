@@ -19,7 +19,7 @@ class Placement(NamedTuple):
     listener: ListenerId
     hostnames: tuple[str, ...]
     routes: tuple[Route, ...] | StreamRoute
-    accepted: bool  # if not, the routes are closed and only hold their matches
+    attached: bool  # counts in the listener's status
 
 
 class Translation(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from ferrule.incremental import World
-from ferrule.model.actions import Closed, Redirect
+from ferrule.model.actions import Closed, Redirect, Respond
 from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
@@ -16,12 +16,13 @@ from ferrule.translate.hosting.claims import HostClaim, is_challenge
 from ferrule.translate.hosting.front import Front
 from ferrule.translate.hosting.holders import is_admitted
 from ferrule.translate.hosting.listeners import SecurePlan, secure_plan
+from ferrule.translate.hosting.status import port_problems
 from ferrule.translate.inputs import port_offset_of
 from ferrule.translate.listeners import listener_hostnames
 from ferrule.translate.policies import guard_routes, stream_refusal
 from ferrule.translate.translation import ListenerId, Placement
 
-# The status with which a route sends plaintext requests to HTTPS. `None` serves them.
+# The status with which a route answers plaintext: a redirect's sends it to HTTPS. `None` serves it.
 Upgrade = Callable[[Route], int | None]
 
 
@@ -52,8 +53,9 @@ def place_routes(
     def put(listener: ListenerId, adapt: Callable[[Route], Route]) -> None:
         guarded = guard_routes(world, listener, routes)
         adapted = tuple(map(adapt, guarded.routes))
-        placed.placements.append(Placement(listener, (claim.hostname,), adapted, True))
-        placed.problems.extend(guarded.problems)
+        # A Gateway counts only its own API's routes as attached.
+        placed.placements.append(Placement(listener, (claim.hostname,), adapted, False))
+        placed.problems.extend([*guarded.problems, *port_problems(world, listener.entrance)])
 
     def on_tls(route: Route) -> Route:
         """A route that asks for client certificates is closed unless its host does the same."""
@@ -83,7 +85,7 @@ def place_stream(world: World, claim: HostClaim, route: StreamRoute) -> Placed:
         if refusal := stream_refusal(world, plan.id, claim.owner):
             placed.problems.append(refusal)
             route = replace(route, backends=())
-        placed.placements.append(Placement(plan.id, (claim.hostname,), route, True))
+        placed.placements.append(Placement(plan.id, (claim.hostname,), route, False))
     return placed
 
 
@@ -113,5 +115,5 @@ def _tls_problems(claim: HostClaim, plan: SecurePlan | None) -> list[Problem]:
 def _to_https(world: World, front: Front, route: Route, status: int) -> Route:
     """With no guard: one would ask for credentials in plaintext, to give nothing but a URL."""
     port = front.https.port + port_offset_of(world, front.gateway)
-    redirect = Redirect(status, "https", port=port)
-    return Route(route.origin, route.rule, route.precedence, route.match, (), redirect)
+    action = Redirect(status, "https", port=port) if status < 400 else Respond(status)
+    return Route(route.origin, route.rule, route.precedence, route.match, (), action)

@@ -1,9 +1,50 @@
 """The hosts that an Ingress claims."""
 
+from collections.abc import Mapping
+
 from ferrule.incremental import World
+from ferrule.model.hostnames import ANY_HOST
 from ferrule.ref import Ref
-from ferrule.translate.hosting.claims import HostClaim
+from ferrule.resources.ingress import Ingress
+from ferrule.translate.hosting.claims import CHALLENGE_PATH, HostClaim, HostTls
+from ferrule.translate.hosting.classes import class_of, is_served
+from ferrule.translate.ingress import values
+from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.ingress.tls import plan_tls
+from ferrule.translate.inputs import table
+
+
+def our_ingress(world: World, ref: Ref) -> Ingress | None:
+    ingress = table(Ingress).require(world, ref)
+    class_name = class_of(ingress.annotations, ingress.spec.ingress_class_name)
+    return ingress if is_served(world, class_name) else None
+
+
+def is_solver(ingress: Ingress) -> bool:
+    """Anyone can set cert-manager's label, so it counts only where all paths are challenges."""
+    return (
+        ingress.has_solver_label
+        and not (ingress.spec.default_backend or ingress.spec.tls)
+        and all(path.path.startswith(CHALLENGE_PATH) for _, path, _ in ingress.paths())
+    )
+
+
+def is_canary(notes: Annotations) -> bool:
+    return bool(notes.nginx("canary", values.flag))
+
+
+def claim_on(ingress: Ingress, hostname: str, tls: Mapping[str, HostTls]) -> HostClaim:
+    return HostClaim(hostname, ingress.ref, ingress.age, tls=tls.get(hostname))
 
 
 def ingress_claims(world: World, ref: Ref) -> list[HostClaim] | None:
-    return None
+    """`None` unless it is ours. A solver and a canary only join the hosts of others."""
+    ingress = our_ingress(world, ref)
+    if ingress is None:
+        return None
+    notes = Annotations(ingress)
+    if is_solver(ingress) or is_canary(notes):
+        return []
+    tls = plan_tls(world, ingress, notes).by_host
+    hostnames = {*tls, *(rule.host or ANY_HOST for rule in ingress.spec.rules)}
+    return [claim_on(ingress, each, tls) for each in hostnames]

@@ -1,0 +1,93 @@
+"""Reads an Ingress's annotations, and accounts for each: honoured, reported, or closing."""
+
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from ferrule.resources.ingress import CLASS_ANNOTATIONS, Ingress
+from ferrule.resources.status import Problem
+from ferrule.translate.hosting.classes import class_of
+
+T = TypeVar("T")
+
+NGINX = "nginx.ingress.kubernetes.io/"
+# The condition that an annotation spoils when its Ingress is served without it.
+HONOURED = "AnnotationsHonoured"
+
+# Without one of these, a request could pass that was meant to be stopped, or reach what was meant
+# to be hidden. The words are loose, so that a misspelt name closes too.
+_CLOSING = re.compile(
+    "auth|ssl|tls|snippet|source-range|whitelist|allowlist|denylist|modsecurity|owasp|satisfy"
+    "|backend-protocol|limit-(rp|burst)|rewrite-target|use-regex|allow-http"
+)
+# These only tune what the above ask for.
+_TUNING = re.compile("auth-(cache|keepalive|always-set-cookie)|ssl-prefer-server-ciphers")
+
+
+class Annotations:
+    """What is never asked for is unsupported."""
+
+    def __init__(self, ingress: Ingress) -> None:
+        self._stated = ingress.annotations
+        self._unread = set(self._stated).difference(CLASS_ANNOTATIONS)
+        self.problems: list[Problem] = []
+        # If so, nginx's defaults hold where they differ from Contour's.
+        self.is_for_nginx = any(key.startswith(NGINX) for key in self._stated) or (
+            "nginx" in class_of(self._stated, ingress.spec.ingress_class_name)
+        )
+
+    def get(self, key: str, parse: Callable[[str], T]) -> T | None:
+        """`None` if it is absent, or if `parse` raises `ValueError` to say why not."""
+        self._unread.discard(key)
+        if key not in self._stated:
+            return None
+        try:
+            text = self._stated[key].strip()
+            if not text and _closes(key):
+                raise ValueError("it is empty")
+            return parse(text) if text else None
+        except ValueError as error:
+            self.refuse(key, f"cannot be used: {str(error).rstrip('.')}", "InvalidAnnotation")
+            return None
+
+    def nginx(self, name: str, parse: Callable[[str], T]) -> T | None:
+        return self.get(NGINX + name, parse)
+
+    def has(self, key: str) -> bool:
+        return key in self._stated
+
+    def unread(self, prefix: str) -> list[str]:
+        return sorted(key for key in self._unread if key.startswith(prefix))
+
+    def ignore(self, prefix: str) -> None:
+        """For settings of a feature that is switched off."""
+        self._unread.difference_update(self.unread(prefix))
+
+    def ignore_rest(self, fault: str) -> None:
+        for key in self.unread(""):
+            self._note(key, HONOURED, "UnsupportedAnnotation", f"{key} {fault}.")
+
+    def refuse(self, key: str, fault: str, reason: str = "UnsupportedAnnotation") -> None:
+        if _closes(key):
+            self._note(key, "Accepted", reason, f"{key} {fault}. Its paths are closed.")
+        else:
+            self._note(key, HONOURED, reason, f"{key} {fault}. It is ignored.")
+
+    def _note(self, key: str, condition: str, reason: str, message: str) -> None:
+        self._unread.discard(key)
+        self.problems.append(Problem(condition, reason, message, f"metadata.annotations.{key}"))
+
+    def refuse_rest(self, prefix: str = "", fault: str = "is not supported") -> None:
+        for key in self.unread(prefix):
+            self.refuse(key, fault)
+
+    def closure(self, prefix: str = "") -> Problem | None:
+        """The first problem that closes the paths, among the annotations with this prefix."""
+        field = f"metadata.annotations.{prefix}"
+        closing = (each for each in self.problems if each.condition == "Accepted")
+        return next((each for each in closing if each.field.startswith(field)), None)
+
+
+def _closes(key: str) -> bool:
+    name = key.partition("/")[2].lower()
+    return bool(_CLOSING.search(name)) and not _TUNING.match(name)

@@ -1,0 +1,106 @@
+"""A canary Ingress gives a path of another a second backend, and inherits all else from it."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ferrule.incremental import World
+from ferrule.model.headers import never_arrives
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.ref import Ref
+from ferrule.resources.base import require
+from ferrule.resources.ingress import Ingress, IngressBackend
+from ferrule.resources.status import Problem
+from ferrule.translate.ingress import values
+from ferrule.translate.ingress.annotations import NGINX, Annotations
+from ferrule.translate.ingress.neighbours import canary_of, owner_of
+from ferrule.translate.ingress.paths import Path, paths_of
+from ferrule.translate.inputs import flaws, table
+from ferrule.translate.policies.targets import aims_at
+from ferrule.translate.regexes import regex_fault
+
+Test = tuple[str, Pattern]  # of a header
+
+
+class Split(NamedTuple):
+    tests: tuple[tuple[Test, bool], ...]  # in order, each with whether it leads to the canary
+    weight: int  # of the other requests
+    total: int
+    is_sticky: bool  # affinity keeps a client on its side
+
+
+class Canary(NamedTuple):
+    backend: IngressBackend
+    split: Split
+
+
+def canary_for(world: World, main: Ref, path: Path) -> Canary | None:
+    ref = canary_of(world, main.namespace, path)
+    if ref is None or owner_of(world, path.place) != main or _obstacle(world, ref):
+        return None
+    canary = table(Ingress).require(world, ref)
+    backend = next(each.backend for each in paths_of(canary) if each.place == path.place)
+    return Canary(backend, split_of(Annotations(canary)))
+
+
+def _obstacle(world: World, canary: Ref) -> Problem | None:
+    if aims_at.get(world, canary):
+        message = "A canary has the guards of its main Ingress. Aim the policy at that one."
+        return Problem("Accepted", "UnsupportedValue", message)
+    return flaws.get(world, canary)
+
+
+def canary_problems(world: World, canary: Ingress) -> Iterator[Problem]:
+    ref = canary.ref
+    if obstacle := _obstacle(world, ref):
+        yield obstacle
+    for path in paths_of(canary):
+        main = owner_of(world, path.place)
+        if main is None or main.namespace != ref.namespace:
+            message = "No other Ingress in this namespace serves this host, path and pathType."
+            yield Problem("Accepted", "NoMainIngress", message, path.field)
+        elif canary_of(world, ref.namespace, path) != ref:
+            yield Problem("Accepted", "PathConflict", "An older canary has this path.", path.field)
+
+
+def split_of(notes: Annotations) -> Split:
+    total = max(notes.nginx("canary-weight-total", values.number(0, 1_000_000)) or 0, 100)
+    weight = min(notes.nginx("canary-weight", values.number()) or 0, total)
+    behaviour = notes.nginx("affinity-canary-behavior", values.one_of("sticky", "legacy"))
+    tests = (*_header_tests(notes), *_cookie_tests(notes))
+    return Split(tests, weight, total, is_sticky=behaviour != "legacy")
+
+
+def _header_tests(notes: Annotations) -> Iterator[tuple[Test, bool]]:
+    name = notes.nginx("canary-by-header", _header)
+    value = notes.nginx("canary-by-header-value", values.printable)
+    pattern = notes.nginx("canary-by-header-pattern", _search)
+    if name and (value or pattern):
+        test = Pattern(Compare.EXACT, value) if value else Pattern(Compare.REGEX, pattern or "")
+        yield (name, test), True
+    elif name and not any(
+        notes.has(f"{NGINX}canary-by-header-{it}") for it in ("value", "pattern")
+    ):
+        yield (name, Pattern(Compare.EXACT, "always")), True
+        yield (name, Pattern(Compare.EXACT, "never")), False
+
+
+def _cookie_tests(notes: Annotations) -> Iterator[tuple[Test, bool]]:
+    if name := notes.nginx("canary-by-cookie", values.shaped(r"[-.\w]{1,128}", "a cookie's name")):
+        for word in ("always", "never"):
+            regex = f"(?:.*[;,] *)?{re.escape(name)}={word}(?:[;,].*)?"
+            yield ("cookie", Pattern(Compare.REGEX, regex)), word == "always"
+
+
+def _header(text: str) -> str:
+    # nginx does not tell the two apart, and only the dash reaches a route.
+    name = values.token(text).lower().replace("_", "-")
+    require(not never_arrives(name), "the proxy removes that header from requests")
+    return name
+
+
+def _search(text: str) -> str:
+    regex = f".*(?:{text}).*"
+    fault = regex_fault(text) or regex_fault(regex)
+    require(not fault, fault or "")
+    return regex

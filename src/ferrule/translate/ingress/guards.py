@@ -1,0 +1,163 @@
+"""The guards that ingress-nginx's annotations ask for."""
+
+import re
+from urllib.parse import parse_qs, urlsplit
+
+from ferrule.incremental import World
+from ferrule.model.guards import (
+    Addresses,
+    AuthProtocol,
+    BasicAuth,
+    Credential,
+    ExternalAuth,
+    Guard,
+    LocalLimit,
+    LocalRateLimit,
+    Network,
+    PerClientAddress,
+    Rate,
+    RequestPart,
+    Unit,
+)
+from ferrule.model.hops import Hop, Refused
+from ferrule.ref import Ref
+from ferrule.resources.base import require
+from ferrule.resources.core import Secret
+from ferrule.resources.policies import is_url
+from ferrule.translate import grants
+from ferrule.translate.hops import resolve_url
+from ferrule.translate.ingress import values
+from ferrule.translate.ingress.annotations import NGINX, Annotations
+from ferrule.translate.ingress.variables import expand, fixed_url, host_variables
+from ferrule.translate.inputs import absence, table
+from ferrule.resources.references import SecretRef
+from ferrule.translate.policies.materials import find_secret, htpasswd, networks, settable, text_in, usable
+from ferrule.translate.tls.resolver import Consumer
+
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_REQUEST_PARTS = {
+    **dict.fromkeys(("scheme", "pass_access_scheme"), RequestPart.SCHEME),
+    **dict.fromkeys(("host", "http_host", "best_http_host"), RequestPart.HOST),
+    "request_uri": RequestPart.URI,
+    "escaped_request_uri": RequestPart.ESCAPED_URI,
+}
+_AUTH_TIMEOUT = 60_000
+_LIMITED_STATUS = 503
+
+
+def guards_of(
+    world: World, consumer: Consumer, notes: Annotations, hostname: str
+) -> tuple[Guard, ...]:
+    """In nginx's order. What cannot be used is left out here, and closes the paths in `notes`."""
+    access = [
+        _addresses(notes),
+        _basic_auth(world, consumer.owner, notes),
+        _external_auth(world, consumer, notes, hostname),
+    ]
+    is_moot = sum(map(bool, access)) < 2
+    notes.nginx("satisfy", values.one_of("all", "any") if is_moot else values.one_of("all"))
+    if notes.nginx("enable-global-auth", values.flag):
+        notes.refuse(f"{NGINX}enable-global-auth", "is replaced by an AuthPolicy on the Gateway")
+    for name in ("enable-modsecurity", "enable-owasp-core-rules"):
+        if notes.nginx(name, values.flag):
+            notes.refuse(NGINX + name, "is not supported")
+    return tuple(filter(None, (_rate_limit(consumer.owner, notes), *access)))
+
+
+def _networks(text: str) -> tuple[Network, ...]:
+    return networks(values.listed(str)(text))
+
+
+def _addresses(notes: Annotations) -> Addresses | None:
+    allow = notes.nginx("allowlist-source-range", _networks)
+    older = notes.nginx("whitelist-source-range", _networks)
+    deny = notes.nginx("denylist-source-range", _networks)
+    return Addresses(allow or older or (), deny or ()) if allow or older or deny else None
+
+
+def _rate_limit(owner: Ref, notes: Annotations) -> LocalRateLimit | None:
+    count = values.number(0, 1_000_000)
+    rates = {
+        Unit.SECOND: notes.nginx("limit-rps", count),
+        Unit.MINUTE: notes.nginx("limit-rpm", count),
+    }
+    multiplier = notes.nginx("limit-burst-multiplier", values.number(0, 1000)) or 5
+    exempt = [notes.nginx(f"limit-{name}", _networks) for name in ("allowlist", "whitelist")]
+    # nginx lets one request through, and then its burst.
+    limits = tuple(
+        LocalLimit(Rate(rate, unit), (PerClientAddress(),), burst=rate * (multiplier - 1) + 1)
+        for unit, rate in rates.items()
+        if rate
+    )
+    if not limits:
+        return None
+    spared = next(filter(None, exempt), ())
+    return LocalRateLimit(str(owner), limits, _LIMITED_STATUS, except_networks=spared)
+
+
+def _basic_auth(world: World, owner: Ref, notes: Annotations) -> BasicAuth | None:
+    is_stated = [notes.has(NGINX + name) for name in ("auth-type", "auth-secret")]
+    notes.nginx("auth-type", values.one_of("basic"))
+    form = notes.nginx("auth-secret-type", values.one_of("auth-file", "auth-map"))
+    realm = notes.nginx("auth-realm", values.shaped(r"[ !#-\[\]-~]+", "text without quotes"))
+
+    def users(text: str) -> Credential:
+        ref = values.secret_from(owner.namespace)(text)
+        secret = find_secret(world, owner, SecretRef(name=ref.name, namespace=ref.namespace))
+        if form != "auth-map":
+            return htpasswd(text_in(secret, "auth"))
+        names = secret.keys()
+        return htpasswd("\n".join(f"{name}:{text_in(secret, name)}" for name in names))
+
+    found = notes.nginx("auth-secret", users)
+    if is_stated == [True, False]:
+        notes.refuse(f"{NGINX}auth-type", "needs auth-secret", "InvalidAnnotation")
+    if is_stated == [False, True]:
+        notes.refuse(f"{NGINX}auth-secret", "needs auth-type", "InvalidAnnotation")
+    return BasicAuth(found, realm or "") if found else None
+
+
+def _external_auth(
+    world: World, consumer: Consumer, notes: Annotations, hostname: str
+) -> ExternalAuth | None:
+    def server(text: str) -> tuple[str, Hop]:
+        url = fixed_url(text, hostname)
+        as_guard = consumer._replace(side_service="auth server")
+        return url, usable(resolve_url(world, as_guard, url))
+
+    if not notes.has(f"{NGINX}auth-url"):
+        for name in ("auth-signin", "auth-response-headers", "auth-method"):
+            notes.refuse_rest(NGINX + name, "needs auth-url")
+        return None
+    found = notes.nginx("auth-url", server)
+    method = notes.nginx("auth-method", values.one_of(*_METHODS))
+    headers = notes.nginx("auth-response-headers", values.listed(settable))
+    parameter = notes.nginx("auth-signin-redirect-param", values.shaped(r"[-\w]+", "a plain name"))
+    sign_in = notes.nginx("auth-signin", lambda text: _sign_in(text, parameter or "rd", hostname))
+    if found is None:
+        return None
+    url, hop = urlsplit(found[0]), found[1]
+    return ExternalAuth(
+        hop,
+        AuthProtocol.FORWARD,
+        headers_to_backend=headers or (),
+        path_prefix=(url.path or "/") + (f"?{url.query}" if url.query else ""),
+        timeout=_AUTH_TIMEOUT,
+        authority=url.hostname,
+        method=method or "GET",
+        sign_in_url=sign_in or (),
+    )
+
+
+def _sign_in(text: str, parameter: str, hostname: str) -> tuple[str | RequestPart, ...]:
+    """With the address to return to, unless the URL gives one itself."""
+    known: dict[str, str | RequestPart] = {**_REQUEST_PARTS, **host_variables(hostname)}
+    query = urlsplit(text).query
+    if parameter not in parse_qs(query):
+        text += f"{'&' if query else '?'}{parameter}=$scheme://$http_host$escaped_request_uri"
+    parts = expand(text, known)
+    samples = {RequestPart.SCHEME: "https", RequestPart.HOST: "host"}
+    sample = "".join(each if isinstance(each, str) else samples.get(each, "/") for each in parts)
+    is_sound = len(sample) <= 2048 and is_url(re.sub("^/(?!/)", "https://host/", sample))
+    require(is_sound, "expected a URL like https://host/path")
+    return tuple(parts)

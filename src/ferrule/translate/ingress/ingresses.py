@@ -1,0 +1,154 @@
+"""An Ingress: its routes placed on each of its hosts, and its status."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.actions import Closed, Redirect
+from ferrule.model.hostnames import ANY_HOST, is_wildcard
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.resources.ingress import Ingress
+from ferrule.resources.status import IngressStatus, Problem, Report, condition
+from ferrule.translate.gateway_api.matches import EVERYTHING
+from ferrule.translate.hosting.front import Front, front_of
+from ferrule.translate.hosting.holders import tls_holder
+from ferrule.translate.hosting.sites import Placed, host_conflict, place_routes, place_stream
+from ferrule.translate.hosting.status import load_balancer
+from ferrule.translate.ingress import values
+from ferrule.translate.ingress.annotations import HONOURED, NGINX, Annotations
+from ferrule.translate.ingress.canaries import canary_problems, split_of
+from ferrule.translate.ingress.claims import claim_on, is_canary, is_solver, our_ingress
+from ferrule.translate.ingress.paths import AFTER_ALL, Path, on_host, paths_of
+from ferrule.translate.ingress.rewrites import www_twin
+from ferrule.translate.ingress.routes import HostRoutes
+from ferrule.translate.ingress.tls import PASSTHROUGH, plan_tls
+from ferrule.translate.inputs import flaws, refusal_of
+from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.translation import Placement, Translation
+
+
+def translate_ingress(world: World, ref: Ref) -> Translation:
+    ingress = our_ingress(world, ref)
+    if ingress is None:
+        return Translation([], set(), None)
+    front, notes = front_of(world), Annotations(ingress)
+    placements: list[Placement] = []
+    services: set[tuple[Ref, Ref]] = set()
+    if not isinstance(front, Front):
+        problems = [front]
+    elif is_canary(notes):
+        split_of(notes)
+        notes.ignore_rest("is ignored on a canary, which has the settings of its main Ingress")
+        problems = [*canary_problems(world, ingress), *notes.problems]
+    else:
+        hosts = _Hosts(world, ingress, front, notes)
+        placements, problems = hosts.place()
+        services = {(front.gateway, each) for each in hosts.services}
+    problems += refusal_of(world, ref)
+
+    types = ["Accepted", "ResolvedRefs"]
+    types += [HONOURED] if any(each.condition == HONOURED for each in problems) else []
+    status = IngressStatus(load_balancer(world), tuple(condition(it, problems) for it in types))
+    report = Report(ingress.metadata.generation, status, tuple(dict.fromkeys(problems)))
+    return Translation(placements, services, report)
+
+
+class _Hosts:
+    def __init__(self, world: World, ingress: Ingress, front: Front, notes: Annotations) -> None:
+        self._world = world
+        self._ingress = ingress
+        self._front = front
+        self._notes = notes
+        self._placed = Placed([], [])
+        self.services: set[Ref] = set()
+        self._tls = plan_tls(world, ingress, notes)
+        self._has_twins = notes.nginx("from-to-www-redirect", values.flag)
+        self._redirects_with_tls = notes.nginx("ssl-redirect", values.flag) is not False
+        self._forced = _forced_upgrade(notes)
+        notes.ignore(f"{NGINX}canary-")
+
+    def place(self) -> Placed:
+        world, ingress, notes = self._world, self._ingress, self._notes
+        paths: defaultdict[str, list[Path]] = defaultdict(list)
+        for path in paths_of(ingress):
+            paths[path.host].append(path)
+        consumer = Consumer(ingress.ref, None, self._front.gateway)
+        # Every host reads the annotations before any is placed, since one fault closes all.
+        names = [*paths, *(each for each in self._tls.by_host if each not in paths)]
+        hosts = {it: HostRoutes(world, ingress, consumer, notes, it) for it in paths or [ANY_HOST]}
+        notes.refuse_rest()
+        for name in names:
+            self._place_host(name, hosts.get(name), paths.get(name, ()))
+        for host in hosts.values():
+            self._placed.problems.extend([*host.problems, *host.backends.problems])
+            self.services |= host.backends.services
+        for name in paths if self._has_twins else ():
+            self._place_twin(name, is_free=www_twin(name) not in paths)
+        if flaw := flaws.get(world, ingress.ref):
+            return Placed(self._placed.placements, [flaw])
+        problems = [*notes.problems, *self._tls.problems, *self._placed.problems]
+        return Placed(self._placed.placements, problems)
+
+    def _closure(self) -> Problem | None:
+        return flaws.get(self._world, self._ingress.ref) or self._notes.closure()
+
+    def _place_host(self, name: str, host: HostRoutes | None, paths: Sequence[Path]) -> None:
+        world, claim = self._world, claim_on(self._ingress, name, self._tls.by_host)
+        field = paths[0].field.partition(".http")[0] if paths else "spec.tls"
+        if not is_solver(self._ingress) and (conflict := host_conflict(world, claim, field)):
+            self._placed.problems.append(conflict)
+        elif host and claim.tls == PASSTHROUGH:
+            stream = host.stream(paths)
+            stream = replace(stream, backends=()) if self._closure() else stream
+            self._add(place_stream(world, claim, stream))
+            to_https = self._catch_all(name, "passthrough", Closed("Passthrough"))
+            self._add(place_routes(world, self._front, claim, [to_https], lambda _: 308))
+        else:
+            self._place_routes(name, list(host.routes(paths)) if host else [])
+
+    def _place_routes(self, name: str, routes: list[Route]) -> None:
+        claim, upgrade = claim_on(self._ingress, name, self._tls.by_host), self._upgrade(name)
+        if closure := self._closure():
+            routes = [replace(each, action=Closed(closure.reason)) for each in routes]
+        placed = place_routes(self._world, self._front, claim, routes, lambda _: upgrade)
+        self._add(placed)
+        is_secure = any(each.listener.entrance == self._front.https for each in placed.placements)
+        if name in self._tls.borrowing and not is_secure:
+            message = f"Nothing has a certificate for {name}. Give its `tls` entry a secretName."
+            problem = Problem("ResolvedRefs", "InvalidCertificateRef", message, "spec.tls")
+            self._placed.problems.append(problem)
+
+    def _place_twin(self, name: str, is_free: bool) -> None:
+        """Sends www.host to host, or the other way, wherever nothing else serves it."""
+        twin = www_twin(name)
+        claim = claim_on(self._ingress, twin, self._tls.by_host)
+        if is_free and not is_wildcard(name) and not host_conflict(self._world, claim, ""):
+            self._place_routes(twin, [self._catch_all(twin, "www", Redirect(308, host=name))])
+
+    def _catch_all(self, name: str, rule: str, action: Closed | Redirect) -> Route:
+        precedence = (*AFTER_ALL, *self._ingress.age, 0, 0)
+        return Route(
+            self._ingress.ref, rule, precedence, on_host(name, EVERYTHING.path), (), action
+        )
+
+    def _upgrade(self, name: str) -> int | None:
+        """nginx redirects a host that has TLS unless told not to. Contour must be told to."""
+        if self._forced or not (self._notes.is_for_nginx and self._redirects_with_tls):
+            return self._forced
+        return 308 if name in self._tls.borrowing or tls_holder(self._world, name) else None
+
+    def _add(self, placed: Placed) -> None:
+        self._placed.placements.extend(placed.placements)
+        self._placed.problems.extend(placed.problems)
+
+
+def _forced_upgrade(notes: Annotations) -> int | None:
+    asked = {
+        308: notes.nginx("force-ssl-redirect", values.flag),
+        301: notes.get("ingress.kubernetes.io/force-ssl-redirect", values.flag),
+        404: notes.get("kubernetes.io/ingress.allow-http", values.flag) is False,
+    }
+    return next((status for status, is_asked in asked.items() if is_asked), None)

@@ -1,0 +1,51 @@
+"""What one Ingress must know of the others on its hosts."""
+
+from collections.abc import Iterator
+
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.ref import Ref
+from ferrule.resources.base import Age
+from ferrule.resources.ingress import Ingress
+from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.ingress.claims import is_canary, our_ingress
+from ferrule.translate.ingress.paths import Path, paths_of, uses_regexes
+from ferrule.translate.inputs import table
+
+_Place = tuple[str, str, str]
+
+_owners: Index[_Place, tuple[Age, Ref]] = Index()
+# By namespace too: a canary takes no other tenant's traffic.
+_canaries: Index[tuple[str, _Place], tuple[Age, Ref]] = Index()
+_namespaces_with_canaries: Index[str, bool] = Index()
+# Where one Ingress uses regexes, nginx reads every path of the host as one.
+regex_hosts: Index[str, bool] = Index()
+
+
+@for_each(table(Ingress))
+def _index_paths(world: World, ref: Ref) -> Iterator[Entry]:
+    ingress = our_ingress(world, ref)
+    if ingress is None:
+        return
+    notes, paths, member = Annotations(ingress), list(paths_of(ingress)), (ingress.age, ref)
+    if is_canary(notes):
+        yield _namespaces_with_canaries.entry(ref.namespace, True)
+        yield from (_canaries.entry((ref.namespace, each.place), member) for each in paths)
+        return
+    yield from (_owners.entry(each.place, member) for each in paths)
+    if uses_regexes(notes):
+        yield from (regex_hosts.entry(each.host, True) for each in paths if each.type != "Default")
+
+
+@derived
+def owner_of(world: World, place: _Place) -> Ref | None:
+    """The oldest Ingress with this path."""
+    owners = _owners.get(world, place)
+    return min(owners)[1] if owners else None
+
+
+def canary_of(world: World, namespace: str, path: Path) -> Ref | None:
+    """The oldest, since a path has one at most."""
+    if not _namespaces_with_canaries.get(world, namespace):
+        return None
+    canaries = _canaries.get(world, (namespace, path.place))
+    return min(canaries)[1] if canaries else None

@@ -1,0 +1,109 @@
+"""Which requests a path of an Ingress takes, and where it ranks among a host's routes."""
+
+import re
+from collections.abc import Iterator
+from string import punctuation
+from typing import NamedTuple
+from urllib.parse import quote
+
+from ferrule.model.hostnames import ANY_HOST
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Match
+from ferrule.resources.ingress import Ingress, IngressBackend
+from ferrule.translate.gateway_api.matches import Specificity, match_fault, specificity, widened
+from ferrule.translate.hosting.claims import CHALLENGE_PATH
+from ferrule.translate.ingress import values
+from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.regexes import regex_fault
+
+_LOOKS_LIKE_REGEX = re.compile(r"[\^+*\[\]%]")  # Contour's test
+_LONGEST = 1024
+_AMONG_PREFIXES = specificity(Match(Pattern(Compare.PREFIX, "/")))[0]
+BEFORE_ALL: Specificity = (-1, 0, 0, 0, 0)
+AFTER_ALL: Specificity = (4, 0, 0, 0, 0)
+
+
+class Path(NamedTuple):
+    host: str
+    text: str
+    type: str  # or "Default", for the default backend
+    backend: IngressBackend
+    field: str
+
+    @property
+    def is_challenge(self) -> bool:
+        return self.text.startswith(CHALLENGE_PATH)
+
+    @property
+    def rule(self) -> str:
+        """Its name in logs."""
+        return "default" if self.type == "Default" else quote(self.text[:128], safe=punctuation)
+
+    @property
+    def place(self) -> tuple[str, str, str]:
+        """Equal for two paths that take the same requests."""
+        return self.host, self.text.rstrip("/") if self.type == "Prefix" else self.text, self.type
+
+
+def paths_of(ingress: Ingress) -> Iterator[Path]:
+    """The default backend stands behind the Ingress's own hosts, and behind every other."""
+    for host, path, field in ingress.paths():
+        yield Path(host or ANY_HOST, path.path or "/", path.path_type, path.backend, field)
+    if default := ingress.spec.default_backend:
+        hosts = dict.fromkeys([*(rule.host or ANY_HOST for rule in ingress.spec.rules), ANY_HOST])
+        yield from (Path(host, "/", "Default", default, "spec.defaultBackend") for host in hosts)
+
+
+def uses_regexes(notes: Annotations) -> bool:
+    return any([notes.nginx("use-regex", values.flag), notes.nginx("rewrite-target", str)])
+
+
+class Matched(NamedTuple):
+    match: Match
+    rank: Specificity
+    fault: str | None = None  # if so, the match takes all that the path could have meant
+
+
+def match_of(path: Path, is_for_nginx: bool, nginx_regex: bool) -> Matched:
+    text = path.text[:_LONGEST]
+    fault = None if text == path.text else f"A path takes {_LONGEST} characters at most."
+    if path.type == "Default":
+        return Matched(on_host(path.host, Pattern(Compare.PREFIX, "/")), AFTER_ALL)
+    if nginx_regex and not path.is_challenge:
+        return _nginx_regex(path.host, text, fault)
+    match = Match(_pattern(text, path.type, is_for_nginx or path.is_challenge))
+    rank = _by_length(text) if match.path.compare is Compare.STARTS else specificity(match)
+    if fault := fault or match_fault(match):
+        match = widened(match)
+    return Matched(on_host(path.host, match.path), rank, fault)
+
+
+def _pattern(text: str, type: str, never_regex: bool) -> Pattern:
+    if type == "Exact":
+        return Pattern(Compare.EXACT, text)
+    if type == "Prefix":
+        return Pattern(Compare.PREFIX, text.rstrip("/") or "/")
+    is_regex = not never_regex and _LOOKS_LIKE_REGEX.search(text)
+    return Pattern(Compare.REGEX if is_regex else Compare.STARTS, text)
+
+
+def _nginx_regex(host: str, text: str, fault: str | None) -> Matched:
+    """It need only match the path's start, in any case. The longest as written is tried first."""
+    regex = f"(?i)(?:{text}).*"
+    if wrong := regex_fault(text) or regex_fault(regex):
+        fault = f"The regular expression {text!r} cannot be used: {wrong}."
+        broken = Pattern(Compare.REGEX, text if regex_fault(text) else "")
+        regex = f"(?i){widened(Match(broken)).path.value}"
+    return Matched(on_host(host, Pattern(Compare.REGEX, regex)), _by_length(text), fault)
+
+
+def _by_length(text: str) -> Specificity:
+    return _AMONG_PREFIXES, -len(text), True, 0, 0
+
+
+def on_host(host: str, path: Pattern) -> Match:
+    """An Ingress's wildcard stands for one label, and the model's for any number."""
+    if not host.startswith("*."):
+        return Match(path)
+    labels = Pattern(Compare.REGEX, rf"[^.]+(?:\.[^.]+){{{host.count('.')}}}")
+    return Match(path, headers=(("host", labels),))
