@@ -1,0 +1,19 @@
+import pytest
+
+from tests.ingress.builders import Visitor
+from tests.kube.conftest import bare_site
+from tests.support.builders import service
+from tests.traffic.conftest import ca, ferrule, launch, other_ca, shared_ferrule
+
+__all__ = ["bare_site", "ca", "ferrule", "launch", "other_ca", "shared_ferrule"]
+
+
+@pytest.fixture(scope="module")
+def serve(shared_ferrule, launch, ca):
+    """Starts the module's Ferrule, with a Service and a backend for each name in `apps`."""
+
+    def start(*objects, apps=("app",)):
+        services = [service(name, launch(name.rpartition("/")[2]).port) for name in apps]
+        return Visitor(shared_ferrule.start(*objects, services), ca)
+
+    return start
