@@ -132,7 +132,9 @@ def test_a_port_that_is_taken_is_reported(ferrule):
 def test_a_named_gateway_serves_ingresses_beside_its_routes_and_guards_them(ferrule, launch, ca):
     def policy(name, kind, **spec):
         targets = [{"kind": kind, "name": name.rpartition("/")[2]}]
-        return b.manifest("ferrule.dev/v1alpha1", "AuthPolicy", name, spec={"targetRefs": targets} | spec)
+        return b.manifest(
+            "ferrule.dev/v1alpha1", "AuthPolicy", name, spec={"targetRefs": targets} | spec
+        )
 
     ferrule.start(
         b.gateway(b.listener(admits="Same"), b.listener("secure", 443, "*.lent.test", ["lent"])),

@@ -126,7 +126,10 @@ def test_a_security_annotation_that_cannot_be_honoured_closes_the_paths(site, ho
 
 def test_any_other_annotation_is_only_reported(site):
     assert site.outcome("http://tuned.test/") == "app"
-    assert "buffering" in site.ferrule.awaits("problem", reason="UnsupportedAnnotation", name="tuned")["message"]
+    assert (
+        "buffering"
+        in site.ferrule.awaits("problem", reason="UnsupportedAnnotation", name="tuned")["message"]
+    )
     assert site.ferrule.awaits("problem", reason="InvalidAnnotation", name="tuned")
 
 

@@ -19,19 +19,23 @@ from ferrule.model.guards import (
     RequestPart,
     Unit,
 )
-from ferrule.model.hops import Hop, Refused
+from ferrule.model.hops import Hop
 from ferrule.ref import Ref
 from ferrule.resources.base import require
-from ferrule.resources.core import Secret
 from ferrule.resources.policies import is_url
-from ferrule.translate import grants
+from ferrule.resources.references import SecretRef
 from ferrule.translate.hops import resolve_url
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import NGINX, Annotations
 from ferrule.translate.ingress.variables import expand, fixed_url, host_variables
-from ferrule.translate.inputs import absence, table
-from ferrule.resources.references import SecretRef
-from ferrule.translate.policies.materials import find_secret, htpasswd, networks, settable, text_in, usable
+from ferrule.translate.policies.materials import (
+    find_secret,
+    htpasswd,
+    networks,
+    settable,
+    text_in,
+    usable,
+)
 from ferrule.translate.tls.resolver import Consumer
 
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
