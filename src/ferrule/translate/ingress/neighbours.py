@@ -16,7 +16,6 @@ _Place = tuple[str, str, str]
 _owners: Index[_Place, tuple[Age, Ref]] = Index()
 # By namespace too: a canary takes no other tenant's traffic.
 _canaries: Index[tuple[str, _Place], tuple[Age, Ref]] = Index()
-_namespaces_with_canaries: Index[str, bool] = Index()
 # Where one Ingress uses regexes, nginx reads every path of the host as one.
 regex_hosts: Index[str, bool] = Index()
 
@@ -28,7 +27,6 @@ def _index_paths(world: World, ref: Ref) -> Iterator[Entry]:
         return
     notes, paths, member = Annotations(ingress), list(paths_of(ingress)), (ingress.age, ref)
     if is_canary(notes):
-        yield _namespaces_with_canaries.entry(ref.namespace, True)
         yield from (_canaries.entry((ref.namespace, each.place), member) for each in paths)
         return
     yield from (_owners.entry(each.place, member) for each in paths)
@@ -45,7 +43,5 @@ def owner_of(world: World, place: _Place) -> Ref | None:
 
 def canary_of(world: World, namespace: str, path: Path) -> Ref | None:
     """The oldest, since a path has one at most."""
-    if not _namespaces_with_canaries.get(world, namespace):
-        return None
     canaries = _canaries.get(world, (namespace, path.place))
     return min(canaries)[1] if canaries else None
