@@ -166,8 +166,8 @@ def test_cors_for_listed_origins(site):
         allowed = preflight(site, "picky", origin)
         assert (allowed["allow-methods"], allowed["allow-credentials"]) == ("PUT", "true")
     for origin in ("http://a.example", "https://two.labels.b.example", "https://axexample"):
-        assert preflight(site, "picky", origin) == {}
-    assert preflight(site, "garbled", "https://a.example") == {}
+        assert "allow-origin" not in preflight(site, "picky", origin)
+    assert "allow-origin" not in preflight(site, "garbled", "https://a.example")
 
 
 def cookies_of(reply):

@@ -195,7 +195,8 @@ def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
         ("spec", spec, {"parentRefs", "hostnames", "rules", "targetRefs"}),
     ]
     if isinstance(rules, list):
-        places += [(f"spec.rules[{i}]", rule, {"matches", "name"}) for i, rule in enumerate(rules)]
+        own = {"host", "http"} if ref.kind == "Ingress" else {"matches", "name"}
+        places += [(f"spec.rules[{i}]", rule, own) for i, rule in enumerate(rules)]
     for path, mapping, in_place in places:
         for key in sorted(mapping.keys() - in_place if isinstance(mapping, dict) else ()):
             for close in difflib.get_close_matches(key, _AIMING_FIELDS, n=1, cutoff=0.8):
