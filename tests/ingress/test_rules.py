@@ -152,7 +152,7 @@ def test_ingresses_share_a_wildcard_certificate(site):
 
 def test_a_host_without_tls_has_no_https(site):
     assert site.outcome("https://exact.test/cart") is None
-    assert site.outcome("https://exact.test/cart", sni="named.test") == 421
+    assert site.outcome("https://exact.test/cart", sni="named.test") == 404
 
 
 def test_a_solver_answers_for_a_host_that_redirects_and_has_no_certificate_yet(site):
