@@ -64,10 +64,17 @@ def test_a_missing_ingress_gateway_is_named():
     assert (reason, "infra/edge does not exist" in message) == ("NoIngressGateway", True)
 
 
-def test_a_canary_says_when_it_has_no_effect():
+@pytest.mark.parametrize(
+    ("main", "reasons"),
+    [
+        ([], ["NoMainIngress"]),
+        (ingress("shop", "app"), ["UnsupportedAnnotation"]),
+        (ingress("shop", "app", notes=nginx(limit_rps=1)), []),
+    ],
+)
+def test_a_canary_says_when_it_has_no_effect(main, reasons):
     canary = ingress("new", "app", host="shop.test", notes=nginx(canary=True, limit_rps=1))
-    reasons = [reason for reason, _ in problems("default/new", canary, APP)]
-    assert reasons == ["NoMainIngress", "UnsupportedAnnotation"]
+    assert [reason for reason, _ in problems("default/new", canary, main, APP)] == reasons
 
 
 def test_the_solvers_label_does_not_put_other_paths_first():

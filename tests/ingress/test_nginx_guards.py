@@ -5,13 +5,17 @@ import hashlib
 
 import pytest
 
-from tests.ingress.builders import annotated, ca_secret, ingress, nginx, path, secret, solver
+from tests.ingress.builders import annotated, ca_secret, ingress, nginx, path, secret, solver, to
 from tests.support import builders as b
 from tests.support.servers import HttpAuth
 
 HASH = "{SHA}" + base64.b64encode(hashlib.sha1(b"sesame").digest()).decode()
 BASIC = {"auth_type": "basic", "auth_secret": "users"}
 CHALLENGE = "/.well-known/acme-challenge/token"
+POLICED = {
+    "targetRefs": [{"kind": "Ingress", "name": "policed"}],
+    "clientCertificate": {"caCertificateRefs": [{"kind": "Secret", "name": "clients"}]},
+}
 CLOSING = {
     "snippet": nginx(configuration_snippet="deny all;"),
     "server-snippet": nginx(server_snippet="deny all;"),
@@ -55,7 +59,7 @@ def site(serve, launch, auth, ca, other_ca):
     hop["stringData"]["ca.crt"] = ca.cert_pem.bytes().decode()
     tls_port = launch("tls", ca.issue_cert("server.test", "through.test")).port
     marked, *slices = b.service("marked", tls_port)
-    names = ("mutual", "optional", "public", "by-name", "late")
+    names = ("mutual", "optional", "public", "by-name", "late", "*.staff", "open.staff", "policed")
     return serve(
         secret("users", auth=f"ada:{HASH}\n"),
         secret("other/users", auth=f"ada:{HASH}\n"),
@@ -100,6 +104,17 @@ def site(serve, launch, auth, ca, other_ca):
         ingress("by-name", "app", secret="cert", notes=nginx(auth_tls_match_cn="CN=a", **clients)),
         ingress("early", "app", host="late.test", secret="cert", created=2020),
         ingress("late", path("/admin", "new"), secret="cert", notes=nginx(**clients)),
+        ingress(
+            "staff",
+            path("/admin", "new"),
+            host="*.staff.test",
+            secret="cert",
+            defaultBackend=to("new"),
+            notes=nginx(ssl_redirect=False, **clients),
+        ),
+        ingress("open", path("/open", "app"), host="open.staff.test", secret="cert"),
+        ingress("policed", "app", secret="cert", defaultBackend=to("app")),
+        b.manifest("ferrule.dev/v1alpha1", "AuthPolicy", "policed", spec=POLICED),
         hop,
         b.service("mtls", launch("mtls", ca.issue_cert("server.test"), other_ca).port),
         ingress("verified", "mtls", notes=nginx(**verified)),
@@ -199,12 +214,23 @@ def test_a_client_certificate_is_checked_and_passed_on(site, ca, other_ca):
     assert site.outcome("https://mutual.test/", certificate=ca.issue_cert("ada.test")) is None
 
 
-@pytest.mark.parametrize("where", ["mutual.test/", "mutual.test/lodger"])
+@pytest.mark.parametrize("where", ["mutual.test/", "mutual.test/lodger", "policed.test/"])
 def test_there_is_no_way_round_a_client_certificate(site, where):
     assert site.outcome(f"https://{where}") is None
     assert site.outcome(f"https://{where}", sni="public.test") == 421
     assert site.outcome(f"https://{where}", sni=None) is None
     assert site.outcome(f"http://{where}") == 403
+
+
+@pytest.mark.parametrize(
+    "url", ["http://open.staff.test/admin", "https://open.staff.test/admin", "http://else.test/"]
+)
+def test_no_other_host_leads_to_a_wildcard_or_default_backend_that_needs_a_certificate(site, url):
+    assert site.outcome(url) in (403, 404, 500)
+
+
+def test_a_policy_can_ask_for_the_certificate(site, other_ca):
+    assert site.outcome("https://policed.test/", certificate=other_ca.issue_cert("a.test")) == "app"
 
 
 def test_an_optional_certificate_cannot_be_forged(site):

@@ -8,11 +8,10 @@ from http import HTTPStatus
 from ferrule.kube.api import Api, ApiError, Collection, Json
 from ferrule.kube.work import WorkQueue
 from ferrule.ref import Ref
-from ferrule.resources.ingress import Ingress
+from ferrule.resources.ingress import NETWORKING_GROUP
 from ferrule.resources.status import Problem, Report
 
 _EVENTS = Collection("v1", "Event", "events")
-(_INGRESSES,) = Collection.of(Ingress)
 _REPEAT_SECONDS = 1800  # the API server forgets an Event after an hour
 _MOST_TOLD = 50  # for one Ingress
 
@@ -24,7 +23,15 @@ class EventWriter:
         self._api = api
         self._controller_name = controller_name
         self._problems: dict[Ref, tuple[Problem, ...]] = {}
+        self._uids: dict[Ref, str] = {}
         self._queue: WorkQueue | None = None  # while it runs
+
+    def see(self, ref: Ref, raw: Json | None) -> None:
+        if raw is None:
+            self._uids.pop(ref, None)
+        elif ref.kind == "Ingress" and self._uids.get(ref) != raw["metadata"]["uid"]:
+            self._uids[ref] = raw["metadata"]["uid"]
+            self._touch(ref)
 
     def take(self, reports: Mapping[Ref, Report | None]) -> None:
         for ref, report in reports.items():
@@ -32,8 +39,7 @@ class EventWriter:
                 self._problems.pop(ref, None)
             elif self._problems.get(ref) != report.problems:
                 self._problems[ref] = report.problems
-                if self._queue:
-                    self._queue.add(ref)
+                self._touch(ref)
 
     async def run(self) -> None:
         self._queue = WorkQueue("write an Event", self._write)
@@ -43,15 +49,15 @@ class EventWriter:
         finally:
             self._queue = None
 
+    def _touch(self, ref: Ref) -> None:
+        if self._queue and ref in self._problems:
+            self._queue.add(ref)
+
     async def _write(self, ref: Ref) -> None:
-        if ref not in self._problems:
+        if ref not in self._problems or ref not in self._uids:
             return
-        ingress = await self._api.find(_INGRESSES.path(ref.namespace, ref.name))
-        if ingress is None:
-            return
-        uid = ingress["metadata"]["uid"]
-        subject = {"apiVersion": _INGRESSES.api_version, **ref._asdict(), "uid": uid}
-        for problem in self._problems.get(ref, ())[:_MOST_TOLD]:
+        subject = {"apiVersion": f"{NETWORKING_GROUP}/v1", **ref._asdict(), "uid": self._uids[ref]}
+        for problem in self._problems[ref][:_MOST_TOLD]:
             await self._tell(subject, problem)
         if self._queue:
             self._queue.add_later(ref, _REPEAT_SECONDS)

@@ -94,6 +94,7 @@ class Replica(Controller):
 
     def _see(self, ref: Ref, raw: Json | None) -> None:
         self._status.see(ref, raw)
+        self._events.see(ref, raw)
         if ref.kind == "Gateway":
             is_leaving = raw and "deletionTimestamp" in raw["metadata"]
             (self._terminating.add if is_leaving else self._terminating.discard)(ref)

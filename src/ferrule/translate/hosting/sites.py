@@ -20,6 +20,7 @@ from ferrule.translate.hosting.status import port_problems
 from ferrule.translate.inputs import port_offset_of
 from ferrule.translate.listeners import listener_hostnames
 from ferrule.translate.policies import guard_routes, stream_refusal
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.translation import ListenerId, Placement
 
 # The status with which a route answers plaintext: a redirect's sends it to HTTPS. `None` serves it.
@@ -64,8 +65,10 @@ def place_routes(
     def on_plaintext(route: Route) -> Route:
         if is_challenge(route):
             return route
-        status = upgrade(route)
-        return _to_https(world, front, route, status) if status else on_tls(route)
+        if status := upgrade(route):
+            return _to_https(world, front, route, status)
+        # By route and not only by host: a wildcard's routes also serve the hosts under it.
+        return replace(route, action=NO_PLAINTEXT) if wanted or check else route
 
     if plain:
         put(plain, on_plaintext)

@@ -24,6 +24,12 @@ _CLOSING = re.compile(
 _TUNING = re.compile("auth-(cache|keepalive|always-set-cookie)|ssl-prefer-server-ciphers")
 
 
+def is_for_nginx(ingress: Ingress) -> bool:
+    """If so, nginx's defaults hold where they differ from Contour's."""
+    class_name = class_of(ingress.annotations, ingress.spec.ingress_class_name)
+    return "nginx" in class_name or any(key.startswith(NGINX) for key in ingress.annotations)
+
+
 class Annotations:
     """What is never asked for is unsupported."""
 
@@ -31,10 +37,7 @@ class Annotations:
         self._stated = ingress.annotations
         self._unread = set(self._stated).difference(CLASS_ANNOTATIONS)
         self.problems: list[Problem] = []
-        # If so, nginx's defaults hold where they differ from Contour's.
-        self.is_for_nginx = any(key.startswith(NGINX) for key in self._stated) or (
-            "nginx" in class_of(self._stated, ingress.spec.ingress_class_name)
-        )
+        self.is_for_nginx = is_for_nginx(ingress)
 
     def get(self, key: str, parse: Callable[[str], T]) -> T | None:
         """`None` if it is absent, or if `parse` raises `ValueError` to say why not."""
@@ -62,10 +65,6 @@ class Annotations:
     def ignore(self, prefix: str) -> None:
         """For settings of a feature that is switched off."""
         self._unread.difference_update(self.unread(prefix))
-
-    def ignore_rest(self, fault: str) -> None:
-        for key in self.unread(""):
-            self._note(key, HONOURED, "UnsupportedAnnotation", f"{key} {fault}.")
 
     def refuse(self, key: str, fault: str, reason: str = "UnsupportedAnnotation") -> None:
         if _closes(key):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from ferrule.incremental import World
 from ferrule.model.headers import never_arrives
 from ferrule.model.patterns import Compare, Pattern
-from ferrule.ref import Ref
 from ferrule.resources.base import require
 from ferrule.resources.ingress import Ingress, IngressBackend
 from ferrule.resources.status import Problem
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import NGINX, Annotations
+from ferrule.translate.ingress.claims import is_canary
 from ferrule.translate.ingress.neighbours import canary_of, owner_of
 from ferrule.translate.ingress.paths import Path, paths_of
 from ferrule.translate.inputs import flaws, table
@@ -34,26 +34,21 @@ class Canary(NamedTuple):
     split: Split
 
 
-def canary_for(world: World, main: Ref, path: Path) -> Canary | None:
-    ref = canary_of(world, main.namespace, path)
-    if ref is None or owner_of(world, path.place) != main or _obstacle(world, ref):
+def canary_for(world: World, main: Ingress, path: Path) -> Canary | None:
+    """A canary with a problem that would close it gets no traffic, and the main Ingress all."""
+    ref = canary_of(world, main.metadata.namespace, path)
+    if ref is None or owner_of(world, path.place) != main.ref:
         return None
     canary = table(Ingress).require(world, ref)
+    split, problems = _read(world, canary, main)
+    if any(each.condition == "Accepted" for each in problems):
+        return None
     backend = next(each.backend for each in paths_of(canary) if each.place == path.place)
-    return Canary(backend, split_of(Annotations(canary)))
-
-
-def _obstacle(world: World, canary: Ref) -> Problem | None:
-    if aims_at.get(world, canary):
-        message = "A canary has the guards of its main Ingress. Aim the policy at that one."
-        return Problem("Accepted", "UnsupportedValue", message)
-    return flaws.get(world, canary)
+    return Canary(backend, split)
 
 
 def canary_problems(world: World, canary: Ingress) -> Iterator[Problem]:
     ref = canary.ref
-    if obstacle := _obstacle(world, ref):
-        yield obstacle
     for path in paths_of(canary):
         main = owner_of(world, path.place)
         if main is None or main.namespace != ref.namespace:
@@ -61,9 +56,25 @@ def canary_problems(world: World, canary: Ingress) -> Iterator[Problem]:
             yield Problem("Accepted", "NoMainIngress", message, path.field)
         elif canary_of(world, ref.namespace, path) != ref:
             yield Problem("Accepted", "PathConflict", "An older canary has this path.", path.field)
+        else:
+            yield from _read(world, canary, table(Ingress).require(world, main))[1]
 
 
-def split_of(notes: Annotations) -> Split:
+def _read(world: World, canary: Ingress, main: Ingress) -> tuple[Split, list[Problem]]:
+    notes = Annotations(canary)
+    is_canary(notes)
+    split = _split(notes)
+    for key in notes.unread(""):
+        if canary.annotations[key] != main.annotations.get(key):
+            notes.refuse(key, "differs from the main Ingress, whose settings a canary has")
+    problems = [*filter(None, [flaws.get(world, canary.ref)]), *notes.problems]
+    if aims_at.get(world, canary.ref):
+        message = "A canary has the guards of its main Ingress. Aim the policy at that one."
+        problems.append(Problem("Accepted", "UnsupportedValue", message))
+    return split, problems
+
+
+def _split(notes: Annotations) -> Split:
     total = max(notes.nginx("canary-weight-total", values.number(0, 1_000_000)) or 0, 100)
     weight = min(notes.nginx("canary-weight", values.number()) or 0, total)
     behaviour = notes.nginx("affinity-canary-behavior", values.one_of("sticky", "legacy"))

@@ -19,7 +19,7 @@ from ferrule.translate.hosting.sites import Placed, host_conflict, place_routes,
 from ferrule.translate.hosting.status import load_balancer
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import HONOURED, NGINX, Annotations
-from ferrule.translate.ingress.canaries import canary_problems, split_of
+from ferrule.translate.ingress.canaries import canary_problems
 from ferrule.translate.ingress.claims import claim_on, is_canary, is_solver, our_ingress
 from ferrule.translate.ingress.paths import AFTER_ALL, Path, on_host, paths_of
 from ferrule.translate.ingress.rewrites import www_twin
@@ -40,9 +40,7 @@ def translate_ingress(world: World, ref: Ref) -> Translation:
     if not isinstance(front, Front):
         problems = [front]
     elif is_canary(notes):
-        split_of(notes)
-        notes.ignore_rest("is ignored on a canary, which has the settings of its main Ingress")
-        problems = [*canary_problems(world, ingress), *notes.problems]
+        problems = list(canary_problems(world, ingress))
     else:
         hosts = _Hosts(world, ingress, front, notes)
         placements, problems = hosts.place()

@@ -13,7 +13,7 @@ from ferrule.resources.ingress import Ingress, IngressBackend
 from ferrule.translate.gateway_api.matches import Specificity, match_fault, specificity, widened
 from ferrule.translate.hosting.claims import CHALLENGE_PATH
 from ferrule.translate.ingress import values
-from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.ingress.annotations import Annotations, is_for_nginx
 from ferrule.translate.regexes import regex_fault
 
 _LOOKS_LIKE_REGEX = re.compile(r"[\^+*\[\]%]")  # Contour's test
@@ -46,11 +46,12 @@ class Path(NamedTuple):
 
 
 def paths_of(ingress: Ingress) -> Iterator[Path]:
-    """The default backend stands behind the Ingress's own hosts, and behind every other."""
+    """The default backend stands behind the Ingress's own hosts and, but for nginx, all others."""
     for host, path, field in ingress.paths():
         yield Path(host or ANY_HOST, path.path or "/", path.path_type, path.backend, field)
     if default := ingress.spec.default_backend:
-        hosts = dict.fromkeys([*(rule.host or ANY_HOST for rule in ingress.spec.rules), ANY_HOST])
+        own = [rule.host or ANY_HOST for rule in ingress.spec.rules]
+        hosts = dict.fromkeys(own if own and is_for_nginx(ingress) else [*own, ANY_HOST])
         yield from (Path(host, "/", "Default", default, "spec.defaultBackend") for host in hosts)
 
 
@@ -64,14 +65,14 @@ class Matched(NamedTuple):
     fault: str | None = None  # if so, the match takes all that the path could have meant
 
 
-def match_of(path: Path, is_for_nginx: bool, nginx_regex: bool) -> Matched:
+def match_of(path: Path, for_nginx: bool, nginx_regex: bool) -> Matched:
     text = path.text[:_LONGEST]
     fault = None if text == path.text else f"A path takes {_LONGEST} characters at most."
     if path.type == "Default":
         return Matched(on_host(path.host, Pattern(Compare.PREFIX, "/")), AFTER_ALL)
     if nginx_regex and not path.is_challenge:
         return _nginx_regex(path.host, text, fault)
-    match = Match(_pattern(text, path.type, is_for_nginx or path.is_challenge))
+    match = Match(_pattern(text, path.type, for_nginx or path.is_challenge))
     rank = _by_length(text) if match.path.compare is Compare.STARTS else specificity(match)
     if fault := fault or match_fault(match):
         match = widened(match)

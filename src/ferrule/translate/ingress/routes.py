@@ -100,7 +100,7 @@ class HostRoutes:
             return
         field = path.field if path.type == "Default" else f"{path.field}.backend"
         main = self.backends.hop(path.backend, field)
-        canary = canary_for(self._world, self._ingress.ref, path)
+        canary = canary_for(self._world, self._ingress, path)
         if canary is None:
             yield self._forward(rule, match, path, [Backend(main)])
             return
