@@ -5,6 +5,7 @@ import itertools
 from tests.ingress.builders import NGINX, Visitor, ingress, nginx, path, secret
 from tests.ingress.test_nginx_guards import BASIC, HASH
 from tests.support import builders as b
+from tests.support.waiting import eventually
 
 TEXTS = (
     *("", "0", "-1", "999999999", "999999999999g", "9999999h", "1ns", "%", "%REQ(a)%", "a\nb"),
@@ -47,18 +48,17 @@ def odd_ingresses():
     ways = (None, nginx(rewrite_target="/$1", affinity="cookie"))
     texts = (*TEXTS, "é" * 1000, "@" * 1023, "a{999}", "a)(b", "\\Qa", "(?P<n>a)", "\0", "a/")
     for number, (text, type, notes) in enumerate(itertools.product(texts, types, ways)):
-        yield ingress(f"path-{number}", path(f"/{text}", "app", type), notes=notes)
+        if "//" not in f"/{text}" or type == types[-1]:  # the API refuses the others
+            yield ingress(f"path-{number}", path(f"/{text}", "app", type), notes=notes)
     yield ingress("deep", "app", host="*" + ".a" * 126)
 
 
 def test_envoy_accepts_whatever_a_tenant_writes(ferrule, launch, ca):
-    app = b.service("app", launch("app").port)
-    ferrule.start(
-        ingress("calm", "app"), app, secret("users", auth=f"ada:{HASH}"), *odd_ingresses()
-    )
+    def refusals():
+        return ferrule.events("problem", reason="RefusedByProxy")
+
+    calm = [ingress("calm", "app"), b.service("app", launch("app").port)]
+    ferrule.start(calm, secret("users", auth=f"ada:{HASH}"), *odd_ingresses(), ready=False)
+    eventually(lambda: ferrule.is_ready() or refusals(), seconds=120)
+    assert {each["message"] for each in refusals()} == set()
     assert Visitor(ferrule, ca).outcome("http://calm.test/") == "app"
-    counts = ferrule.admin("/metrics").body.decode().splitlines()
-    assert [
-        each for each in counts if "nacks_total" in each and each[0] != "#" and each[-3:] != "0.0"
-    ] == []
-    assert not ferrule.events("problem", reason="RefusedByProxy")

@@ -13,6 +13,7 @@ from ferrule.resources.strings import HEADER_NAME, HOSTNAME, URL_PATH
 T = TypeVar("T")
 
 _BYTES = {"": 1, "k": 1 << 10, "m": 1 << 20, "g": 1 << 30}
+_MOST_BYTES = 1 << 50  # past any real body, and exact as a JSON number
 
 
 def shaped(pattern: str, expected: str) -> Callable[[str], str]:
@@ -66,7 +67,7 @@ def size(text: str) -> int:
     stated = re.fullmatch("([0-9]{1,12})([kmg]?)", text.lower())
     if stated is None:
         raise ValueError("expected a size like 512k or 8m")
-    return int(stated[1]) * _BYTES[stated[2]]
+    return min(int(stated[1]) * _BYTES[stated[2]], _MOST_BYTES)
 
 
 def duration(text: str) -> int:
