@@ -1,0 +1,110 @@
+"""Follows a root's includes, within bounds: a few proxies can spell millions of routes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ferrule.incremental import World
+from ferrule.model.actions import Closed
+from ferrule.model.routes import Match
+from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
+from ferrule.resources.status import Problem
+from ferrule.translate.contour.claims import our_proxy
+from ferrule.translate.contour.conditions import EVERYTHING, narrowed
+from ferrule.translate.contour.faults import Blame, InvalidError, Notes
+
+MAX_DEPTH = 10
+MAX_ENTRIES = 5000  # of the routes and includes under one root, counted each time they are reached
+
+NotesByProxy = defaultdict[Ref, Notes]
+
+
+class Visit(NamedTuple):
+    """A proxy at one place in a root's tree."""
+
+    chain: tuple[Ref, ...]  # from this proxy up to the root
+    match: Match = EVERYTHING
+    position: tuple[int, ...] = ()  # the numbers of the includes that lead here
+    closed: Closed | None = None  # stands for a broken include of this proxy
+
+    @property
+    def ref(self) -> Ref:
+        return self.chain[0]
+
+    @property
+    def root(self) -> Ref:
+        return self.chain[-1]
+
+
+def included(
+    world: World, chain: tuple[Ref, ...], namespace: str, name: str, kind: str, field: str
+) -> HTTPProxy:
+    ref = HTTPProxy.named(namespace or chain[0].namespace, name)
+    proxy = our_proxy(world, ref)
+    if proxy is None:
+        message = f"{ref} does not exist, or has another ingress class."
+        raise InvalidError(kind, "IncludeNotFound", message, field)
+    Blame(kind, "RootIncludesRoot", field).unless(
+        not proxy.spec.virtualhost, f"{ref} is a root, so it cannot be included."
+    )
+    path = " -> ".join(each.path for each in reversed((ref, *chain)))
+    Blame(kind, "IncludeCreatesCycle", field).unless(ref not in chain, f"This is a cycle: {path}.")
+    Blame(kind, "IncludeTooDeep", field).unless(
+        len(chain) <= MAX_DEPTH, f"Includes may be {MAX_DEPTH} deep at most."
+    )
+    return proxy
+
+
+def _size(proxy: HTTPProxy) -> int:
+    return len(proxy.spec.routes) + len(proxy.spec.includes)
+
+
+def _children(
+    world: World, visit: Visit, proxy: HTTPProxy, notes: Notes
+) -> Iterator[tuple[Visit, HTTPProxy | None]]:
+    seen = set()
+    for number, each in enumerate(proxy.spec.includes):
+        field = f"spec.includes[{number}]"
+        match, problem = narrowed(visit.match, each.conditions, f"{field}.conditions", notes, True)
+        narrows = match != visit.match
+        conditions = (match.path, frozenset(match.headers), frozenset(match.query))
+        if narrows and not problem and conditions in seen:
+            message = "An earlier include has the same conditions."
+            notes.problems.append(
+                Problem("IncludeError", "DuplicateMatchConditions", message, field)
+            )
+            continue
+        seen.add(conditions)
+        position = (*visit.position, number)
+        try:
+            child = included(world, visit.chain, each.namespace, each.name, "IncludeError", field)
+        except InvalidError as error:
+            notes.problems.append(problem := error.problem)
+        if not problem:
+            yield Visit((child.ref, *visit.chain), match, position), child
+        elif narrows or problem.reason == "IncludeTooDeep":
+            yield Visit(visit.chain, match, position, Closed(problem.reason, 502)), None
+
+
+def walk(world: World, root: HTTPProxy, notes: NotesByProxy) -> Iterator[Visit]:
+    """Level by level and the smallest first, so that it is a large branch that does not fit."""
+    budget = MAX_ENTRIES
+    level = [(Visit((root.ref,)), root)]
+    while level:
+        below: list[tuple[Visit, HTTPProxy]] = []
+        for visit, proxy in sorted(level, key=lambda each: (_size(each[1]), each[0].position)):
+            if _size(proxy) > budget:
+                message = f"{root.ref} would have more than {MAX_ENTRIES} routes and includes."
+                for each in (visit.ref, root.ref):
+                    notes[each].problems.append(Problem("IncludeError", "TooManyRoutes", message))
+                yield visit._replace(closed=Closed("TooManyRoutes", 502))
+                continue
+            budget -= _size(proxy)
+            yield visit
+            for branch, child in _children(world, visit, proxy, notes[visit.ref]):
+                if child:
+                    below.append((branch, child))
+                else:
+                    yield branch
+        level = below

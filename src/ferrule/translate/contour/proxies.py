@@ -1,0 +1,79 @@
+"""A root HTTPProxy and all that it includes, placed on the ingress Gateway."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World, derived
+from ferrule.model.actions import Closed, Respond
+from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
+from ferrule.resources.status import Problem
+from ferrule.translate.contour.claims import claimed_by, our_proxy
+from ferrule.translate.contour.conditions import EVERYTHING
+from ferrule.translate.contour.faults import Notes
+from ferrule.translate.contour.hosts import Host, host_of
+from ferrule.translate.contour.includes import NotesByProxy, Visit, walk
+from ferrule.translate.contour.routes import bare_route, branch_of
+from ferrule.translate.contour.streams import place_tcp_proxy
+from ferrule.translate.hosting.sites import host_conflict, place_routes
+from ferrule.translate.translation import Placement, Translation
+
+_LAST = 9  # ranks below every kind of path
+
+
+class Tree(NamedTuple):
+    translation: Translation
+    problems: dict[Ref, tuple[Problem, ...]]  # for each proxy that is reached, the root too
+
+
+def translate_proxy(world: World, ref: Ref) -> Translation:
+    tree = tree_of(world, ref)
+    return tree.translation if tree else Translation([], set(), None)
+
+
+@derived
+def tree_of(world: World, ref: Ref) -> Tree | None:
+    root, host = our_proxy(world, ref), host_of(world, ref)
+    if root is None or host is None:
+        return None
+    notes = NotesByProxy(Notes)
+    own = notes[ref]
+    own.problems += (*claimed_by(world, ref).problems, *host.problems)
+    own.used |= host.used
+    placements: list[Placement] = []
+    if conflict := host_conflict(world, host.claim, "spec.virtualhost.fqdn"):
+        own.problems.append(
+            replace(conflict, condition="VirtualHostError", reason="DuplicateVhost")
+        )
+    elif isinstance(host.settings, Problem):
+        placements = _place_remainder(world, host, Closed(host.settings.reason), own)
+    else:
+        placements = _place_tree(world, host, root, notes)
+    used = {(host.front.gateway, each) for ref, its in notes.items() for each in (ref, *its.used)}
+    problems = {ref: tuple(dict.fromkeys(its.problems)) for ref, its in notes.items()}
+    return Tree(Translation(placements, used, None), problems)
+
+
+def _place_tree(world: World, host: Host, root: HTTPProxy, notes: NotesByProxy) -> list[Placement]:
+    placements = place_tcp_proxy(world, host, root, notes) if root.spec.tcpproxy else []
+    for visit in walk(world, root, notes):
+        branch = branch_of(world, visit)
+        placements += branch.placements
+        notes[visit.ref].problems += branch.problems
+        notes[visit.ref].used |= branch.used
+    if not any(not each.conditions for each in root.spec.routes):
+        placements += _place_remainder(world, host, Respond(404), notes[root.ref])
+    return placements
+
+
+def _place_remainder(
+    world: World, host: Host, action: Closed | Respond, notes: Notes
+) -> list[Placement]:
+    """Keeps the requests that no route takes from a wildcard host or a default backend."""
+    route = bare_route(host, Visit((host.claim.owner,)), "none", EVERYTHING, action)
+    if isinstance(action, Respond):
+        route = replace(route, precedence=(_LAST, *route.precedence[1:]))
+    placements, problems = place_routes(world, host.front, host.claim, [route], lambda _: None)
+    notes.problems += problems
+    return placements

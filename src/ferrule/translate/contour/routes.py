@@ -1,0 +1,120 @@
+"""The routes that one proxy gives a host, at one place in its root's tree."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World, derived
+from ferrule.model.actions import Action, Closed, Forward, ReplacePath
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Match, Route
+from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
+from ferrule.resources.contour.routes import ProxyRoute
+from ferrule.resources.status import Problem
+from ferrule.translate.contour.actions import action_of
+from ferrule.translate.contour.claims import our_proxy
+from ferrule.translate.contour.conditions import laxity, narrowed, specificity
+from ferrule.translate.contour.edits import edits_of
+from ferrule.translate.contour.faults import Notes
+from ferrule.translate.contour.guards import route_guards
+from ferrule.translate.contour.hosts import Host, Settings, host_of
+from ferrule.translate.contour.includes import Visit
+from ferrule.translate.hosting.sites import place_routes
+from ferrule.translate.inputs import flaws
+from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.translation import Placement
+
+
+class Branch(NamedTuple):
+    placements: tuple[Placement, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    used: frozenset[Ref] = frozenset()
+
+
+@derived
+def branch_of(world: World, visit: Visit) -> Branch:
+    """Remembered, so that a change to one proxy translates none of the others again."""
+    host, proxy = host_of(world, visit.root), our_proxy(world, visit.ref)
+    if host is None or proxy is None or isinstance(host.settings, Problem):
+        return Branch()
+    notes = Notes()
+    if visit.closed:
+        routes = [bare_route(host, visit, "include", visit.match, visit.closed)]
+    else:
+        routes = list(_Translator(world, host, host.settings, visit, notes).routes(proxy))
+    if not routes:
+        return Branch()
+    insecure = {str(index) for index, each in enumerate(proxy.spec.routes) if each.permit_insecure}
+
+    def upgrade(route: Route) -> int | None:
+        return 301 if host.claim.tls and route.rule not in insecure else None
+
+    placements, problems = place_routes(world, host.front, host.claim, routes, upgrade)
+    return Branch(tuple(placements), (*notes.problems, *problems), frozenset(notes.used))
+
+
+def bare_route(host: Host, visit: Visit, rule: str, match: Match, action: Action) -> Route:
+    """Of equal matches a closed one wins, then as for Contour the nearest and the last."""
+    place = (-step for step in (*visit.position, int(rule) if rule.isdigit() else 0))
+    tie = (laxity(match), not isinstance(action, Closed), len(visit.position), *place)
+    precedence = (*specificity(match), *host.claim.age, *tie)
+    named = replace(match, headers=match.headers + host.name_tests)
+    return Route(visit.ref, rule, precedence, named, (), action, within=visit.chain[1:])
+
+
+class _Translator(NamedTuple):
+    world: World
+    host: Host
+    settings: Settings
+    visit: Visit
+    notes: Notes
+
+    def routes(self, proxy: HTTPProxy) -> Iterator[Route]:
+        flaw, outer = flaws.get(self.world, proxy.ref), self.visit.match
+        narrowings = [
+            narrowed(outer, each.conditions, f"spec.routes[{index}].conditions", self.notes, False)
+            for index, each in enumerate(proxy.spec.routes)
+        ]
+        spellings = Counter(match.path.value.rstrip("/") for match, _ in narrowings)
+        for index, (match, unusable) in enumerate(narrowings):
+            make = partial(self._route, proxy.spec.routes[index], index, match)
+            known = flaw or unusable
+            made: Route | Problem = self.notes.attempt(make) if known is None else known
+            if isinstance(made, Problem):
+                yield bare_route(self.host, self.visit, str(index), match, Closed(made.reason))
+            elif spellings[match.path.value.rstrip("/")] == 1:
+                yield from self._in_both_spellings(made, match)
+            else:
+                yield made
+
+    def _route(self, stated: ProxyRoute, index: int, match: Match) -> Route | Problem:
+        world, host, settings, visit, notes = self
+        field, rule = f"spec.routes[{index}]", str(index)
+        consumer = Consumer(visit.ref, rule, host.front.gateway)
+        edits = edits_of(stated, visit.ref.namespace, field)
+        action = action_of(world, consumer, stated, match.path, edits, field, notes)
+        bucket = f"{visit.root} {visit.ref} {match}"  # survives a reordering of the routes
+        guards = []
+        for each in route_guards(world, consumer, settings.guards, stated, bucket, field, notes):
+            if isinstance(each, Problem):
+                return each
+            guards.append(each)
+        route = bare_route(host, visit, rule, match, action)
+        return replace(route, guards=tuple(guards), edits=edits, cors=settings.cors)
+
+    def _in_both_spellings(self, route: Route, match: Match) -> Iterator[Route]:
+        """So that a rewrite neither doubles a slash nor loses one, however it was written."""
+        action, old = route.action, match.path.value.rstrip("/")
+        if not (old and isinstance(action, Forward) and isinstance(action.path, ReplacePath)):
+            yield route
+            return
+        new = action.path.value.rstrip("/")
+        for prefix, replacement in ((f"{old}/", f"{new}/"), (old, new or "/")):
+            narrower = replace(match, path=Pattern(Compare.STARTS, prefix))
+            forward = replace(action, path=ReplacePath(replacement, prefix_only=True))
+            twin = bare_route(self.host, self.visit, route.rule, narrower, forward)
+            yield replace(route, precedence=twin.precedence, match=twin.match, action=forward)

@@ -1,0 +1,52 @@
+"""The Secrets that Contour's kinds name as `name` or `namespace/name`."""
+
+from ferrule.incremental import World
+from ferrule.model.certificates import Roots
+from ferrule.model.hops import Tls, Verification
+from ferrule.ref import Ref
+from ferrule.resources.contour.common import UpstreamValidation
+from ferrule.resources.core import Secret
+from ferrule.translate.contour.delegations import delegated
+from ferrule.translate.contour.faults import Blame, InvalidError, Notes
+from ferrule.translate.tls.trust import stored_roots
+
+
+def usable_secret(
+    world: World, owner: Ref, name: str, field: str, reason: str = "DelegationNotPermitted"
+) -> Ref:
+    namespace, _, name = name.rpartition("/")
+    secret = Secret.named(namespace or owner.namespace, name)
+    if not delegated(world, secret, owner.namespace):
+        message = (
+            f"{secret} is in another namespace. Add a TLSCertificateDelegation in "
+            f"{secret.namespace} that lends it to {owner.namespace}."
+        )
+        raise InvalidError("TLSError", reason, message, field)
+    return secret
+
+
+def roots_in(world: World, secret: Ref, blame: Blame, notes: Notes) -> Roots:
+    roots, stale = stored_roots(world, secret, blame.field)
+    message = " ".join(each.message for each in stale)
+    if roots is None:
+        raise blame(message)
+    if stale:
+        notes.ignore(message, blame.field)
+    return roots
+
+
+def upstream_tls(
+    world: World,
+    owner: Ref,
+    validation: UpstreamValidation,
+    blame: Blame,
+    notes: Notes,
+    server_name: str | None = None,
+) -> Tls:
+    names = validation.subject_names or (validation.subject_name,)
+    for name in names:
+        blame.matching("[!-~]{1,250}", name, "a DNS name")
+    field = f"{blame.field}.caSecret"
+    secret = usable_secret(world, owner, validation.ca_secret, field, "CACertificateNotDelegated")
+    roots = roots_in(world, secret, blame, notes)
+    return Tls(owner, Verification(server_name or names[0], roots, names), None)

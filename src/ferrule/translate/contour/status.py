@@ -1,0 +1,104 @@
+"""The status of HTTPProxies and ExtensionServices, as Contour writes it."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import astuple
+
+from ferrule.incremental import Entry, Index, World, for_each
+from ferrule.ref import Ref
+from ferrule.resources.contour import ExtensionService, HTTPProxy
+from ferrule.resources.status import (
+    Condition,
+    DetailedCondition,
+    ExtensionStatus,
+    Problem,
+    ProxyStatus,
+    Report,
+)
+from ferrule.translate.contour.claims import claimed_by, our_proxy
+from ferrule.translate.contour.extensions import extension_of
+from ferrule.translate.contour.faults import IGNORED
+from ferrule.translate.contour.proxies import tree_of
+from ferrule.translate.hosting.classes import is_served
+from ferrule.translate.hosting.front import front_of
+from ferrule.translate.hosting.status import load_balancer
+from ferrule.translate.inputs import flaws, refusal_of, settings_of, table
+from ferrule.translate.reports import reports
+from ferrule.translate.routing import gateways_of
+
+_MAX_DETAILS = 64
+_MAX_MESSAGE = 2048
+_ORPHANED = Problem(
+    "Orphaned", "Orphaned", "this HTTPProxy is not part of a delegation chain from a root HTTPProxy"
+)
+
+# By proxy: what each root that reaches it has found wrong with it.
+_found: Index[Ref, tuple[Problem, ...]] = Index()
+
+
+@for_each(table(HTTPProxy))
+def _index_problems(world: World, root: Ref) -> Iterator[Entry]:
+    if tree := tree_of(world, root):
+        yield from (_found.entry(ref, problems) for ref, problems in tree.problems.items())
+
+
+def _details(problems: Iterable[Problem]) -> tuple[Condition, ...]:
+    """Those that other APIs would put under Accepted or ResolvedRefs are errors of the spec."""
+
+    def detail(problem: Problem) -> Condition:
+        is_contours = problem.condition.endswith("Error") or problem is _ORPHANED
+        named = problem.field and not problem.message.startswith(problem.field)
+        message = f"{problem.field}: {problem.message}" if named else problem.message
+        kind = problem.condition if is_contours else "SpecError"
+        return Condition(kind, "True", problem.reason, message[:_MAX_MESSAGE])
+
+    return tuple(map(detail, problems))[:_MAX_DETAILS]
+
+
+def _judged(ref: Ref, problems: list[Problem]) -> tuple[DetailedCondition, tuple[Problem, ...]]:
+    errors = tuple(each for each in problems if each.reason != IGNORED)
+    warnings = _details(each for each in problems if each.reason == IGNORED)
+    if not errors:
+        return DetailedCondition("Valid", "True", "Valid", f"Valid {ref.kind}", (), warnings), ()
+    message = "At least one error present, see Errors for details"
+    verdict = DetailedCondition(
+        "Valid", "False", "ErrorPresent", message, _details(errors), warnings
+    )
+    return verdict, errors
+
+
+def _problems_of(world: World, proxy: HTTPProxy) -> list[Problem]:
+    ref, front = proxy.ref, front_of(world)
+    if flaw := flaws.get(world, ref):
+        return [flaw]
+    if isinstance(front, Problem):
+        return [front]
+    if found := _found.get(world, ref):
+        merged = {problem for each in found for problem in each}
+        return sorted(merged, key=astuple) + refusal_of(world, ref)
+    return list(claimed_by(world, ref).problems) if proxy.spec.virtualhost else [_ORPHANED]
+
+
+@for_each(table(HTTPProxy))
+def _report_proxy(world: World, ref: Ref) -> Iterator[Entry]:
+    proxy = our_proxy(world, ref)
+    if proxy is None:
+        return
+    verdict, errors = _judged(ref, _problems_of(world, proxy))
+    current, description = "invalid" if errors else "valid", verdict.message
+    if errors == (_ORPHANED,):
+        current, description = "orphaned", _ORPHANED.message
+    status = ProxyStatus(current, description, load_balancer(world), (verdict,))
+    yield reports.entry(ref, Report(proxy.metadata.generation, status, errors))
+
+
+@for_each(table(ExtensionService))
+def _report_extension(world: World, ref: Ref) -> Iterator[Entry]:
+    """It has no class. In a cluster it is left to Contour, until a proxy of ours names it."""
+    is_shared = settings_of(world).in_cluster and not is_served(world, "")
+    if is_shared and not gateways_of.get(world, ref):
+        return
+    if extension := extension_of(world, ref):
+        verdict, errors = _judged(ref, list(extension.problems))
+        generation = table(ExtensionService).require(world, ref).metadata.generation
+        yield reports.entry(ref, Report(generation, ExtensionStatus((verdict,)), errors))
