@@ -1,5 +1,6 @@
 """The servers that guards call, on loopback."""
 
+import re
 import socket
 import threading
 from collections import Counter
@@ -15,6 +16,13 @@ def closed_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def fail_open_counts(ferrule):
+    """By the kind of server that failed."""
+    text = ferrule.admin("/metrics/proxy/infra/edge").body.decode()
+    counts = re.findall(r"_chain_ext_authz_(\w+)_failure_mode_allowed\{\} ([1-9]\d*)", text)
+    return {kind: int(count) for kind, count in counts}
 
 
 class Document(Backend):
@@ -42,13 +50,20 @@ class ForwardAuth(Backend):
 class Limiter(rls_pb2_grpc.RateLimitServiceServicer):
     """Counts each descriptor for ever, against the limit that comes with it."""
 
-    def __init__(self, name):
+    def __init__(self, name, certificate=None, is_terse=False):
         self.requests = []
+        self._is_terse = is_terse
         self._counts = Counter()
         self._lock = threading.Lock()
         self._server = grpc.server(ThreadPoolExecutor(2))
         rls_pb2_grpc.add_RateLimitServiceServicer_to_server(self, self._server)
-        self.port = self._server.add_insecure_port("127.0.0.1:0")
+        if certificate:
+            pair = (certificate.private_key_pem.bytes(), certificate.cert_chain_pems[0].bytes())
+            self.port = self._server.add_secure_port(
+                "127.0.0.1:0", grpc.ssl_server_credentials([pair])
+            )
+        else:
+            self.port = self._server.add_insecure_port("127.0.0.1:0")
         self._server.start()
 
     def ShouldRateLimit(self, request, context):  # noqa: N802
@@ -70,7 +85,9 @@ class Limiter(rls_pb2_grpc.RateLimitServiceServicer):
             )
         is_over = any(each["code"] != "OK" for each in statuses)
         code = "OVER_LIMIT" if is_over else "OK"
-        return rls_pb2.RateLimitResponse(overall_code=code, statuses=statuses)
+        return rls_pb2.RateLimitResponse(
+            overall_code=code, statuses=[] if self._is_terse else statuses
+        )
 
     def stop(self):
         self._server.stop(0).wait()

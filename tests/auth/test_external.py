@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.auth.builders import site
-from tests.auth.servers import ContextAuth, ForwardAuth, closed_port
+from tests.auth.servers import ContextAuth, ForwardAuth, closed_port, fail_open_counts
 from tests.support.builders import backend, ca_bundle, gateway, service, tls_policy, trusting
 from tests.support.servers import HttpAuth
 
@@ -91,6 +91,13 @@ def test_the_server_is_shown_a_whole_body_or_none(edge, servers, name):
 def test_a_client_cannot_supply_an_identity_where_no_server_speaks(edge, name):
     for url in (f"{name}.test/public", f"open-{name}.test/"):
         assert "x-user" not in edge.get(url, FORGED).seen["headers"]
+
+
+@every_protocol
+def test_failing_open_is_counted(edge, name):
+    before = fail_open_counts(edge).get("auth", 0)
+    assert edge.outcome(f"open-{name}.test/") == "app"
+    assert fail_open_counts(edge) == {"auth": before + 1}
 
 
 @every_protocol

@@ -25,6 +25,7 @@ CLAIMS = {
 ADMINS = [{"name": "groups", "values": ["admin", "root"]}, {"name": "scope", "values": ["write"]}]
 PUBLIC = [{"value": "/public/"}, {"type": "Exact", "value": "/health"}]
 ADA = basic("ada", "lovelace")
+CROWD = {f"user{number}": f"secret{number}" for number in range(300)}
 FORGED = {"x-user": "root"}
 
 pytestmark = pytest.mark.filterwarnings("ignore:EdDSA is deprecated")
@@ -48,6 +49,13 @@ def edge(shared_ferrule, app, launch):
         secret("shop/jwks", {"jwks": ISSUER.jwks}),
         site("basic", basic=by_password, exceptPaths=PUBLIC),
         site("key", apiKey=secret_ref("keys", clientHeader="x-user")),
+        users("shop/crowd", ada="lovelace", **CROWD),
+        secret("shop/ring", CROWD),
+        site(
+            "crowd",
+            basic=secret_ref("crowd", userHeader="x-user"),
+            apiKey=secret_ref("ring", clientHeader="x-client"),
+        ),
         site("both", basic=by_password, apiKey=secret_ref("keys", header="x-key")),
         site("near", addresses={"allow": ["127.0.0.0/8", "::1"]}),
         site("far", addresses={"allow": ["10.0.0.0/8"]}),
@@ -83,6 +91,14 @@ def test_an_api_key_names_its_client_and_stays_at_the_proxy(edge):
     assert edge.outcome("key.test/") == edge.outcome("key.test/", {"x-api-key": "k3"}) == 401
     seen = edge.get("key.test/", {"x-api-key": "k1"} | FORGED).seen["headers"]
     assert (seen["x-user"], "x-api-key" in seen) == ("mobile", False)
+
+
+def test_long_lists_work_as_short_ones_do(edge):
+    key = {"x-api-key": "secret7"}
+    assert edge.outcome("crowd.test/", ADA) == 401
+    assert edge.get("crowd.test/", key).headers["www-authenticate"] == 'Basic realm="crowd"'
+    seen = edge.get("crowd.test/", ADA | key | FORGED).seen["headers"]
+    assert (seen["x-user"], seen["x-client"], "x-api-key" in seen) == ("ada", "user7", False)
 
 
 def test_every_method_must_pass(edge):

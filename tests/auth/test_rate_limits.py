@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tests.auth.builders import Issuer, limit, rate_limit_policy, secret, secret_ref, site
-from tests.auth.servers import Document, Limiter, closed_port
+from tests.auth.servers import Document, Limiter, closed_port, fail_open_counts
 from tests.support.builders import (
     backend,
     gateway,
@@ -161,6 +161,13 @@ def test_two_proxies_share_a_global_limit(edge, ferrule, app, limiter):
     assert got == ["app"] * 4 + [429] * 2
 
 
+def test_a_client_is_told_when_to_come_back_though_the_limiter_does_not_say(ferrule, app, launch):
+    terse = launch("terse", kind=Limiter, is_terse=True)
+    limits = [limit(1, unit="Minute"), limit(9)]
+    ferrule.start(platform(app, terse.port), site("a", limits=limits, scope="Global"))
+    assert [ferrule.get("a.test/").headers.get("retry-after") for _ in range(2)] == [None, "60"]
+
+
 def test_a_dead_limiter_closes_the_route_unless_it_fails_open(ferrule, app):
     lenient = {"limits": [limit(1)], "scope": "Global", "failOpen": True}
     ferrule.start(
@@ -171,6 +178,7 @@ def test_a_dead_limiter_closes_the_route_unless_it_fails_open(ferrule, app):
     )
     assert ferrule.outcome("strict.test/") == 503
     assert outcomes(ferrule, "lenient.test/", {}, {}) == ["app", "app"]
+    assert fail_open_counts(ferrule) == {"rate_limit": 2}
 
 
 def test_a_neighbours_edit_resets_no_count_refetches_no_keys_and_cuts_no_socket(

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from ipaddress import IPv6Address
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from msgspec import Meta, convert
 
@@ -12,19 +14,29 @@ from ferrule.resources.http_route import milliseconds
 from ferrule.resources.strings import URL_PATH, Group, ReferencedName, SectionName
 from ferrule.resources.tls_policies import CONSUMER_GROUPS
 
+_LABEL = "[A-Za-z0-9](?:[-A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 _URL = re.compile(
-    r"https?://(?:[-A-Za-z0-9.]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?"
+    rf"https?://(?:{_LABEL}(?:\.{_LABEL})*\.?|\[(?P<ipv6>[0-9A-Fa-f:.]+)\])"
+    r"(?::(?P<port>[0-9]{1,5}))?"
     rf"(?:(?=/){URL_PATH})?(?:\?(?:{URL_PATH}|\?)*+)?"
 )
 
-Url = Annotated[str, Meta(min_length=1, max_length=2048)]
+_MAX_URL_LENGTH = 2048
+
+Url = Annotated[str, Meta(min_length=1, max_length=_MAX_URL_LENGTH)]
 ClaimName = Annotated[str, Meta(min_length=1, max_length=253)]
 
 
 def is_url(text: str) -> bool:
     """http or https, with no user and no fragment."""
     match = _URL.fullmatch(text)
-    return match is not None and 0 < int(match["port"] or 1) < 1 << 16
+    if match is None or len(text) > _MAX_URL_LENGTH:
+        return False
+    try:
+        IPv6Address(match["ipv6"] or "::")
+    except ValueError:
+        return False
+    return 0 < int(match["port"] or 1) < 1 << 16 and len(urlsplit(text).netloc) < 254
 
 
 def require_urls(**urls: str | None) -> None:

@@ -18,6 +18,7 @@ from ferrule.envoy.guards import (
 )
 from ferrule.envoy.guards.exemptions import exemptions
 from ferrule.envoy.guards.parts import Parts, editing, removals
+from ferrule.envoy.guards.tls_failures import tls_failures
 from ferrule.envoy.resource import Resource, packed
 from ferrule.model.actions import Closed
 from ferrule.model.guards import (
@@ -44,11 +45,6 @@ class _Chain(NamedTuple):
     resources: list[Resource]
 
 
-def per_route(guards: Sequence[Guard]) -> dict[str, Any]:
-    """Entries of a route's `typed_per_filter_config`."""
-    return dict(_chain(tuple(guards), ()).per_route) if guards else {}
-
-
 def cases(route: Route) -> Iterator[tuple[Route, dict[str, Any]]]:
     """The route for its exempt paths and then for the rest, each with its filters."""
     is_closed = isinstance(route.action, Closed)
@@ -69,11 +65,14 @@ def _chain(guards: tuple[Guard, ...], skipped: tuple[Guard, ...]) -> _Chain:
     last_limit = next((each for each in reversed(running) if isinstance(each, RateLimit)), None)
     forged = removals(name for guard in guards for name in guard.identity_headers)
     filters = [("forged headers", each) for each in editing(forged)]
+    # The access log names the filter that refused a request.
+    labelled = [
+        (f"{type(each).__name__} of {each.decided_by or 'the route'}", each) for each in running
+    ]
+    filters += [("TLS failures", each) for each in tls_failures(labelled)]
     settings: dict[str, Any] = {}
     needed: list[Resource] = []
-    for guard in running:
-        # The access log names the filter that refused a request.
-        label = f"{type(guard).__name__} of {guard.decided_by or 'the route'}"
+    for label, guard in labelled:
         if isinstance(guard, ExternalAuth):
             filters += [("edits", each) for each in editing(headers.mutations(guard.edits_before))]
             if own := external_auth.route_settings(guard):

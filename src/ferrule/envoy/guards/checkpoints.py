@@ -20,7 +20,8 @@ from envoy.extensions.http.original_ip_detection.custom_header.v3.custom_header_
 )
 
 from ferrule.envoy import pools
-from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of
+from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of, request_header
+from ferrule.envoy.headers import overwrite
 from ferrule.envoy.resource import (
     CHECKPOINT_PREFIX,
     OFF,
@@ -31,16 +32,19 @@ from ferrule.envoy.resource import (
     seconds,
     serialise,
 )
+from ferrule.model.guards import Guard
 from ferrule.model.headers import PRIVATE_PREFIX
 from ferrule.model.hops import Protocol
 from ferrule.model.pools import DEFAULT_POOL
 
+OWN_TIME = 5000  # what a checkpoint may take, beside the time of a server that it calls
 ALLOW = {"direct_response": {"status": 200}}
 # Envoy's default of 403 would make an outage look like a denial.
 FAILURE_STATUS = {"code": "ServiceUnavailable"}
 
 # To a gRPC request, Envoy words its own failures as a 200, which would read as "allowed".
 _NEVER_SHOWN = ("content-type", "connection", "upgrade", "expect", "te", "transfer-encoding")
+_MAX_BYTES_ON_A_ROUTE = 4096
 # Where a question may say whose it is.
 CLIENT_HEADER = f"{PRIVATE_PREFIX}client"
 _CLIENT_FROM_HEADER = extension("client", CustomHeaderConfig(header_name=CLIENT_HEADER))
@@ -95,6 +99,24 @@ def checkpoint(
     )
     resources = [Resource(Kind.LISTENER, name, serialise(listener)), _cluster(name)]
     return Parts([_asking(name, question, asking)], resources)
+
+
+def verifying(
+    guard: Guard,
+    header: str,
+    filters: Sequence[Any],
+    fetch_time: int = 0,
+    replies: dict[str, Any] | None = None,
+) -> Parts:
+    """For filters that check one header. They stay on the route if they are cheap to repeat."""
+    if not fetch_time and sum(each.ByteSize() for each in filters) <= _MAX_BYTES_ON_A_ROUTE:
+        return Parts(filters)
+    found = list(dict.fromkeys(guard.identity_headers))
+    told = {} if header == "authorization" else {header: request_header(header)}
+    answer = [overwrite(name, request_header(name)) for name in found]
+    question = Question(told, OWN_TIME + fetch_time, to_backend=found)
+    route = ALLOW | {"response_headers_to_add": answer}
+    return checkpoint("verifier", filters, route, question, replies=replies)
 
 
 def _cluster(name: str) -> Resource:

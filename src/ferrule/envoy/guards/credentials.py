@@ -7,6 +7,7 @@ from envoy.extensions.filters.http.api_key_auth.v3.api_key_auth_pb2 import ApiKe
 from envoy.extensions.filters.http.rbac.v3.rbac_pb2 import RBAC
 
 from ferrule.envoy.client_address import ranges
+from ferrule.envoy.guards.checkpoints import verifying
 from ferrule.envoy.guards.parts import Parts, json_filter
 from ferrule.model.guards import Addresses, ApiKey, BasicAuth, Network
 
@@ -38,7 +39,7 @@ def basic(guard: BasicAuth) -> Parts:
         forward_username_header=guard.user_header or "",
         realm=guard.realm,
     )
-    return Parts([config])
+    return verifying(guard, "authorization", [config])
 
 
 def api_key(guard: ApiKey) -> Parts:
@@ -47,4 +48,4 @@ def api_key(guard: ApiKey) -> Parts:
         key_sources=[{"header": guard.header}],
         forwarding={"header": guard.client_header},
     )
-    return Parts([config])
+    return verifying(guard, guard.header, [config])

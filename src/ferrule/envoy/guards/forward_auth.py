@@ -13,10 +13,10 @@ from ferrule.envoy.resource import seconds
 from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import ExternalAuth, RequestPart
 
-_URL = "%REQ(:SCHEME)%://%REQ(:AUTHORITY)%%REQ(:PATH)%"
+_URL = "%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%%REQ(:PATH)%"
 _ORIGINAL_REQUEST = {
     "x-forwarded-method": "%REQ(:METHOD)%",
-    "x-forwarded-proto": "%REQ(:SCHEME)%",
+    "x-forwarded-proto": "%REQ(X-FORWARDED-PROTO)%",
     "x-forwarded-host": "%REQ(:AUTHORITY)%",
     "x-forwarded-uri": "%REQ(:PATH)%",
     "x-original-method": "%REQ(:METHOD)%",

@@ -5,10 +5,9 @@ from typing import Any
 from envoy.extensions.access_loggers.filters.cel.v3.cel_pb2 import ExpressionFilter
 
 from ferrule.envoy.clusters import cluster_name
-from ferrule.envoy.guards.checkpoints import ALLOW, Question, checkpoint
+from ferrule.envoy.guards.checkpoints import verifying
 from ferrule.envoy.guards.credentials import admitting
-from ferrule.envoy.guards.parts import Parts, json_duration, json_filter, request_header
-from ferrule.envoy.headers import overwrite
+from ferrule.envoy.guards.parts import Parts, json_duration, json_filter
 from ferrule.envoy.resource import digest, extension
 from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys, claim_path
 
@@ -34,22 +33,13 @@ _OUTAGE_IS_NO_DENIAL = {
 
 def parts(guard: Jwt) -> Parts:
     providers = {_name(each): each for each in guard.providers}
-    filters = [_verifying(guard, providers)]
+    filters = [_authenticating(guard, providers)]
     if any(each.required_claims for each in guard.providers):
         ids = [_has_claims(name, each) for name, each in providers.items()]
         filters.append(admitting({"or_ids": {"ids": ids}}))
     remote = [each.keys for each in guard.providers if isinstance(each.keys, RemoteKeys)]
-    if not remote:
-        return Parts(filters)
-    claims = list(dict.fromkeys(guard.identity_headers))
-    answer = [overwrite(name, request_header(name)) for name in claims]
-    question = Question(
-        {} if guard.header == "authorization" else {guard.header: request_header(guard.header)},
-        timeout=sum(each.timeout for each in remote) + 1000,
-        to_backend=claims,
-    )
-    route = ALLOW | {"response_headers_to_add": answer}
-    return checkpoint("jwt", filters, route, question, replies=_OUTAGE_IS_NO_DENIAL)
+    fetch_time = sum(each.timeout for each in remote)
+    return verifying(guard, guard.header, filters, fetch_time, _OUTAGE_IS_NO_DENIAL)
 
 
 def _name(provider: JwtProvider) -> str:
@@ -60,7 +50,7 @@ def _name(provider: JwtProvider) -> str:
     return digest(repr(stated).encode())
 
 
-def _verifying(guard: Jwt, providers: dict[str, JwtProvider]) -> Any:
+def _authenticating(guard: Jwt, providers: dict[str, JwtProvider]) -> Any:
     first, *others = choices = [{"provider_name": name} for name in providers]
     requirement = {"requires_any": {"requirements": choices}} if others else first
     return json_filter(

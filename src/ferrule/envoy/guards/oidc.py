@@ -6,7 +6,7 @@ from typing import Any
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
 from ferrule.envoy.clusters import cluster_name
-from ferrule.envoy.guards.parts import Parts, json_filter
+from ferrule.envoy.guards.parts import Parts, json_filter, lua_filter
 from ferrule.envoy.headers import literal
 from ferrule.envoy.resource import Kind, Resource, digest, serialise
 from ferrule.model.guards import Oidc
@@ -21,6 +21,17 @@ _COOKIES = {
     "oauth_nonce": ("nonce", "oauth_nonce_cookie_config"),
     "code_verifier": ("verifier", "code_verifier_cookie_config"),
 }
+
+# A provider may leave the ID token out of a refresh. Such a session is ended, to begin again.
+_NEEDING_ID_TOKEN = """
+function envoy_on_request(request)
+  local context, headers = request:filterContext(), request:headers()
+  if headers:get(context:get("header")) then return end
+  local scheme = headers:get("x-forwarded-proto")
+  local url = scheme .. "://" .. headers:get(":authority") .. headers:get(":path")
+  request:respond({[":status"] = "302", location = url, ["set-cookie"] = context:get("ending")})
+end
+"""
 
 
 def _secret(text: str) -> Resource:
@@ -56,7 +67,7 @@ def parts(guard: Oidc) -> Parts:
         "authorization_endpoint": guard.authorization_url,
         "token_endpoint": token_endpoint | {"timeout": "10s"},
         "end_session_endpoint": guard.end_session_url or "",
-        "redirect_uri": f"%REQ(:SCHEME)%://%REQ(:AUTHORITY)%{literal(guard.redirect_path)}",
+        "redirect_uri": f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{literal(guard.redirect_path)}",
         "redirect_path_matcher": {"path": {"exact": guard.redirect_path}},
         "signout_path": {"path": {"exact": guard.logout_path}},
         "forward_bearer_token": guard.forward_access_token,
@@ -66,4 +77,8 @@ def parts(guard: Oidc) -> Parts:
         "use_access_token_expiry_for_id_token_cookie": True,
         "default_expires_in": "300s",
     }
-    return Parts([json_filter("oauth2.v3.OAuth2", config=config)], [client_secret, session_key])
+    filters = [json_filter("oauth2.v3.OAuth2", config=config)]
+    if header := guard.id_token_header:
+        ending = [f"{guard.cookie_prefix}{end}=; Path=/; Max-Age=0" for end in ("mac", "refresh")]
+        filters.append(lua_filter("id_token", _NEEDING_ID_TOKEN, header=header, ending=ending))
+    return Parts(filters, [client_secret, session_key])

@@ -6,12 +6,13 @@ from typing import Any
 from envoy.extensions.common.matching.v3.extension_matcher_pb2 import ExtensionWithMatcher
 from envoy.extensions.filters.common.matcher.action.v3.skip_action_pb2 import SkipFilter
 from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
+from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 import SourceIPInput
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 
 from ferrule.envoy.client_address import ranges
 from ferrule.envoy.clusters import cluster_name
-from ferrule.envoy.guards.checkpoints import ALLOW, CLIENT_HEADER, Question, checkpoint
+from ferrule.envoy.guards.checkpoints import ALLOW, CLIENT_HEADER, OWN_TIME, Question, checkpoint
 from ferrule.envoy.guards.parts import (
     CLIENT_ADDRESS,
     Parts,
@@ -43,7 +44,6 @@ from ferrule.model.headers import PRIVATE_PREFIX
 _ABSENT = "-"  # the key of the requests that have none
 _MAX_KEYS = 50_000  # of one local limit. The least recently seen is forgotten
 _MAX_KEY_LENGTH = 2048
-_LOCAL_TIMEOUT = 5000
 _QUOTA_HEADERS = ("x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset")
 _ALWAYS = {"default_value": {"numerator": 100}}
 # Envoy asks a limiter only on a route to a cluster, so this answers before the router could.
@@ -80,11 +80,7 @@ class _Keys:
         return [self._action(each) for each in entries]
 
     def filters(self) -> list[Any]:
-        defaults = (
-            overwrite(name, _ABSENT) | {"append_action": "ADD_IF_ABSENT"}
-            for name in self._shared_when_absent
-        )
-        return editing([{"append": each} for each in defaults])
+        return editing([_by_default(name, _ABSENT) for name in self._shared_when_absent])
 
     def _action(self, entry: Entry) -> dict[str, Any]:
         match entry:
@@ -116,6 +112,10 @@ class _Keys:
         return header
 
 
+def _by_default(header: str, value: str) -> dict[str, Any]:
+    return {"append": overwrite(header, value) | {"append_action": "ADD_IF_ABSENT"}}
+
+
 def _cut_short(header: str) -> str:
     return f"{request_header(header)[:-1]}:{_MAX_KEY_LENGTH}%"
 
@@ -128,7 +128,7 @@ def parts(guard: RateLimit, tells_quota: bool) -> Parts:
         if guard.except_networks:
             keys.told[CLIENT_HEADER] = CLIENT_ADDRESS
             counting = _sparing(guard.except_networks, counting)
-        question = Question(keys.told, _LOCAL_TIMEOUT, to_client=to_client)
+        question = Question(keys.told, OWN_TIME, to_client=to_client)
         filters = [*keys.filters(), counting]
         identity = f"{guard.decided_by} {guard.name} {keys.told}"
         asking, resources = checkpoint("local_limit", filters, ALLOW, question, identity=identity)
@@ -136,9 +136,9 @@ def parts(guard: RateLimit, tells_quota: bool) -> Parts:
     limiter, counting = guard.limiter, _global(guard, keys)
     return checkpoint(
         "global_limit",
-        [*keys.filters(), counting, _ALLOWING],
+        [*keys.filters(), *_default_retry_after(guard), counting, _ALLOWING],
         {"route": {"cluster": cluster_name(limiter.hop)}},
-        Question(keys.told, limiter.timeout + _LOCAL_TIMEOUT, to_client=to_client),
+        Question(keys.told, limiter.timeout + OWN_TIME, to_client=to_client),
         stat_prefix="rate_limit",
         failure_mode_allow=limiter.fail_open,
     )
@@ -189,6 +189,13 @@ def _local(guard: LocalRateLimit, keys: _Keys) -> Any:
             overwrite(name, literal(value)) for name, value in (*guard.refusal_headers, *status)
         ],
     )
+
+
+def _default_retry_after(guard: GlobalRateLimit) -> list[Any]:
+    """Limitador does not say when a count resets."""
+    windows = sorted(each.rate.unit.value for each in guard.descriptors if each.rate)
+    edits = [_by_default("retry-after", str(each)) for each in windows[:1]]
+    return [HeaderMutation(mutations={"response_mutations": edits})] if edits else []
 
 
 def _global(guard: GlobalRateLimit, keys: _Keys) -> Any:
