@@ -12,6 +12,7 @@ from ferrule.cli.demo import demo
 from ferrule.cli.diff import diff
 from ferrule.cli.explain import explain
 from ferrule.cli.hops import hops
+from ferrule.cli.kuadrant import kuadrant
 from ferrule.cli.render import render
 from ferrule.cli.run import run
 from ferrule.cli.serve import serve
@@ -31,6 +32,7 @@ app.command(explain, sort_key=4)
 app.command(hops, sort_key=5)
 app.command(diff, sort_key=6)
 app.command(render, sort_key=7)
+app.command(kuadrant, sort_key=8)
 app.command(completion, sort_key=9)
 
 
