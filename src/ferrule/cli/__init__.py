@@ -32,7 +32,7 @@ app.command(explain, sort_key=4)
 app.command(hops, sort_key=5)
 app.command(diff, sort_key=6)
 app.command(render, sort_key=7)
-app.command(kuadrant, sort_key=8)
+app.command(kuadrant)
 app.command(completion, sort_key=9)
 
 
