@@ -43,7 +43,7 @@ def url(cluster):
         manifest("v1", "Secret", "web", stringData={"page": "first"}),
     )
     ingress = eventually(
-        lambda: cluster.get("service", "web")["status"]["loadBalancer"].get("ingress")
+        lambda: cluster.get("service", "web")["status"]["loadBalancer"].get("ingress"), PATIENCE
     )
     page = f"http://{ingress[0]['ip']}/page"
     assert eventually(lambda: fetch(page), PATIENCE) == "first"
@@ -57,8 +57,11 @@ def test_a_pod_has_its_user_environment_dns_and_logs(cluster, url):
 def test_a_killed_container_is_restarted(cluster, url):
     (process,) = cluster.processes("web")
     process.kill()
-    eventually(lambda: cluster.get("pod", "web")["status"]["containerStatuses"][0]["restartCount"])
-    eventually(lambda: fetch(url))
+    eventually(
+        lambda: cluster.get("pod", "web")["status"]["containerStatuses"][0]["restartCount"],
+        PATIENCE,
+    )
+    eventually(lambda: fetch(url), PATIENCE)
 
 
 def test_volumes_follow_their_secret_across_a_restart_of_the_api_server(cluster, url):
