@@ -145,7 +145,8 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
     if others:
         # Envoy would apply a rule's edits after a share's, so each share carries both.
         target = {"weighted_clusters": {"clusters": [_share(b, edits) for b in action.backends]}}
-        target |= _host_rewrite(edits.host)
+        if isinstance(edits.host, RequestHeader):  # which a share cannot carry
+            target |= _host_rewrite(edits.host)
         edits = UNEDITED
     else:
         edits = edits.then(first.edits)
