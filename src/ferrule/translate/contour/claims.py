@@ -66,13 +66,13 @@ def _host_tls(world: World, proxy: HTTPProxy, stated: HostTls, notes: Notes) -> 
     incompatible = Blame("TLSError", "TLSIncompatibleFeatures", _TLS)
     one = bool(stated.secret_name) != stated.passthrough
     invalid.unless(one, "Set either `secretName` or `passthrough`.")
-    incompatible.unless(
-        not (stated.enable_fallback_certificate and is_stream),
-        "A `tcpproxy` is chosen by SNI, so it cannot have the fallback certificate.",
-    )
     if stated.passthrough:
-        alone = stated == HostTls(passthrough=True)
-        incompatible.unless(alone, "With `passthrough`, all else about TLS is the backend's.")
+        incompatible.unless(
+            not (stated.client_validation or stated.enable_fallback_certificate),
+            "With `passthrough`, all certificates are the backend's business.",
+        )
+        if stated.minimum_protocol_version or stated.maximum_protocol_version:
+            notes.ignore("With `passthrough`, the backend chooses the versions of TLS.", _TLS)
         invalid.unless(is_stream, "`passthrough` needs a `tcpproxy`.")
         return claims.HostTls("stream")
 
@@ -88,7 +88,7 @@ def _host_tls(world: World, proxy: HTTPProxy, stated: HostTls, notes: Notes) -> 
         ((secret, identity),),
         Refused(ref, check.reason, check.message) if isinstance(check, Problem) else check,
         versions,
-        allows_fallback=stated.enable_fallback_certificate,
+        allows_fallback=stated.enable_fallback_certificate and not is_stream,
     )
     return claims.HostTls("stream" if is_stream else "http", termination)
 

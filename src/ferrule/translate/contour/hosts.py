@@ -12,6 +12,7 @@ from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.contour.http_proxy import CorsPolicy
 from ferrule.resources.status import Problem
+from ferrule.translate.configs import configs_of
 from ferrule.translate.contour.claims import claimed_by, our_proxy
 from ferrule.translate.contour.faults import IGNORED, Blame, Notes
 from ferrule.translate.contour.guards import HostGuards, host_guards
@@ -70,8 +71,20 @@ def _settings(world: World, consumer: Consumer, proxy: HTTPProxy, notes: Notes) 
     Blame("TCPProxyError", "TLSMustBeConfigured", "spec.tcpproxy").unless(
         host.tls or not spec.tcpproxy, "A `tcpproxy` is chosen by SNI, so its host needs `tls`."
     )
+    if host.tls and host.tls.enable_fallback_certificate:
+        _note_fallback(world, consumer.gateway, spec.tcpproxy is not None, notes)
     cors = _cors(host.cors_policy) if host.cors_policy else None
     return Settings(host_guards(world, consumer, host, notes), cors)
+
+
+def _note_fallback(world: World, gateway: Ref, is_stream: bool, notes: Notes) -> None:
+    """Clients that send SNI are served all the same."""
+    field = "spec.virtualhost.tls.enableFallbackCertificate"
+    if is_stream:
+        notes.ignore("A `tcpproxy` is chosen by SNI, so it has no fallback certificate.", field)
+    elif not configs_of(world, gateway).has_fallback:
+        message = f"No GatewayConfig of {gateway} has a `fallbackCertificateRef`."
+        notes.problems.append(Problem("TLSError", "FallbackNotPresent", message, field))
 
 
 def _cors(policy: CorsPolicy) -> Cors:

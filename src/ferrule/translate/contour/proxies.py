@@ -8,6 +8,7 @@ from ferrule.incremental import World, derived
 from ferrule.model.actions import Closed, Respond
 from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
+from ferrule.resources.contour.common import MatchCondition
 from ferrule.resources.status import Problem
 from ferrule.translate.contour.claims import claimed_by, our_proxy
 from ferrule.translate.contour.conditions import EVERYTHING
@@ -20,6 +21,7 @@ from ferrule.translate.hosting.sites import host_conflict, place_routes
 from ferrule.translate.translation import Placement, Translation
 
 _LAST = 9  # ranks below every kind of path
+_TAKE_ALL = ((), (MatchCondition(prefix="/"),))
 
 
 class Tree(NamedTuple):
@@ -62,7 +64,7 @@ def _place_tree(world: World, host: Host, root: HTTPProxy, notes: NotesByProxy) 
         placements += branch.placements
         notes[visit.ref].problems += branch.problems
         notes[visit.ref].used |= branch.used
-    if not any(not each.conditions for each in root.spec.routes):
+    if not any(each.conditions in _TAKE_ALL for each in root.spec.routes):
         placements += _place_remainder(world, host, Respond(404), notes[root.ref])
     return placements
 
