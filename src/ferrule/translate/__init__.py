@@ -1,12 +1,14 @@
 """Resources in; the model and status out. Importing this package defines all its rules."""
 
 from ferrule.translate import deployments, proxies
+from ferrule.translate.contour import status as contour_status
 from ferrule.translate.gateway_api import backend_status, gateway_status
 from ferrule.translate.policies import status as policy_status
 from ferrule.translate.tls import status as tls_status
 
 __all__ = [
     "backend_status",
+    "contour_status",
     "deployments",
     "gateway_status",
     "policy_status",

@@ -9,11 +9,13 @@ from ferrule.model.hops import Hop
 from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.ingress import Ingress
 from ferrule.resources.routes import GatewayRoute
 from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
+from ferrule.translate.contour.proxies import translate_proxy
 from ferrule.translate.gateway_api.routes import translate_route
 from ferrule.translate.ingress.ingresses import translate_ingress
 from ferrule.translate.inputs import find, table
@@ -42,6 +44,11 @@ def _translate(world: World, ref: Ref) -> Iterator[Entry]:
 @for_each(table(Ingress))
 def _translate_ingress(world: World, ref: Ref) -> Iterator[Entry]:
     return _entries(ref, translate_ingress(world, ref))
+
+
+@for_each(table(HTTPProxy))
+def _translate_proxy(world: World, ref: Ref) -> Iterator[Entry]:
+    return _entries(ref, translate_proxy(world, ref))
 
 
 def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:

@@ -5,7 +5,9 @@ from operator import attrgetter
 
 from ferrule.incremental import Entry, Index, World, derived, for_each
 from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.ingress import Ingress
+from ferrule.translate.contour.claims import proxy_claims
 from ferrule.translate.hosting.claims import HostClaim
 from ferrule.translate.ingress.claims import ingress_claims
 from ferrule.translate.inputs import table
@@ -19,6 +21,11 @@ tls_claims: Index[str, HostClaim] = Index()
 @for_each(table(Ingress))
 def _claim_for_ingress(world: World, ref: Ref) -> Iterator[Entry]:
     return _entries(ingress_claims(world, ref))
+
+
+@for_each(table(HTTPProxy))
+def _claim_for_proxy(world: World, ref: Ref) -> Iterator[Entry]:
+    return _entries(proxy_claims(world, ref))
 
 
 def _entries(claims: Iterable[HostClaim] | None) -> Iterator[Entry]:
