@@ -288,3 +288,30 @@ def test_changes_reach_open_connections_only_when_they_must(ferrule, site, clien
             eventually(lambda: revoked.ask("a.test").headers.get("connection") == "close")
         comes_to("site", ADA)
     assert set(load.outcomes) == set(neighbour.outcomes) == {"site"}
+
+
+def test_an_ingress_that_holds_a_hosts_tls_may_ask_for_certificates(ferrule, site, client):
+    def ingress(name, path, created, *secured):
+        target = {"service": {"name": "site", "port": {"number": 80}}}
+        paths = [{"path": path, "pathType": "Prefix", "backend": target}]
+        spec = {
+            "ingressClassName": "ferrule",
+            "tls": [{"hosts": [host], "secretName": "site"} for host in secured],
+            "rules": [{"host": host, "http": {"paths": paths}} for host in ("a.test", "b.test")],
+        }
+        return manifest("networking.k8s.io/v1", "Ingress", name, created, spec=spec)
+
+    ferrule.start(
+        gateway(listener(), https("other"), path="edge"),
+        site,
+        ingress("edge", "/", 2020, "a.test"),
+        ingress("guest", "/guest", 2021, "a.test", "b.test"),
+        policy("edge", None, kind="Ingress"),
+        flags=["--ingress-gateway", "default/edge"],
+    )
+    assert outcome(ferrule, "a.test", client(ADA)) == "site"
+    assert outcome(ferrule, "a.test/guest", client(), sni="a.test") == CUT_OFF
+    assert ferrule.outcome("a.test") != "site"
+    # Another Ingress holds this host's TLS, so the policy cannot be enforced there.
+    assert outcome(ferrule, "b.test", client(ADA)) == 500
+    assert outcome(ferrule, "b.test/guest", client(), sni="b.test") == "site"

@@ -42,6 +42,12 @@ def troubles(launch, ca, other_ca):
         ca_bundle("roots", ca),
         [tls_policy(name, name, trusting("roots")) for name in ("impostor", "auth")],
         route("impostor", rule("impostor"), host="impostor.test", parent="edge"),
+        route(
+            "duped",
+            rule("site", filters=[external_auth("impostor", "HTTP")]),
+            host="duped.test",
+            parent="edge",
+        ),
         route("guarded", guarded, host="guarded.test", parent="edge"),
     ]
 
@@ -83,6 +89,14 @@ def test_an_entry_says_why_tls_failed(logged):
     assert "CERTIFICATE_VERIFY_FAILED" in logged("impostor.test")["tlsFailure"]
 
 
+@pytest.mark.parametrize("host", ["impostor.test", "duped.test"])
+@pytest.mark.parametrize("content_type", ["text/plain", "application/grpc"])
+def test_the_client_is_not_told_why(shared_ferrule, collectors, host, content_type):
+    reply = shared_ferrule.get(host, {"content-type": content_type}, method="POST")
+    assert reply.status == 503 or reply.headers["grpc-status"] == "14"
+    assert "TLS" not in str(reply)
+
+
 @pytest.mark.parametrize("query", ["", f"?token={SECRET}"])
 def test_an_entry_holds_no_credential(logged, query):
     headers = {"authorization": SECRET} if query else CREDENTIALS
@@ -102,8 +116,12 @@ def test_a_config_chooses_text_whatever_the_command_prints(ferrule, launch, ca, 
         troubles(launch, ca, other_ca),
     )
     ferrule.get(f"guarded.test/x?token={SECRET}", CREDENTIALS)
-    ferrule.get("impostor.test/x")
-    eventually(lambda: "CERTIFICATE_VERIFY_FAILED" in ferrule.output)
+
+    def tells_tls_failure(host):
+        ferrule.get(host)
+        return any(host in each and "CERTIFICATE_VERIFY_FAILED" in each for each in ferrule.lines)
+
+    eventually(lambda: tells_tls_failure("impostor.test") and tells_tls_failure("duped.test"))
     (line,) = eventually(
         lambda: [each for each in ferrule.lines if "401 GET guarded.test/x " in each]
     )

@@ -1,27 +1,29 @@
 """Every kind of hop is verified in the same way, and fails closed in the same way."""
 
+from collections import defaultdict
 from datetime import UTC, datetime
 
 import pytest
+import trustme
 from cryptography import x509
 
+from tests.edge.hop_kinds import KINDS, Setting
+from tests.edge.side_services import Turnstile
 from tests.support.builders import (
     ca_bundle,
-    external_auth,
     gateway,
+    gateway_config,
+    listener,
     manifest,
-    override,
-    route,
-    rule,
+    parameters,
     service,
-    tls_policy,
     tls_secret,
     trusting,
 )
 from tests.support.certificates import issue
-from tests.support.servers import AUTH_SERVERS, Backend
+from tests.support.running import Load
+from tests.support.waiting import eventually
 
-HOPS = ["backend", "GRPC", "HTTP"]
 SPIFFE = "spiffe://test/server"
 
 
@@ -67,11 +69,31 @@ BROKEN = {
     "mutual-without-certificate": {},
     "mutual-with-a-strangers": {"identity": "stranger"},
 }
+# Every kind meets these. Some hops are the Gateway's own, so each has a Gateway, by its port.
+PORTS = {
+    "verified": 80,
+    "mutual": 81,
+    "wrong-ca": 82,
+    "wrong-name": 83,
+    "mutual-without-certificate": 84,
+    "rotating": 85,
+}
+# The other cases differ only in translation, which all kinds share. These kinds meet them too.
+THOROUGH = ("backend", "grpc-auth", "http-auth")
+
+
+def pairs(cases):
+    return [(kind, case) for kind in KINDS for case in cases if case in PORTS or kind in THOROUGH]
+
+
+def rotating(kind, cas, client):
+    """What one hop of the rotating Gateway trusts and presents."""
+    return [ca_bundle(f"{kind}-roots", *cas), tls_secret(f"{kind}-client", client)]
 
 
 @pytest.fixture(scope="module")
 def hops(shared_ferrule, launch, ca, other_ca):
-    """A server and a route for each hop and case. The producer's policy is always good."""
+    """A server and a route for each kind and case. The producer's policy is always good."""
     good = issue(
         ca,
         x509.SubjectAlternativeName(
@@ -80,35 +102,45 @@ def hops(shared_ferrule, launch, ca, other_ca):
     )
     past = datetime(2020, 1, 1, tzinfo=UTC)
     expired = ca.issue_cert("server.test", not_before=past.replace(year=2019), not_after=past)
-    app = launch("app")
-    servers, objects = {}, []
-    for hop in HOPS:
-        for case, change in (WORKING | BROKEN).items():
-            name = f"{hop.lower()}-{case}"
-            servers[hop, case] = server = launch(
-                "token",
-                expired if case == "expired-server" else good,
-                ca if case.startswith("mutual") else None,
-                kind=AUTH_SERVERS.get(hop, Backend),
-            )
-            use = (
-                rule(name) if hop == "backend" else rule("app", filters=[external_auth(name, hop)])
-            )
-            settings = {"validation": trusting("good")} | change
-            objects += [
-                service(name, server.port),
-                route(name, use, host=f"{name}.test"),
-                tls_policy(name, name, trusting("good")),
-                override(name, name, consumer=f"HTTPRoute/{name}", **settings),
-            ]
-    pem = ca.cert_pem.bytes().decode()
     client = ca.issue_cert("client.test")
+    accepted = {
+        "wrong-ca": other_ca.issue_cert("server.test"),
+        "wrong-name": ca.issue_cert("other.test"),
+    }
+    app = launch("app")
+    made, objects, configs = {}, [], defaultdict(dict)
+    for kind, case in pairs([*WORKING, *BROKEN, "rotating"]):
+        tls = {"validation": trusting("good")} | (WORKING | BROKEN).get(case, {})
+        if case == "rotating":
+            tls = {"validation": trusting(f"{kind}-roots"), "identity": f"{kind}-client"}
+            shared_ferrule.save(rotating(kind, [ca], client), file=f"{kind}.yaml")
+        server = launch(
+            "app",
+            expired if case == "expired-server" else good,
+            ca if case.startswith(("mutual", "rotating")) else None,
+            kind=KINDS[kind].server,
+        )
+        is_watched = case in BROKEN and case in PORTS
+        door = launch("door", server.port, kind=Turnstile) if is_watched else server
+        edge = case if case in PORTS else "verified"
+        setting = Setting(f"{kind}-{case}", edge, PORTS[edge], tls, accepted.get(case, good))
+        made[kind, case] = hop = KINDS[kind](shared_ferrule, launch, setting, server, door)
+        objects += hop.objects()
+        hop.configure(configs[edge])
+
+    pem = ca.cert_pem.bytes().decode()
     keyless = tls_secret("keyless", client)
     del keyless["stringData"]["tls.key"]
     system_roots = shared_ferrule.folder / "system.pem"
     system_roots.write_text(pem)
     shared_ferrule.start(
-        gateway(),
+        [
+            gateway(
+                listener(port=port), path=case, infrastructure={"parametersRef": parameters(case)}
+            )
+            for case, port in PORTS.items()
+        ],
+        [gateway_config(case, **spec) for case, spec in configs.items()],
         service("app", app.port),
         ca_bundle("good", ca),
         ca_bundle("wrong", other_ca),
@@ -123,38 +155,62 @@ def hops(shared_ferrule, launch, ca, other_ca):
         objects,
         env={"SSL_CERT_FILE": str(system_roots)},
     )
-    return shared_ferrule, servers, app
+    return made, app
 
 
-@pytest.mark.parametrize("case", WORKING)
-@pytest.mark.parametrize("hop", HOPS)
-def test_a_server_that_proves_itself_is_reached_over_tls(hops, hop, case):
-    ferrule, servers, _ = hops
-    assert ferrule.get(f"{hop}-{case}.test", {"authorization": "token"}).status == 200
-    (request,) = servers[hop, case].requests
-    assert request["tls"]
-    assert request["client"] == ("client.test" if case == "mutual" else None)
+@pytest.mark.parametrize(("kind", "case"), pairs(WORKING))
+def test_a_server_that_proves_itself_is_reached_over_tls(hops, kind, case):
+    hop = hops[0][kind, case]
+    hop.prepare()
+    assert hop.send().status == hop.success
+    requests = eventually(lambda: hop.server.requests or (hop.send() and None))
+    identity = "client.test" if case == "mutual" else None
+    assert {(each["tls"], each["client"]) for each in requests} == {(True, identity)}
 
 
-@pytest.mark.parametrize("case", BROKEN)
-@pytest.mark.parametrize("hop", HOPS)
-def test_broken_tls_gives_5xx_and_never_falls_to_the_producers_policy(hops, hop, case):
-    ferrule, servers, app = hops
-    reply = ferrule.get(f"{hop}-{case}.test/{case}", {"authorization": "token"})
-    assert reply.status in (500, 503)
+@pytest.mark.parametrize(("kind", "case"), pairs(BROKEN))
+def test_broken_tls_sends_nothing_and_never_falls_to_the_producers_policy(hops, kind, case):
+    hop, app = hops[0][kind, case], hops[1]
+    hop.prepare()
+    reply = hop.send()
+    assert reply.status in hop.failures
     assert b"TLS" not in reply.body
-    assert servers[hop, case].requests == []
-    assert all(request["path"] != f"/{case}" for request in app.requests)
+    if case in PORTS:
+        eventually(lambda: hop.door.ended or (hop.send() and None))
+    assert hop.server.requests == []
+    hosts_served = {each["headers"]["host"] for each in app.requests}
+    assert (hop.host in hosts_served) == (reply.status == 200)
 
 
-def test_the_access_log_gives_the_cause_of_a_failed_hop(hops):
-    ferrule, *_ = hops
+@pytest.mark.parametrize("kind", [name for name, kind in KINDS.items() if 200 not in kind.failures])
+@pytest.mark.parametrize(
+    ("case", "reason"), [("wrong-ca", "CERTIFICATE_VERIFY_FAILED"), ("wrong-name", "SAN")]
+)
+def test_the_access_log_says_why_tls_failed(hops, shared_ferrule, kind, case, reason):
+    hop = hops[0][kind, case]
+    hop.prepare()
 
-    def logged(host):
-        ferrule.get(f"{host}/logged")
-        return ferrule.awaits("request", host=host, path="/logged")
+    def logged():
+        status = hop.send().status
+        return shared_ferrule.awaits("request", host=hop.host, status=status)["tlsFailure"]
 
-    backend = logged("backend-wrong-ca.test")
-    assert "CERTIFICATE_VERIFY_FAILED" in backend["tlsFailure"]
-    assert "CERTIFICATE_VERIFY_FAILED" in backend["cause"]  # all that the text log shows
-    assert logged("grpc-wrong-ca.test")["cause"] == "ext_authz_error"
+    assert reason in eventually(logged)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_cas_and_certificates_rotate_under_load(hops, shared_ferrule, ca, kind):
+    hop, new = hops[0][kind, "rotating"], trustme.CA()
+
+    def rotate(cas, client):
+        """The server sees the new client certificate only on connections under the new CAs."""
+        shared_ferrule.save(rotating(kind, cas, ca.issue_cert(client)), file=f"{kind}.yaml")
+        eventually(lambda: any(each["client"] == client for each in hop.server.requests[-50:]))
+        load.runs_on()
+
+    hop.prepare()
+    with Load(shared_ferrule, hop.url, hop.headers, port=PORTS["rotating"]) as load:
+        eventually(lambda: hop.server.requests)
+        rotate([ca, new], "second.test")
+        hop.present(new.issue_cert("server.test"))
+        rotate([new], "third.test")
+    assert set(load.outcomes) == {"app" if hop.success == 200 else hop.success}

@@ -55,7 +55,7 @@ _LIMITS = {
 _DISCREET_FAILURES = {
     "mappers": [
         {
-            "filter": {"response_flag_filter": {"flags": ["UF", "UC", "UR", "UPE"]}},
+            "filter": {"response_flag_filter": {"flags": ["UF", "UC", "UR", "LR", "UPE"]}},
             "body": {"inline_string": "The server behind this gateway could not be reached.\n"},
         }
     ]
