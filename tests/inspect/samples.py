@@ -22,6 +22,11 @@ APP_TLS = b.tls_policy("shop/app", "app", b.trusting("roots", hostname="app.test
 AUTHZ_TLS = b.tls_policy("shop/authz", "authz", b.trusting("roots", hostname="authz.test"))
 BASE = [EDGE, SERVERS, APP_TLS, AUTHZ_TLS]
 KEYS = {"secretRef": {"name": "keys"}, "header": "x-api-key"}
+_CLIENTS = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "clients"}]}
+CHECKED = [
+    b.ca_bundle("infra/clients", CA),
+    auth_policy("infra/clients", "Gateway/edge", clientCertificate=_CLIENTS),
+]
 
 
 def route(name, match="/", to="app", host="shop.test", **rule):

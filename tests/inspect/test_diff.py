@@ -5,11 +5,12 @@ import json
 import pytest
 
 from tests.auth.builders import auth_policy
+from tests.ingress.builders import ingress, nginx
 from tests.inspect.samples import (
     APP_TLS,
     AUTHZ_TLS,
     BASE,
-    CA,
+    CHECKED,
     EDGE,
     EDGE_CERTIFICATE,
     KEYS,
@@ -30,11 +31,6 @@ MUTUAL = [
     b.tls_secret("shop/client", EDGE_CERTIFICATE),
     b.override("shop/own", "app", b.trusting("roots"), "HTTPRoute/admin", identity="client"),
 ]
-CLIENTS = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "clients"}]}
-CHECKED = [
-    b.ca_bundle("infra/clients", CA),
-    auth_policy("infra/clients", "Gateway/edge", clientCertificate=CLIENTS),
-]
 HTTPS_ONLY = [
     b.route("shop/admin", b.rule("app"), host="shop.test", section="https"),
     auth_policy("infra/a", "Gateway/edge/https", addresses={"allow": ["10.0.0.0/8"]}),
@@ -49,7 +45,28 @@ def allowing(*networks):
     return guarded(addresses={"allow": list(networks)})
 
 
+def annotated(**notes):
+    return [BASE, ingress("shop/site", "app", notes=nginx(**notes))]
+
+
+def tokens(**provider):
+    keys = {"url": "http://127.0.0.1:9/keys"}
+    return guarded(jwt={"providers": [{"issuer": "https://id.test", "jwks": keys, **provider}]})
+
+
 WEAKER = {
+    "annotation": (annotated(whitelist_source_range="10.0.0.0/8"), annotated(), "loses addresses"),
+    "broken annotation": (
+        annotated(auth_type="basic", auth_secret="gone"),
+        annotated(),
+        "its auth",
+    ),
+    "broken filter": (
+        [BASE, route("admin", filters=[b.external_auth("legacy")])],
+        [BASE, route("admin")],
+        "closed for its auth",
+    ),
+    "any audience": (tokens(audiences=["shop"]), tokens(), "takes more audiences"),
     "policy removed": (GUARDED, [BASE, ADMIN], "loses API key"),
     "target mistyped": (GUARDED, [BASE, ADMIN, guard("admn")], "loses API key"),
     "longer prefix": (
@@ -100,6 +117,7 @@ WEAKER = {
     ),
 }
 NOT_WEAKER = {
+    "one audience": (tokens(), tokens(audiences=["shop"]), "changed", "other settings"),
     "guard added": ([BASE, ADMIN], GUARDED, "changed", "gains API key"),
     "TLS added": ([EDGE, SERVERS, ADMIN], [BASE, ADMIN], "changed", "gets TLS, not plaintext"),
     "wider route": (GUARDED, [GUARDED, route("all")], "added", "with no auth"),

@@ -5,7 +5,19 @@ import json
 import pytest
 
 from tests.auth.builders import auth_policy
-from tests.inspect.samples import API_KEY, BASE, EDGE, KEYS, SERVERS, external, guard, route, words
+from tests.ingress.builders import ingress
+from tests.inspect.samples import (
+    API_KEY,
+    BASE,
+    CHECKED,
+    EDGE,
+    KEYS,
+    SERVERS,
+    external,
+    guard,
+    route,
+    words,
+)
 from tests.support import builders as b
 
 
@@ -84,6 +96,26 @@ def test_a_listener_without_its_certificate_is_closed(explained):
     answer = explained("https://shop.test", EDGE[0], SERVERS, route("front"))
     assert answer["outcome"] == "closed"
     assert "Secret infra/edge does not exist." in answer["advice"][0]
+
+
+def test_backends_with_filters_of_their_own_each_win_a_share(explained):
+    moved = b.backend("legacy", weight=3, filters=[b.rewrite(full="/old")])
+    answer = explained("shop.test", BASE, b.route("shop/split", b.rule("app", moved)))
+    shares = [(each["share"], each["sentAs"]) for each in answer["winners"]]
+    assert shares == [(0.25, "shop.test/"), (0.75, "shop.test/old")]
+
+
+def test_a_host_that_asks_for_certificates_says_so_and_refuses_plaintext(explained):
+    objects = BASE, route("front"), CHECKED
+    assert explained("https://shop.test", *objects)["listener"]["clientCertificate"] == "required"
+    plain = explained("http://shop.test", *objects)
+    assert (plain["outcome"], plain["status"]) == ("rejected", 403)
+    assert "only https://" in plain["advice"][0]
+
+
+def test_an_ingress_is_found_on_its_own_port(explained):
+    answer = explained("site.test", SERVERS, ingress("shop/site", "app"))
+    assert (answer["listener"]["port"], answer["outcome"]) == (8080, "forwarded")
 
 
 def test_streams_are_followed_too(explained):

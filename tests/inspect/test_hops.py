@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
+from tests.ingress.builders import ingress, nginx
 from tests.inspect.samples import BASE, CA, EDGE, SERVERS, external, guard, route, words
 from tests.support import builders as b
 from tests.support.servers import GrpcAuth
@@ -50,11 +51,23 @@ def test_require_verified_fails_on_plaintext(command, server, status):
     assert command("hops", [BASE, route("front", to=server)], "--require-verified")[0] == status
 
 
-def test_a_refused_hop_is_listed_with_its_fix(command):
-    shop = [EDGE, SERVERS, route("front", filters=[b.external_auth("authz")])]
-    status, output = command("hops", shop)
+@pytest.mark.parametrize(
+    ("objects", "row"),
+    [
+        (route("front", filters=[b.external_auth("authz")]), "HTTPRoute shop/front auth"),
+        ([route("front"), guard("front", external=external())], "AuthPolicy shop/front auth"),
+        (
+            ingress("shop/site", "authz", notes=nginx(backend_protocol="HTTPS")),
+            "Ingress shop/site backend",
+        ),
+    ],
+)
+def test_a_refused_hop_is_listed_with_its_fix(command, objects, row):
+    status, output = command("hops", [EDGE, SERVERS, objects])
     assert status == 1
-    assert "HTTPRoute shop/front auth shop/authz:80 refused The auth server" in words(output)
+    assert f"{row} shop/authz:80 refused" in words(output)
+    assert "Add a BackendTLSPolicy" in output
+    assert output.endswith("1 hop: 1 refused.\n")
 
 
 @pytest.fixture

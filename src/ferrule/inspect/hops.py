@@ -1,7 +1,7 @@
 """Every way out of every proxy."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -14,23 +14,29 @@ from ferrule.model.hops import Hop, Refused
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
+from ferrule.resources.status import PolicyStatus, Report
 from ferrule.translate.inputs import find
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of, hop_users, routes_at, streams_on
 from ferrule.translate.tls.resolver import Consumer
 from ferrule.translate.translation import ListenerId
 
-# The reasons for which the one maker of hops refuses one.
+# The reasons for which a hop is refused.
 _REFUSALS = (
     "BackendNotFound",
     "BackendTLSRequired",
     "InvalidBackendTLS",
     "InvalidKind",
     "RefNotPermitted",
+    "ServiceAnnotationInvalid",
+    "ServiceUnresolvedReference",
 )
 _NOT_A_SERVER = re.compile(r"(?i)secret|certificate|filters\[\d+]$")
-# By a part of the field that names the server.
+# By a part of the kind or the field that names the server. The first counts.
 _ROLES = {
+    "jwt": "JWKS",
+    "oidc": "token endpoint",
+    "extensionservice": "extension",
     "auth": "auth",
     "mirror": "mirror",
     "ratelimit": "rate limit",
@@ -82,7 +88,7 @@ def _named_at(world: World, ref: Ref, field: str) -> str:
     try:
         for name, index in re.findall(r"(\w+)|\[(\d+)]", field):
             value = value[name or int(index)]
-        value = value.get("service") or value
+        value = value.get("service") or value.get("backendRef") or value
         port = value.get("port")
         port = port.get("number") or port.get("name") if isinstance(port, dict) else port
         return f"{value.get('namespace') or ref.namespace}/{value['name']}" + f":{port}" * bool(
@@ -92,15 +98,22 @@ def _named_at(world: World, ref: Ref, field: str) -> str:
         return field
 
 
+def _gateways_of(world: World, ref: Ref, report: Report) -> Collection[Ref]:
+    if not isinstance(report.status, PolicyStatus):
+        return gateways_of.get(world, ref)
+    named = (each.ancestor_ref.seen_from(ref.namespace) for each in report.status.ancestors)
+    return [each for each in named if each.kind == "Gateway"]
+
+
 def refused_hops(world: World) -> Iterator[HopView]:
     """A refused hop leaves no server in the model, only a problem on the object that names it."""
     for ref, (report,) in reports.items(world):
         for problem in report.problems if ref.kind not in ("Service", "XBackend") else ():
             if problem.reason in _REFUSALS and not _NOT_A_SERVER.search(problem.field):
-                field = problem.field.lower()
+                field = f"{ref.kind} {problem.field}".lower()
                 role = next((each for key, each in _ROLES.items() if key in field), "backend")
                 server = _named_at(world, ref, problem.field)
-                for gateway in map(str, gateways_of.get(world, ref)):
+                for gateway in map(str, _gateways_of(world, ref, report)):
                     yield HopView(
                         gateway, str(ref), role, server, "refused", refusal=problem.message
                     )

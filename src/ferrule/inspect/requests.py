@@ -54,7 +54,8 @@ class Request(NamedTuple):
         """In the normal form that routes, guards and backends all see."""
         escaped = quote(self.sent_path.replace("\\", "/"), safe="/%!$&'()*+,;=:@[]")
         segments: list[str] = []
-        for segment in re.sub("%[0-9A-Fa-f]{2}", _settled, escaped).split("/")[1:]:
+        bare_dots = re.sub(r"(/\.\.?);[^/]*", r"\1", escaped)
+        for segment in re.sub("%[0-9A-Fa-f]{2}", _settled, bare_dots).split("/")[1:]:
             if segment == "..":
                 segments = segments[:-1]
             elif segment != ".":
