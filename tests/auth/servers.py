@@ -1,5 +1,6 @@
 """The servers that guards call, on loopback."""
 
+import atexit
 import re
 import socket
 import threading
@@ -13,9 +14,12 @@ from tests.support.servers import Backend, GrpcAuth
 
 
 def closed_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It stays bound, so that no other test is given it. A server may still ask for it."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    atexit.register(holder.close)
+    return holder.getsockname()[1]
 
 
 def fail_open_counts(ferrule):

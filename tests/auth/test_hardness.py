@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from ferrule import compiler
 from ferrule.envoy.render import readable
+from ferrule.model.ports import Entrance
+from ferrule.translate.proxies import host_at
 from tests.auth.builders import (
     Issuer,
     auth_policy,
@@ -20,7 +22,7 @@ from tests.auth.builders import (
 from tests.auth.servers import ForwardAuth
 from tests.core.test_incremental_build import Follower, app, calls_to_apply
 from tests.support.builders import gateway, rule, service
-from tests.support.worlds import Translated, batch_of, empty_world
+from tests.support.worlds import Translated, batch_of, empty_world, ref
 
 ISSUER, SHARED_KEY = Issuer(), Issuer(algorithm="HS256", key=("oct", 256))
 LOGIN = {"issuer": "http://id.test", "clientID": "a", "clientSecretRef": {"name": "client"}}
@@ -104,6 +106,13 @@ def test_no_credential_is_rendered_or_printed():
     for credential in ("hush-key", "hush-key-7", "hush-client", hashed, shared_key):
         assert credential.encode() in sent
         assert credential not in shown
+
+
+def test_the_routes_of_a_login_have_one_order():
+    client = secret("shop/client", {"client-secret": "s"})
+    world = Translated(gateway(), service("shop/app", 1), client, site("a", oidc=LOGIN)).world
+    routes = host_at(world, Entrance(ref("Gateway infra/edge"), 80), "a.test").routes
+    assert len({each.precedence for each in routes}) == len(routes) == 5
 
 
 _TARGETS = st.sampled_from(["Gateway/edge", "Gateway/edge/http", "HTTPRoute/a", "HTTPRoute/a/one"])

@@ -108,7 +108,7 @@ def login_routes(routes: Sequence[Route]) -> list[Route]:
             if isinstance(guard, Oidc) and not isinstance(route.action, Closed):
                 guards = (*route.guards[:position], replace(guard, except_paths=()))
                 for rank, match in _login_matches(guard):
-                    precedence = (rank, *route.precedence)
+                    precedence = (rank, match.path.value, position, *route.precedence)
                     login = Route(route.origin, route.rule, precedence, match, guards, _HOME)
                     added.setdefault(match, login)
     return list(added.values())
