@@ -31,7 +31,7 @@ class Resource(NamedTuple):
     name: str
     body: bytes
     needs: tuple[Key, ...] = ()  # what Envoy will ask for before this can serve
-    warms_slowly: bool = False  # it waits for DNS or for a health check
+    resolves_dns: bool = False
 
     @property
     def version(self) -> str:
