@@ -66,6 +66,11 @@ WEAKER = {
         [BASE, route("admin")],
         "closed for its auth",
     ),
+    "closed on both sides": (
+        [BASE, route("admin", to="elsewhere"), guard("admin")],
+        [BASE, route("admin", to="elsewhere")],
+        "loses API key",
+    ),
     "any audience": (tokens(audiences=["shop"]), tokens(), "takes more audiences"),
     "policy removed": (GUARDED, [BASE, ADMIN], "loses API key"),
     "target mistyped": (GUARDED, [BASE, ADMIN, guard("admn")], "loses API key"),

@@ -9,7 +9,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.inspect.samples import BASE, CA, guard, route
+from tests.inspect.samples import BASE, CA, external, guard, route
 from tests.support import builders as b
 from tests.support.waiting import eventually
 
@@ -27,7 +27,7 @@ def shop(shared_ferrule):
     return shared_ferrule.start(
         BASE,
         route("front"),
-        guard("front"),
+        guard("front", external=external(failOpen=True)),
         route("old", "/old", "legacy"),
         route("broken", "/broken", "missing"),
         b.tls_secret("shop/client", CA.issue_cert("soon.test", not_after=EXPIRY)),
@@ -49,7 +49,7 @@ def test_the_gauges_describe_the_configuration(shop):
     states = ("closed", "guarded", "open")
     assert [value(shop, "ferrule_rules", state=each) for each in states] == [1, 1, 1]
     kinds = ("plaintext", "tls", "mutual-tls")
-    assert [value(shop, "ferrule_hops", security=each) for each in kinds] == [1, 0, 1]
+    assert [value(shop, "ferrule_hops", security=each) for each in kinds] == [1, 1, 1]
     expiry = value(shop, "ferrule_certificate_expiry_timestamp_seconds", subject="soon.test")
     assert expiry == EXPIRY.timestamp()
     assert value(shop, "ferrule_objects_with_problems") == 1
@@ -97,6 +97,7 @@ def test_each_alert_fires_on_its_fault_and_none_without(program, tmp_path):
         'ferrule_proxies{gateway="a",state="refusing"}': ("0+0x90", "1+0x90"),
         'ferrule_proxies{gateway="a",state="synced"}': ("1+0x90", "1+0x90"),
         'ferrule_proxies{gateway="b",state="synced"}': ("1+0x90", "0+0x90"),
+        "envoy_filter_chain_ext_authz_auth_failure_mode_allowed": ("7+0x90", "7+1x90"),
         'ferrule_propagation_seconds_bucket{le="5"}': ("0+1x90", "0+0x90"),
         'ferrule_propagation_seconds_bucket{le="30"}': ("0+1x90", "0+1x90"),
         'ferrule_propagation_seconds_bucket{le="+Inf"}': ("0+1x90", "0+1x90"),

@@ -187,6 +187,8 @@ def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]
     if new is None:
         return [Effect("removed", "no rule matches any more: 404")]
     if isinstance(new.action, Closed):
+        if old and old.action == new.action:  # what it loses now will count once it is mended
+            return [each for each in _guard_effects(old, new, matches) if each.kind == "weaker"]
         was_closed = old and isinstance(old.action, Closed)
         return [] if was_closed else [Effect("broken", words.action_words(new.action))]
     if old is None:
