@@ -2,11 +2,23 @@
 
 import base64
 import hashlib
+from contextlib import closing
 
 import pytest
 
-from tests.ingress.builders import annotated, ca_secret, ingress, nginx, path, secret, solver, to
+from tests.ingress.builders import (
+    HTTPS,
+    annotated,
+    ca_secret,
+    ingress,
+    nginx,
+    path,
+    secret,
+    solver,
+    to,
+)
 from tests.support import builders as b
+from tests.support.running import trusting_client
 from tests.support.servers import HttpAuth
 
 HASH = "{SHA}" + base64.b64encode(hashlib.sha1(b"sesame").digest()).decode()
@@ -231,6 +243,17 @@ def test_no_other_host_leads_to_a_wildcard_or_default_backend_that_needs_a_certi
 
 def test_a_policy_can_ask_for_the_certificate(site, other_ca):
     assert site.outcome("https://policed.test/", certificate=other_ca.issue_cert("a.test")) == "app"
+
+
+def test_another_hosts_session_does_not_stand_in_for_a_certificate(site, ca):
+    tls = trusting_client(ca)
+    with closing(site.ferrule.client(HTTPS, tls, "public.test")) as public:
+        assert public.ask("public.test/").outcome == "app"
+        session = public.sock.session
+    with closing(site.ferrule.client(HTTPS)) as mutual, pytest.raises(OSError):  # noqa: PT011, PT012
+        mutual.connect()
+        mutual.sock = tls.wrap_socket(mutual.sock, server_hostname="mutual.test", session=session)
+        mutual.ask("mutual.test/")
 
 
 def test_an_optional_certificate_cannot_be_forged(site):

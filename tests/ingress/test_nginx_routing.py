@@ -2,11 +2,14 @@
 
 from collections import Counter
 
+import grpc
 import pytest
+from envoy.service.auth.v3.external_auth_pb2 import CheckRequest
+from envoy.service.auth.v3.external_auth_pb2_grpc import AuthorizationStub
 
 from tests.ingress.builders import ingress, nginx, path
 from tests.support import builders as b
-from tests.support.servers import Backend
+from tests.support.servers import Backend, GrpcAuth
 
 FREE = "ImplementationSpecific"
 
@@ -56,6 +59,8 @@ def site(serve, launch, ca):
         ingress("timed", "app", notes={"projectcontour.io/response-timeout": "200ms"}),
         b.service("flaky", launch("flaky", kind=Flaky).port),
         ingress("retried", "flaky", notes=retrying),
+        b.service("grpc", launch("grpc", kind=GrpcAuth).port),
+        ingress("grpc", "grpc", notes=nginx(backend_protocol="GRPC")),
         ingress("open", "app", notes=nginx(enable_cors="true")),
         ingress(
             "picky",
@@ -145,6 +150,13 @@ def test_a_silent_backend_times_out(site, host):
 
 def test_contours_retries(site):
     assert site.outcome("http://retried.test/") == "flaky"
+
+
+def test_grpc_reaches_its_backend_over_http2(site):
+    options = [("grpc.default_authority", "grpc.test"), ("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(f"{site.ferrule.address}:8080", options) as channel:
+        reply = AuthorizationStub(channel).Check(CheckRequest(), timeout=20)
+    assert reply.denied_response.body == "grpc says no"
 
 
 def preflight(site, host, origin):

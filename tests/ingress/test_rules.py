@@ -53,6 +53,11 @@ def site(serve, launch, ca):
         ),
         ingress("unlent", "one", secret="unlent", notes=MODERN),
         b.tls_secret("vault/unlent", ca.issue_cert("unlent.test")),
+        root("proxied", "one", created=2020),
+        ingress("proxied", path("/late", "two"), created=2021),
+        solver("proxied-solver", "proxied.test", "two"),
+        ingress("ingressed", path("/own", "two"), created=2020),
+        root("ingressed", "one", created=2021),
         apps=("one", "two", "three"),
     )
 
@@ -63,6 +68,15 @@ MODERN = {
     "projectcontour.io/tls-minimum-protocol-version": "1.3",
     "projectcontour.io/tls-cert-namespace": "vault",
 }
+
+
+def root(name, service, created):
+    spec = {
+        "ingressClassName": "ferrule",
+        "virtualhost": {"fqdn": f"{name}.test"},
+        "routes": [{"services": [{"name": service, "port": 80}]}],
+    }
+    return b.manifest("projectcontour.io/v1", "HTTPProxy", name, created, spec=spec)
 
 
 def wildcard(name):
@@ -144,6 +158,13 @@ def test_ingresses_merge_by_path_and_the_oldest_keeps_its_path_and_certificate(s
     for reason in ("TLSConflict", "PathConflict"):
         site.ferrule.awaits("problem", name="a-new", reason=reason)
     assert not site.ferrule.events("problem", name="old")
+
+
+def test_a_root_httpproxy_shares_its_host_only_with_a_solver_and_the_oldest_keeps_it(site):
+    assert site.outcome("http://proxied.test/late") == "one"
+    assert site.outcome("http://proxied.test/.well-known/acme-challenge/token") == "two"
+    site.ferrule.awaits("problem", kind="Ingress", name="proxied", reason="HostConflict")
+    assert [site.outcome(f"http://ingressed.test/{it}") for it in ("own", "")] == ["two", 404]
 
 
 def test_ingresses_share_a_wildcard_certificate(site):
