@@ -8,8 +8,8 @@ from tests.support.worlds import Translated
 
 NETWORKING = "networking.k8s.io/v1"
 NGINX = "nginx.ingress.kubernetes.io/"
-# The helpers add the offset, which the implicit Gateway's ports do not take.
-HTTP, HTTPS = 8080 - PORT_OFFSET, 8443 - PORT_OFFSET
+# Where the helpers look for ports 80 and 443. The implicit Gateway takes no offset.
+PORTS = ("--http-port", str(80 + PORT_OFFSET), "--https-port", str(443 + PORT_OFFSET))
 
 
 def to(service, port=80):
@@ -82,12 +82,12 @@ class Visitor:
     def get(self, url, headers=None, certificate=None, sni="", tls=None, **request):
         scheme, _, rest = url.partition("://")
         if scheme == "http":
-            return self.ferrule.get(rest, headers, port=HTTP, **request)
+            return self.ferrule.get(rest, headers, **request)
         tls = tls or trusting_client(self._ca, check_hostname=sni == "")
         if certificate:
             certificate.configure_cert(tls)
         name = rest.partition("/")[0] if sni == "" else sni
-        return self.ferrule.get(rest, headers, port=HTTPS, tls=tls, sni=name, **request)
+        return self.ferrule.get(rest, headers, port=443, tls=tls, sni=name, **request)
 
     def outcome(self, url, headers=None, **options):
         """The backend's name, the status, or `None` where the connection is refused or cut."""

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.ingress.builders import Visitor
+from tests.ingress.builders import PORTS, Visitor
 from tests.kube.conftest import bare_site
 from tests.support.builders import service
 from tests.traffic.conftest import ca, ferrule, launch, other_ca, shared_ferrule
@@ -14,6 +14,6 @@ def serve(shared_ferrule, launch, ca):
 
     def start(*objects, apps=("app",)):
         services = [service(name, launch(name.rpartition("/")[2]).port) for name in apps]
-        return Visitor(shared_ferrule.start(*objects, services), ca)
+        return Visitor(shared_ferrule.start(*objects, services, flags=PORTS), ca)
 
     return start

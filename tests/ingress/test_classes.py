@@ -6,11 +6,23 @@ import socket
 import pytest
 
 from ferrule.cli import app
+from ferrule.compiler.hops import gateway_hops
+from ferrule.model.hops import Protocol
+from ferrule.model.pools import Limits
 from ferrule.ref import Ref
 from ferrule.resources.decode import UnreadableError, decode
 from ferrule.translate import proxies
-from ferrule.translate.inputs import IngressSettings
-from tests.ingress.builders import HTTP, ingress, ingress_class, nginx, path, problems, solver
+from ferrule.translate.inputs import IMPLICIT_GATEWAY, IngressSettings
+from tests.ingress.builders import (
+    PORTS,
+    annotated,
+    ingress,
+    ingress_class,
+    nginx,
+    path,
+    problems,
+    solver,
+)
 from tests.support import builders as b
 from tests.support.running import PORT_OFFSET, trusting_client
 from tests.support.worlds import Translated
@@ -44,7 +56,7 @@ def test_classes_are_strict(field, notes, classes, default, is_served):
         ingress=IngressSettings(tuple(classes)),
     )
     assert bool(translated.report("Ingress default/shop")) == is_served
-    assert bool(translated.changes[proxies.ports]) == is_served
+    assert [each.port for each in translated.changes[proxies.ports]] == [8080] * is_served
     assert bool(translated.changes[proxies.gateways]) == is_served
 
 
@@ -58,10 +70,12 @@ def test_status_has_the_gateways_address_unless_another_is_given():
     assert addresses(status_addresses=("::1", "lb.test")) == [("::1", ""), ("", "lb.test")]
 
 
-def test_a_missing_ingress_gateway_is_named():
+def test_a_missing_ingress_gateway_is_named_and_hides_no_annotation():
     settings = IngressSettings(gateway=Ref("Gateway", "infra", "edge"))
-    ((reason, message),) = problems("default/shop", ingress("shop", "app"), ingress=settings)
-    assert (reason, "infra/edge does not exist" in message) == ("NoIngressGateway", True)
+    shop = ingress("shop", "app", notes=nginx(server_snippet="deny all;"))
+    found = dict(problems("default/shop", shop, ingress=settings, in_cluster=True))
+    assert list(found) == ["NoIngressGateway", "UnsupportedAnnotation"]
+    assert "infra/edge does not exist" in found["NoIngressGateway"]
 
 
 @pytest.mark.parametrize(
@@ -75,6 +89,16 @@ def test_a_missing_ingress_gateway_is_named():
 def test_a_canary_says_when_it_has_no_effect(main, reasons):
     canary = ingress("new", "app", host="shop.test", notes=nginx(canary=True, limit_rps=1))
     assert [reason for reason, _ in problems("default/new", canary, main, APP)] == reasons
+
+
+def test_a_services_annotations_give_its_protocol_and_limits():
+    stated = {"upstream-protocol.h2c": "81, main", "max-connections": "7", "max-retries": "few"}
+    notes = {f"projectcontour.io/{name}": value for name, value in stated.items()}
+    translated = Translated(ingress("shop", "app"), annotated(APP[0], notes))
+    (hop,) = gateway_hops.get(translated.world, IMPLICIT_GATEWAY.ref)
+    assert (hop.protocol, hop.pool.limits) == (Protocol.HTTP2, Limits(connections=7))
+    (problem,) = translated.report("Ingress default/shop").problems
+    assert "max-retries must be a whole number" in problem.message
 
 
 def test_the_solvers_label_does_not_put_other_paths_first():
@@ -121,18 +145,17 @@ def test_check_lists_every_unsupported_annotation_with_its_line(ferrule, capsys)
 
 
 def test_the_ports_are_bound_only_while_there_is_an_ingress(ferrule, launch):
-    ferrule.start(b.service("app", launch("app").port), flags=["--http-port", "18080"])
-    port = 18080 - PORT_OFFSET
-    assert ferrule.outcome("shop.test/", port=port) is None
+    ferrule.start(b.service("app", launch("app").port), flags=PORTS)
+    assert ferrule.outcome("shop.test/") is None
     ferrule.save(ingress("shop", "app"), file="shop.yaml")
-    ferrule.comes_to("app", "shop.test/", port=port)
+    ferrule.comes_to("app", "shop.test/")
     ferrule.save(file="shop.yaml")
-    ferrule.comes_to(None, "shop.test/", port=port)
+    ferrule.comes_to(None, "shop.test/")
 
 
 def test_a_port_that_is_taken_is_reported(ferrule):
-    with socket.create_server((ferrule.address, HTTP + PORT_OFFSET)):
-        ferrule.start(ingress("shop", "app"), APP, ready=False)
+    with socket.create_server((ferrule.address, 80 + PORT_OFFSET)):
+        ferrule.start(ingress("shop", "app"), APP, ready=False, flags=PORTS)
         ferrule.awaits("problem", name="shop", reason="PortUnavailable")
 
 

@@ -7,7 +7,6 @@ from contextlib import closing
 import pytest
 
 from tests.ingress.builders import (
-    HTTPS,
     annotated,
     ca_secret,
     ingress,
@@ -247,10 +246,10 @@ def test_a_policy_can_ask_for_the_certificate(site, other_ca):
 
 def test_another_hosts_session_does_not_stand_in_for_a_certificate(site, ca):
     tls = trusting_client(ca)
-    with closing(site.ferrule.client(HTTPS, tls, "public.test")) as public:
+    with closing(site.ferrule.client(443, tls, "public.test")) as public:
         assert public.ask("public.test/").outcome == "app"
         session = public.sock.session
-    with closing(site.ferrule.client(HTTPS)) as mutual, pytest.raises(OSError):  # noqa: PT011, PT012
+    with closing(site.ferrule.client(443)) as mutual, pytest.raises(OSError):  # noqa: PT011, PT012
         mutual.connect()
         mutual.sock = tls.wrap_socket(mutual.sock, server_hostname="mutual.test", session=session)
         mutual.ask("mutual.test/")
@@ -279,5 +278,5 @@ def test_tls_passes_through_unless_that_would_skip_a_guard(site):
     seen = site.get("https://through.test/any").seen
     assert seen["tls"]
     assert "x-forwarded-for" not in seen["headers"]
-    assert site.redirect("http://through.test/") == (308, "https://through.test:8443/")
+    assert site.redirect("http://through.test/") == (308, "https://through.test:20443/")
     assert site.outcome("https://blind.test/", sni="blind.test") is None

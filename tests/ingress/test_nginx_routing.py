@@ -118,15 +118,15 @@ def test_on_a_host_with_regexes_the_longest_path_wins_in_any_case(site):
 @pytest.mark.parametrize(
     ("url", "status", "location"),
     [
-        ("secure.test:8080/a?b", 308, "https://secure.test:8443/a?b"),
+        ("secure.test:20080/a?b", 308, "https://secure.test:20443/a?b"),
         ("both.test/a", 200, None),
-        ("forced.test/", 308, "https://forced.test:8443/"),
+        ("forced.test/", 308, "https://forced.test:20443/"),
         ("moved.test/a?b", 301, "https://new.test/home?a=1"),
         ("kept.test/a?b", 307, "http://new.test:81/x/a?b"),
         ("away.test/a?b", 302, "https://elsewhere.test/docs/a?b"),
-        ("rooted.test:8080/", 302, "http://rooted.test:8080/start"),
+        ("rooted.test:20080/", 302, "http://rooted.test:20080/start"),
         ("rooted.test/start", 200, None),
-        ("www.rooted.test:8080/a?b", 308, "http://rooted.test:8080/a?b"),
+        ("www.rooted.test:20080/a?b", 308, "http://rooted.test:20080/a?b"),
     ],
 )
 def test_redirects(site, url, status, location):
@@ -154,7 +154,7 @@ def test_contours_retries(site):
 
 def test_grpc_reaches_its_backend_over_http2(site):
     options = [("grpc.default_authority", "grpc.test"), ("grpc.enable_http_proxy", 0)]
-    with grpc.insecure_channel(f"{site.ferrule.address}:8080", options) as channel:
+    with grpc.insecure_channel(f"{site.ferrule.address}:20080", options) as channel:
         reply = AuthorizationStub(channel).Check(CheckRequest(), timeout=20)
     assert reply.denied_response.body == "grpc says no"
 

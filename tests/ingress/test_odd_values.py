@@ -2,7 +2,7 @@
 
 import itertools
 
-from tests.ingress.builders import NGINX, Visitor, ingress, nginx, path, secret
+from tests.ingress.builders import NGINX, PORTS, Visitor, ingress, nginx, path, secret
 from tests.ingress.test_nginx_guards import BASIC, HASH
 from tests.support import builders as b
 from tests.support.waiting import eventually
@@ -58,7 +58,9 @@ def test_envoy_accepts_whatever_a_tenant_writes(ferrule, launch, ca):
         return ferrule.events("problem", reason="RefusedByProxy")
 
     calm = [ingress("calm", "app"), b.service("app", launch("app").port)]
-    ferrule.start(calm, secret("users", auth=f"ada:{HASH}"), *odd_ingresses(), ready=False)
+    ferrule.start(
+        calm, secret("users", auth=f"ada:{HASH}"), *odd_ingresses(), ready=False, flags=PORTS
+    )
     eventually(lambda: ferrule.is_ready() or refusals(), seconds=120)
     assert {each["message"] for each in refusals()} == set()
     assert Visitor(ferrule, ca).outcome("http://calm.test/") == "app"

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from tests.ingress.builders import HTTP, ingress, path, solver, to
+from tests.ingress.builders import ingress, path, solver, to
 from tests.support import builders as b
 from tests.support.running import trusting_client
 
@@ -110,7 +110,7 @@ def wildcard(name):
         "odd.test/semi": 500,
         "odd.test/rest": "three",
         "one.wild.test/": "one",
-        "ONE.wild.test:8080/": "one",
+        "ONE.wild.test:20080/": "one",
         "two.labels.wild.test/": 404,
         "wild.test/": 404,
         "named.test/": "two",
@@ -141,7 +141,7 @@ def test_requests_reach_every_endpoint(site):
 def test_the_default_backend_takes_all_that_nothing_else_does(site):
     site.ferrule.save(ingress("default", defaultBackend=to("three")), file="default.yaml")
     try:
-        site.ferrule.comes_to("three", "anything.test/", port=HTTP)
+        site.ferrule.comes_to("three", "anything.test/")
         for method, url in [("GET", "a.test/sub"), ("POST", "b.test/"), ("PUT", "exact.test/x")]:
             reply = site.get(f"http://{url}", method=method)
             assert (reply.seen["server"], reply.seen["method"]) == ("three", method)
@@ -149,7 +149,7 @@ def test_the_default_backend_takes_all_that_nothing_else_does(site):
         assert site.outcome("http://exact.test/cart") == "one"
     finally:
         site.ferrule.save(file="default.yaml")
-        site.ferrule.comes_to(404, "anything.test/", port=HTTP)
+        site.ferrule.comes_to(404, "anything.test/")
 
 
 def test_ingresses_merge_by_path_and_the_oldest_keeps_its_path_and_certificate(site):
@@ -177,7 +177,7 @@ def test_a_host_without_tls_has_no_https(site):
 
 
 def test_a_solver_answers_for_a_host_that_redirects_and_has_no_certificate_yet(site):
-    assert site.redirect("http://unissued.test/a?b") == (301, "https://unissued.test:8443/a?b")
+    assert site.redirect("http://unissued.test/a?b") == (301, "https://unissued.test:20443/a?b")
     assert site.outcome("https://unissued.test/") is None
     assert site.outcome("http://unissued.test/.well-known/acme-challenge/token") == "two"
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.hostnames import ANY_HOST, is_wildcard
+from ferrule.model.ports import Entrance
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.ingress import Ingress
@@ -25,9 +26,11 @@ from ferrule.translate.ingress.paths import AFTER_ALL, Path, on_host, paths_of
 from ferrule.translate.ingress.rewrites import www_twin
 from ferrule.translate.ingress.routes import HostRoutes
 from ferrule.translate.ingress.tls import PASSTHROUGH, plan_tls
-from ferrule.translate.inputs import flaws, refusal_of
+from ferrule.translate.inputs import IMPLICIT_GATEWAY, flaws, refusal_of
 from ferrule.translate.tls.resolver import Consumer
 from ferrule.translate.translation import Placement, Translation
+
+_NOWHERE = Front(*(Entrance(IMPLICIT_GATEWAY.ref, port) for port in (80, 443)))
 
 
 def translate_ingress(world: World, ref: Ref) -> Translation:
@@ -37,14 +40,15 @@ def translate_ingress(world: World, ref: Ref) -> Translation:
     front, notes = front_of(world), Annotations(ingress)
     placements: list[Placement] = []
     services: set[tuple[Ref, Ref]] = set()
-    if not isinstance(front, Front):
-        problems = [front]
-    elif is_canary(notes):
+    if is_canary(notes):
         problems = list(canary_problems(world, ingress))
-    else:
+    elif isinstance(front, Front):
         hosts = _Hosts(world, ingress, front, notes)
         placements, problems = hosts.place()
         services = {(front.gateway, each) for each in hosts.services}
+    else:  # `check` tells of the annotations also before Ferrule is installed
+        _Hosts(world, ingress, _NOWHERE, notes).place()
+        problems = [front, *notes.problems]
     problems += refusal_of(world, ref)
 
     types = ["Accepted", "ResolvedRefs"]
