@@ -28,7 +28,7 @@ gatewayClass:
 
 # Ingresses and HTTPProxies.
 ingress:
-  enabled: false
+  enabled: true
   # "" serves objects with no class.
   classes: [ferrule]
   # An IngressClass named after the first class.

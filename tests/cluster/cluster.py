@@ -136,12 +136,12 @@ class Cluster:
         self.kubectl("wait", "--for=condition=Established", *sources, f"--timeout={PATIENCE}s")
 
     def install_ferrule(self, values=None, release="ferrule", namespace=NAMESPACE):
-        """Installs or upgrades the chart, and waits for the controller."""
+        """Installs or upgrades the chart, with no Gateway for Ingresses unless `values` asks."""
         self.helm(
             *("upgrade", "--install", release, CHART, "--reset-values", "--values=-"),
             *(f"--namespace={namespace}", "--create-namespace"),
             f"--skip-crds={bool(self._channel)}",
-            stdin=json.dumps(values or {}),
+            stdin=json.dumps({"ingress": {"enabled": False}} | (values or {})),
         )
         self.await_rollout(release, namespace)
 

@@ -10,6 +10,7 @@ from tests.support.waiting import eventually
 
 VALUES = {
     "replicas": 1,
+    "ingress": {"enabled": True},
     "watchNamespaces": ["default"],
     "gatewayClass": {"config": {"externalBackends": ["api.example.com"]}},
 }
@@ -30,8 +31,13 @@ def test_the_class_is_accepted_with_its_config(installed):
     )
 
 
+def test_the_gateway_for_ingresses_runs_in_the_restricted_namespace(installed):
+    ready = ("--for=condition=Programmed", f"--timeout={PATIENCE}s")
+    installed.kubectl("wait", "gateway/ingress", "-n", NAMESPACE, *ready)
+
+
 def test_the_chart_runs_this_version(installed):
-    (pod,) = installed.get("pods", "-n", NAMESPACE)
+    (pod,) = installed.get("pods", "-n", NAMESPACE, "-l", "app.kubernetes.io/name=ferrule")
     assert pod["spec"]["containers"][0]["image"] == f"ferrule:{__version__}"
 
 
