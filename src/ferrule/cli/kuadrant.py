@@ -18,6 +18,7 @@ from ferrule.cli.usage import (
 
 kuadrant = App(
     name="kuadrant",
+    sort_key=8,
     help="Give Istio's gateways verified TLS to Kuadrant's auth and rate-limit servers.",
 )
 

@@ -1,0 +1,196 @@
+"""Against a real Authorino, rate-limit server and istiod. docs/kuadrant.md says how to opt in."""
+
+import contextlib
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.cluster.layout import KUBECONFIG, NODE_IP
+from tests.kuadrant import installing, peers
+from tests.kuadrant.builders import (
+    AUTH,
+    AUTHORINO,
+    LIMIT,
+    LIMITADOR,
+    authorino,
+    grpc_service,
+    host_of,
+    kuadrant_filter,
+    mutual,
+    verified_authorino,
+    verified_limitador,
+)
+from tests.kuadrant.proxy import Proxy, socket_at, static_cluster, typed
+from tests.kube.site import Site, namespace, on_node, service, soon
+from tests.support.builders import external_auth, gateway, grant, manifest, route, rule, tls_secret
+
+KEY = {"authorization": "Bearer open-sesame"}
+LIMITS = {
+    "domain": "ferrule",
+    "descriptors": [{"key": "user", "rate_limit": {"unit": "year", "requests_per_unit": 2}}],
+}
+GATEWAY_LABELS = {"gateway.networking.k8s.io/gateway-name": "edge"}
+RBAC = "rbac.authorization.k8s.io/v1"
+
+
+@pytest.fixture(scope="module")
+def site(cluster):
+    installing.prepare(cluster)
+    return Site(cluster)
+
+
+@pytest.fixture(scope="module")
+def real_authorino(site, ca, tmp_path_factory):
+    """It allows one API key on shop.test."""
+    site.cluster.install_crds(peers.given("AUTHORINO_CRDS"))
+    labels = {"authorino.kuadrant.io/managed-by": "authorino"}
+    keys = {"keys": {"apiKey": {"selector": {"matchLabels": labels}}}}
+    spec = {"hosts": ["shop.test"], "authentication": keys}
+    site.apply(
+        manifest(
+            "v1", "Secret", "kuadrant/key", None, labels, stringData={"api_key": "open-sesame"}
+        ),
+        manifest("authorino.kuadrant.io/v1beta3", "AuthConfig", "kuadrant/shop", spec=spec),
+        on_node(grpc_service(AUTHORINO, peers.AUTHORINO_PORT)),
+    )
+    with peers.authorino(tmp_path_factory.mktemp("authorino"), ca.issue_cert(host_of(AUTHORINO))):
+        yield
+
+
+@pytest.fixture(scope="module")
+def real_rate_limiter(site, ca, tmp_path_factory):
+    site.apply(on_node(grpc_service(LIMITADOR, peers.RATE_LIMIT_PORT)))
+    folder, certificate = tmp_path_factory.mktemp("limiter"), ca.issue_cert(host_of(LIMITADOR))
+    with peers.rate_limiter(folder, certificate, ca, json.dumps(LIMITS)):
+        yield
+
+
+def proxy_identity(site):
+    """The token of a gateway's Pod, whose service account may list Secrets."""
+    reading = [{"apiGroups": [""], "resources": ["secrets"], "verbs": ["list"]}]
+    site.apply(
+        manifest("v1", "ServiceAccount", "infra/edge-istio"),
+        manifest(RBAC, "Role", "infra/secrets", rules=reading),
+        manifest(
+            *(RBAC, "RoleBinding", "infra/secrets"),
+            roleRef={"kind": "Role", "name": "secrets"},
+            subjects=[{"kind": "ServiceAccount", "name": "edge-istio"}],
+        ),
+    )
+    token = site.cluster.kubectl("create", "token", "edge-istio", "-ninfra", "--audience=istio-ca")
+    return {"key": "authorization", "value": f"Bearer {token.strip()}"}
+
+
+def from_istiod(site):
+    """The cluster and the bootstrap with which a proxy takes its clusters from istiod."""
+    root = soon(lambda: site.get("configmaps infra/istio-ca-root-cert"))["data"]["root-cert.pem"]
+    trust = {
+        "validation_context": {"trusted_ca": {"inline_string": root}},
+        "alpn_protocols": ["h2"],
+    }
+    tls = typed("transport_sockets.tls.v3.UpstreamTlsContext", common_tls_context=trust)
+    cluster = static_cluster(
+        "istiod",
+        peers.ISTIOD_PORT,
+        http2_protocol_options={},
+        transport_socket={"name": "tls", "typed_config": tls},
+    )
+    ads = {"envoy_grpc": {"cluster_name": "istiod"}, "initial_metadata": [proxy_identity(site)]}
+    dns = typed(
+        "network.dns_resolver.cares.v3.CaresDnsResolverConfig", resolvers=[socket_at(NODE_IP, 53)]
+    )
+    metadata = {"NAMESPACE": "infra", "LABELS": GATEWAY_LABELS, "CLUSTER_ID": "Kubernetes"}
+    identity = f"router~{NODE_IP}~edge.infra~infra.svc.cluster.local"
+    return [cluster], {
+        "node": {"id": identity, "cluster": "edge", "metadata": metadata},
+        "dynamic_resources": {
+            "ads_config": {"api_type": "DELTA_GRPC", "grpc_services": [ads]},
+            "cds_config": {"ads": {}},
+        },
+        "typed_dns_resolver_config": {
+            "name": "envoy.network.dns_resolver.cares",
+            "typed_config": dns,
+        },
+    }
+
+
+@contextlib.contextmanager
+def syncing():
+    command = ("kuadrant", "sync", f"--kubeconfig={KUBECONFIG}")
+    with subprocess.Popen([sys.executable, "-m", "ferrule", *command]) as process:
+        try:
+            yield
+        finally:
+            process.terminate()
+    assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def istio_gateway(site, launch, tmp_path_factory):
+    """An Envoy whose clusters come from istiod, with Kuadrant's filters and `sync` running."""
+    site.cluster.install_crds(peers.given("ISTIO_CRDS"))
+    site.apply(namespace("istio-system"), kuadrant_filter(AUTH), kuadrant_filter(LIMIT))
+    folder = tmp_path_factory.mktemp("istio")
+    with peers.istiod(folder), syncing():
+        clusters, bootstrap = from_istiod(site)
+        with Proxy(folder, launch("app"), clusters, **bootstrap) as proxy:
+            yield proxy
+
+
+def form_in(proxy, name):
+    """Which of the filters' clusters the proxy has in force."""
+    dump = json.loads(proxy.admin("/config_dump?resource=dynamic_active_clusters").body)
+    for each in dump.get("configs", ()):
+        if (cluster := each["cluster"])["name"] == name:
+            open_form = "tls" if "transport_socket" in cluster else "plaintext"
+            return open_form if cluster["load_assignment"].get("endpoints") else "closed"
+    return None
+
+
+@peers.needs("ISTIOD", "ISTIO_CRDS", "AUTHORINO", "AUTHORINO_CRDS")
+@pytest.mark.usefixtures("real_authorino")
+def test_istiod_prefers_our_cluster_and_authorino_answers_through_it(site, istio_gateway, ca):
+    soon(lambda: form_in(istio_gateway, AUTH) == "plaintext")
+    assert istio_gateway.outcome(**KEY) == 503
+
+    site.apply(verified_authorino(ca))
+    soon(lambda: istio_gateway.outcome(**KEY) == "app")
+    assert istio_gateway.outcome(authorization="Bearer wrong") == 401
+
+    site.apply(authorino(secret="absent"))
+    soon(lambda: form_in(istio_gateway, AUTH) == "closed")
+    assert istio_gateway.outcome(**KEY) == 503
+
+    site.apply(authorino(enabled=False))
+    soon(lambda: form_in(istio_gateway, AUTH) == "plaintext")
+
+
+@peers.needs("ISTIOD", "ISTIO_CRDS", "RATELIMIT", "REDIS_SERVER")
+@pytest.mark.usefixtures("real_rate_limiter")
+def test_istiod_delivers_the_client_key_for_the_rate_limit_server(site, istio_gateway, ca):
+    site.apply(verified_limitador(ca))
+    soon(lambda: form_in(istio_gateway, LIMIT) == "tls")
+    assert istio_gateway.outcome("/limited", x_user="stranger") == 503
+
+    site.apply(tls_secret("infra/edge-client", ca.issue_cert("edge.test")), mutual(ca))
+    soon(lambda: istio_gateway.outcome("/limited", x_user="first") == "app")
+    outcomes = [istio_gateway.outcome("/limited", x_user="ada") for _ in range(3)]
+    assert outcomes == ["app", "app", 429]
+
+
+@peers.needs("AUTHORINO", "AUTHORINO_CRDS")
+@pytest.mark.usefixtures("real_authorino")
+def test_authorino_guards_a_route_of_ferrules_own_gateway(site, launch, ca):
+    site.cluster.install_ferrule()
+    site.apply(
+        gateway(path="infra/own"),
+        service("infra/app", launch("app", host=NODE_IP).port),
+        route("infra/shop", rule("app", filters=[external_auth(AUTHORINO)]), parent="infra/own"),
+        grant("kuadrant/routes", "infra"),
+        verified_authorino(ca),
+    )
+    door = site.door("infra/own")
+    door.comes_to("app", "shop.test/", headers=KEY)
+    assert door.outcome("shop.test/") == 401
