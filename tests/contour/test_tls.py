@@ -19,6 +19,7 @@ from tests.contour.builders import (
     validation,
 )
 from tests.contour.every_field import revoking
+from tests.ingress.builders import ingress, solver
 from tests.support.builders import (
     ca_bundle,
     gateway_config,
@@ -52,8 +53,10 @@ def site(shared_ferrule, launch, ca, other_ca):
         [ca_secret("pki/lent", ca), ca_secret("pki/kept", ca), delegation("pki/loan", "lent", "*")],
         secret("revoked", **{"crl.pem": revoking(ca, revoked)}),
         tls_policy("covered", "covered", trusting("roots")),
-        over_tls("plain", spec={"includes": [include("open", "/open")]}),
+        over_tls("plain", spec={"includes": [include("open", "/open")], "created": 2020}),
         proxy("open", route("app", permitInsecure=True)),
+        solver("solver", "mutual.test", "app"),
+        ingress("late", "app", host="plain.test", created=2021),
         over_tls("modern", minimumProtocolVersion="1.3"),
         over_tls("fallback", enableFallbackCertificate=True),
         over_tls("stolen", secret_name="own/site"),
@@ -132,6 +135,12 @@ def test_a_host_that_needs_a_certificate_has_no_other_way_in(site):
     assert ask(site, "mutual.test", sni="plain.test").outcome == 421
     assert ask(site, "mutual.test", sni=None).outcome == 421
     assert site.ferrule.outcome("mutual.test") == 403
+
+
+def test_only_a_solver_ingress_joins_a_roots_host(site):
+    assert site.ferrule.outcome("mutual.test/.well-known/acme-challenge/token") == "app"
+    assert site.ferrule.outcome("plain.test") == 301
+    assert site.ferrule.awaits("problem", name="late")["reason"] == "HostConflict"
 
 
 @pytest.mark.parametrize("path", ["stated", "lent", "second-name", "policy"])

@@ -14,7 +14,7 @@ from ferrule.resources.strings import HEADER_NAME
 from ferrule.translate.contour.edits import HOST
 from ferrule.translate.contour.faults import Blame, Notes
 
-# A proxy takes no other cluster until a new one has had its first check.
+# A proxy that is starting serves nobody until every cluster has had its first check.
 MAX_CHECK_SECONDS = 10
 
 _STRATEGIES = {
