@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-import select
+import selectors
 import socket
 import socketserver
 import threading
@@ -24,20 +24,22 @@ class _GrpcServer:
         self.name = name
         self.requests = []
         self._client_roots = client_ca and client_ca.cert_pem.bytes()
+        self._servers = []
         self.present(certificate)
-        self._server = grpc.server(ThreadPoolExecutor(32))
-        self.add_to(self._server)
-        credentials = grpc.dynamic_ssl_server_credentials(
-            self._presented, lambda: self._presented, bool(client_ca)
-        )
-        self.port = self._server.add_secure_port("127.0.0.1:0", credentials)
-        self._server.start()
 
     def present(self, certificate):
-        """Takes effect for new connections only."""
+        """On a new `port`, for a `Turnstile` to lead to. Open connections stay on the old."""
         chain = b"".join(each.bytes() for each in certificate.cert_chain_pems)
         pair = (certificate.private_key_pem.bytes(), chain)
-        self._presented = grpc.ssl_server_certificate_configuration([pair], self._client_roots)
+        roots = self._client_roots
+        server = grpc.server(ThreadPoolExecutor(32))
+        self.add_to(server)
+        port = server.add_secure_port(
+            "127.0.0.1:0", grpc.ssl_server_credentials([pair], roots, bool(roots))
+        )
+        server.start()
+        self._servers.append(server)
+        self.port = port
 
     def record(self, context, **fields):
         clients = context.peer_identities()
@@ -48,7 +50,8 @@ class _GrpcServer:
         return eventually(lambda: [r for r in self.requests if fields.items() <= r.items()])[-1]
 
     def stop(self):
-        self._server.stop(0).wait()
+        for each in self._servers:
+            each.stop(0).wait()
 
 
 class Authorizer(_GrpcServer):
@@ -128,23 +131,28 @@ class Documents(Backend):
 
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        with socket.create_connection(self.server.target) as far, contextlib.suppress(OSError):
-            other_end = {self.request: far, far: self.request}
-            for each in other_end:
-                each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while data := (ready := select.select(other_end, [], [])[0][0]).recv(1 << 16):
-                other_end[ready].sendall(data)
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", self.server.behind.port)) as far,
+            selectors.DefaultSelector() as ends,
+        ):
+            for end, other in ((self.request, far), (far, self.request)):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                ends.register(end, selectors.EVENT_READ, other)
+            while data := (ready := ends.select()[0][0]).fileobj.recv(1 << 16):
+                ready.data.sendall(data)
         self.server.ended += 1
 
 
 class Turnstile(socketserver.ThreadingTCPServer):
-    """Counts the connections to a server that have ended, which shows that a hop was tried."""
+    """Leads to a server, and counts the connections that have ended: a sign that it was tried."""
 
     daemon_threads = True
+    request_queue_size = 128
 
-    def __init__(self, _, port):
+    def __init__(self, _, behind):
         super().__init__(("127.0.0.1", 0), _Relay)
-        self.port, self.target, self.ended = self.server_address[1], ("127.0.0.1", port), 0
+        self.port, self.behind, self.ended = self.server_address[1], behind, 0
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def stop(self):

@@ -120,8 +120,8 @@ def hops(shared_ferrule, launch, ca, other_ca):
             ca if case.startswith(("mutual", "rotating")) else None,
             kind=KINDS[kind].server,
         )
-        is_watched = case in BROKEN and case in PORTS
-        door = launch("door", server.port, kind=Turnstile) if is_watched else server
+        has_door = case in PORTS and case not in WORKING
+        door = launch("door", server, kind=Turnstile) if has_door else server
         edge = case if case in PORTS else "verified"
         setting = Setting(f"{kind}-{case}", edge, PORTS[edge], tls, accepted.get(case, good))
         made[kind, case] = hop = KINDS[kind](shared_ferrule, launch, setting, server, door)
