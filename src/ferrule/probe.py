@@ -19,8 +19,6 @@ from ferrule.model.hops import Address, Hop, Protocol, Tls, Verification
 
 _AT_ONCE = 32
 _TIMEOUT_SECONDS = 5  # the proxy's own
-# In TLS 1.3 a server judges the client after the handshake, and if content may say nothing at all.
-_VERDICT_SECONDS = 2
 _ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
 _NOT_YET_VALID, _EXPIRED = 9, 10  # OpenSSL's X509_V_ERR numbers
 _NOT_TLS = ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE", "PACKET_LENGTH_TOO_LONG")
@@ -111,7 +109,8 @@ def _verify(connection: socket.socket, tls: Tls, protocol: Protocol, result: Pro
 
 
 def _stays_open(secured: ssl.SSLSocket) -> bool:
-    select.select([secured], [], [], _VERDICT_SECONDS)
+    """In TLS 1.3 a server judges the client after the handshake. Silence is consent."""
+    select.select([secured], [], [], _TIMEOUT_SECONDS)
     secured.setblocking(False)
     with contextlib.suppress(OSError):
         try:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.auth.builders import auth_policy
+from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx
 from tests.inspect.samples import (
     APP_TLS,
@@ -26,6 +27,7 @@ ADMIN = route("admin", "/admin")
 GUARDED = [BASE, ADMIN, guard("admin")]
 WILD = [BASE, route("admin", "/admin", host="*.test"), guard("admin")]
 BY_HEADER = b.prefix("/admin", headers=[{"name": "x-debug", "value": "1"}])
+FILTERED = b.rule("app", match="/admin", filters=[b.external_auth("authz")])
 PUBLIC = [{"type": "PathPrefix", "value": "/admin/public"}]
 MUTUAL = [
     b.tls_secret("shop/client", EDGE_CERTIFICATE),
@@ -49,6 +51,16 @@ def annotated(**notes):
     return [BASE, ingress("shop/site", "app", notes=nginx(**notes))]
 
 
+def proxied(*routes, authority="authz"):
+    host = {"tls": {"secretName": "edge"}, "authorization": {"extensionRef": {"name": authority}}}
+    return [
+        BASE,
+        b.tls_secret("shop/edge", EDGE_CERTIFICATE),
+        contour.extension("shop/authz", contour.to("authz")),
+        contour.root("shop/site", contour.route("app"), *routes, host=host),
+    ]
+
+
 def tokens(**provider):
     keys = {"url": "http://127.0.0.1:9/keys"}
     return guarded(jwt={"providers": [{"issuer": "https://id.test", "jwks": keys, **provider}]})
@@ -70,6 +82,21 @@ WEAKER = {
         [BASE, route("admin", to="elsewhere"), guard("admin")],
         [BASE, route("admin", to="elsewhere")],
         "loses API key",
+    ),
+    "proxy opts out": (
+        proxied(),
+        proxied(contour.route("app", "/x", authPolicy={"disabled": True})),
+        "loses external auth",
+    ),
+    "proxy's broken auth": (
+        proxied(authority="gone"),
+        [proxied()[:-1], contour.root("shop/site", contour.route("app"))],
+        "opens a way without auth",
+    ),
+    "redirect dropped": (
+        proxied(),
+        proxied(contour.route("app", "/x", permitInsecure=True)),
+        "where it was sent to https://",
     ),
     "any audience": (tokens(audiences=["shop"]), tokens(), "takes more audiences"),
     "policy removed": (GUARDED, [BASE, ADMIN], "loses API key"),
@@ -122,6 +149,12 @@ WEAKER = {
     ),
 }
 NOT_WEAKER = {
+    "rule inserted": (
+        [BASE, b.route("shop/all", FILTERED)],
+        [BASE, b.route("shop/all", b.rule("app", match="/public"), FILTERED)],
+        "added",
+        "/public/**",
+    ),
     "one audience": (tokens(), tokens(audiences=["shop"]), "changed", "other settings"),
     "guard added": ([BASE, ADMIN], GUARDED, "changed", "gains API key"),
     "TLS added": ([EDGE, SERVERS, ADMIN], [BASE, ADMIN], "changed", "gets TLS, not plaintext"),

@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
+from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx
 from tests.inspect.samples import BASE, CA, EDGE, SERVERS, external, guard, route, words
 from tests.support import builders as b
@@ -59,6 +60,10 @@ def test_require_verified_fails_on_plaintext(command, server, status):
         (
             ingress("shop/site", "authz", notes=nginx(backend_protocol="HTTPS")),
             "Ingress shop/site backend",
+        ),
+        (
+            contour.root("shop/site", contour.route(contour.to("authz", protocol="tls"))),
+            "HTTPProxy shop/site backend",
         ),
     ],
 )

@@ -1,6 +1,7 @@
 """From pieces of the model to their views."""
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -38,6 +39,14 @@ _NO_PROBLEM_REPORTED = {
     "NoBackends": "The rule has no backend with any weight. Give it one.",
     NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
 }
+# A route that is closed for its auth has no guard to show for it, only a reason or a field.
+_ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")
+_AUTH_FAULTS = (
+    "InvalidAuthPolicy",
+    "AuthRequired",
+    "InvalidClientCheck",
+    "ClientCertificateRequired",
+)
 
 
 class Use(NamedTuple):
@@ -71,6 +80,14 @@ def causes_of(world: World, route: Route) -> list[Problem]:
     holders = (route.origin, *route.within)
     alike = [p for ref in holders for p in problems_of(world, ref) if p.reason == reason]
     return [p for p in alike if p.field.startswith(f"spec.rules[{route.rule}]")] or alike
+
+
+def is_closed_for_auth(world: World, route: Route) -> bool:
+    if not isinstance(route.action, Closed):
+        return False
+    fields = (each.field for each in causes_of(world, route))
+    has_guards = any(map(controls_access, route.guards))
+    return has_guards or route.action.reason in _AUTH_FAULTS or any(map(_ABOUT_AUTH.search, fields))
 
 
 def consumer_of(listener: ListenerId, route: Route | StreamRoute) -> Consumer:

@@ -7,14 +7,13 @@ from typing import NamedTuple
 from ferrule.incremental import World
 from ferrule.inspect import words
 from ferrule.inspect.arrival import scheme_of
-from ferrule.inspect.describing import causes_of, endpoints_of
+from ferrule.inspect.describing import causes_of, endpoints_of, is_closed_for_auth, security_of
 from ferrule.inspect.effects import (
     KINDS,
     Effect,
     Kind,
     checks_clients,
     hop_effects,
-    reopening_effects,
     route_effects,
     termination_effects,
 )
@@ -22,8 +21,8 @@ from ferrule.inspect.guards import controls_access
 from ferrule.inspect.hops import placed_routes, uses
 from ferrule.inspect.overlap import Move, moves
 from ferrule.inspect.requests import DEFAULT_PORTS
-from ferrule.inspect.views import View
-from ferrule.model.actions import Closed, Forward
+from ferrule.inspect.views import VERIFIED, View
+from ferrule.model.actions import Closed, Forward, Redirect
 from ferrule.model.hops import Hop
 from ferrule.model.hostnames import covering
 from ferrule.model.patterns import Compare, Pattern
@@ -106,13 +105,14 @@ def _url(site: _Site, entrance: Entrance, name: str) -> str:
 class _Comparison:
     def __init__(self, old: _Traffic, new: _Traffic) -> None:
         self._old, self._new = old, new
-        # The rules that no request could reach without auth or a client certificate.
-        protected: dict[tuple[Ref, str], bool] = {}
+        # By object and match: whether every way to its servers had auth or a client certificate.
+        self._protected: dict[tuple[Ref, Match], bool] = {}
         for site in old.sites.values():
             for route in site.routes:
-                key = route.origin, route.rule
-                protected[key] = protected.get(key, True) and site.protects(route)
-        self._protected = protected
+                if not isinstance(route.action, Redirect):
+                    key = route.origin, route.match
+                    had_auth = site.protects(route) or is_closed_for_auth(old.world, route)
+                    self._protected[key] = self._protected.get(key, True) and had_auth
 
     def differences(self) -> Iterator[tuple[str, Move | None, list[Effect]]]:
         old, new = self._old, self._new
@@ -136,20 +136,30 @@ class _Comparison:
                 yield server, None, [Effect("broken", "has no ready endpoint any more: 503")]
 
     def _effects(self, move: Move, site: _Site) -> list[Effect]:
-        effects, route = route_effects(*move, move.matches), move.new
-        if route and effects and isinstance(route.action, Closed):
-            causes = (each.message for each in causes_of(self._new.world, route))
-            effects += [Effect("broken", cause) for cause in dict.fromkeys(causes)]
-        elif route and effects and move.old and isinstance(move.old.action, Closed):
-            if not checks_clients(site.termination):
-                effects += reopening_effects(move.old, route, causes_of(self._old.world, move.old))
-        elif route and isinstance(route.action, Forward) and not site.protects(route):
-            is_new_way = not move.old or move.old.origin != route.origin
-            if is_new_way and self._protected.get((route.origin, route.rule)):
-                effects.append(
-                    Effect("weaker", "opens a way without auth to a rule that needed it")
-                )
+        old, new = move
+        effects = route_effects(old, new, move.matches)
+        if not (new and effects):
+            return effects
+        if isinstance(new.action, Closed):
+            causes = (each.message for each in causes_of(self._new.world, new))
+            return effects + [Effect("broken", cause) for cause in dict.fromkeys(causes)]
+        if isinstance(new.action, Forward) and all(each.kind != "weaker" for each in effects):
+            effects += [Effect("weaker", text) for text in self._openings(old, new, site)]
         return effects
+
+    def _openings(self, old: Route | None, new: Route, site: _Site) -> Iterator[str]:
+        """The losses that do not show in two routes' guards and hops."""
+        before = old.action if old else None
+        if not site.protects(new):
+            if old and is_closed_for_auth(self._old.world, old):
+                yield "opens with no auth, where it was closed for its auth"
+            elif self._protected.get((new.origin, new.match)):
+                yield "opens a way without auth to a rule that needed it"
+        is_verified = all(security_of(hop) in VERIFIED for hop in new.hops())
+        if isinstance(before, Closed) and "TLS" in before.reason and not is_verified:
+            yield "opens in plaintext, where it was closed for its TLS"
+        if isinstance(before, Redirect) and (site.scheme, before.scheme) == ("http", "https"):
+            yield "is served in plaintext, where it was sent to https://"
 
 
 def _entry_effects(old: _Site, new: _Site) -> Iterator[Effect]:

@@ -1,6 +1,5 @@
 """What it means for a request that one route, hop or listener takes the place of another."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -17,20 +16,11 @@ from ferrule.model.guards import Authentication, Guard
 from ferrule.model.hops import Hop, Refused, Tls
 from ferrule.model.ports import ClientCheck, Termination
 from ferrule.model.routes import Match, Route
-from ferrule.resources.status import Problem
 
 Kind = Literal["weaker", "broken", "removed", "changed", "added"]
 KINDS: tuple[Kind, ...] = ("weaker", "broken", "removed", "changed", "added")  # the gravest first
 
 _SECURITY_WORDS = {"tls": "TLS", "mutual-tls": "mutual TLS"}
-# A route that is closed for its auth has no guard to show for it, only a reason or a field.
-_ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")
-_AUTH_FAULTS = (
-    "InvalidAuthPolicy",
-    "AuthRequired",
-    "InvalidClientCheck",
-    "ClientCertificateRequired",
-)
 
 
 class Effect(NamedTuple):
@@ -173,14 +163,13 @@ def _action_effects(old: Route, new: Route) -> Iterator[Effect]:
 def served_words(route: Route) -> str:
     guards = words.listed(map(_named, route.guards), 5)
     hops = words.listed(map(_security, _data_hops(route)))
+    has_auth = any(map(controls_access, route.guards))
     parts = [
         words.action_words(route.action),
         hops and f"over {hops}",
         guards and f"after {guards}",
     ]
-    return " ".join(filter(None, parts)) + (
-        "" if _has_auth(route.guards) or not hops else ", with no auth"
-    )
+    return " ".join(filter(None, parts)) + ("" if has_auth or not hops else ", with no auth")
 
 
 def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]) -> list[Effect]:
@@ -199,22 +188,6 @@ def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]
     if isinstance(new.action, Redirect) and not new.guards:  # it gives nothing away
         guards = [each._replace(kind="changed") for each in guards]
     return [*dict.fromkeys([*guards, *_action_effects(old, new)])]
-
-
-def reopening_effects(old: Route, new: Route, causes: Sequence[Problem]) -> Iterator[Effect]:
-    """A route that was closed for broken auth or TLS must not be mended by dropping them."""
-    assert isinstance(old.action, Closed)
-    reason = old.action.reason
-    is_about_auth = reason in _AUTH_FAULTS or any(_ABOUT_AUTH.search(each.field) for each in causes)
-    wanted_auth = is_about_auth or _has_auth(old.guards)
-    if wanted_auth and isinstance(new.action, Forward) and not _has_auth(new.guards):
-        yield Effect("weaker", f"opens with no auth, where it was closed for its auth ({reason})")
-    elif "TLS" in reason and not all(map(_strength, new.hops())):
-        yield Effect("weaker", f"opens in plaintext, where it was closed for its TLS ({reason})")
-
-
-def _has_auth(guards: Sequence[Guard]) -> bool:
-    return any(map(controls_access, guards))
 
 
 def checks_clients(termination: Termination | None) -> bool:
