@@ -1,8 +1,7 @@
 """Random routes of all three APIs, and random requests, from pools small enough to collide."""
 
-from tests.contour import builders as contour
-
 from tests.auth.builders import auth_policy
+from tests.contour import builders as contour
 from tests.ingress import builders as nginx
 from tests.inspect.samples import API_KEY, KEYS
 from tests.support import builders as b

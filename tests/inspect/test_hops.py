@@ -47,6 +47,13 @@ def test_every_kind_of_hop_is_listed_with_its_consumer(command):
     assert text.endswith("4 hops: 1 mutual TLS, 1 TLS, 2 plaintext.")
 
 
+def test_an_included_proxy_is_the_one_consumer_of_its_hops(command):
+    root = contour.root("shop/site", includes=[contour.include("shop/part", "/part")])
+    shop = [SERVERS, root, contour.proxy("shop/part", contour.route("app"))]
+    (hop,) = json.loads(command("hops", shop, "-o", "json")[1])["hops"]
+    assert (hop["consumer"], hop["role"]) == ("HTTPProxy shop/part", "backend")
+
+
 @pytest.mark.parametrize(("server", "status"), [("app", 0), ("legacy", 1)])
 def test_require_verified_fails_on_plaintext(command, server, status):
     assert command("hops", [BASE, route("front", to=server)], "--require-verified")[0] == status

@@ -68,17 +68,13 @@ def _uses_of(consumer: Consumer, route: Route | StreamRoute) -> Iterator[Use]:
 def uses(world: World) -> list[Use]:
     """One for each gateway, consumer, role and hop."""
     found: dict[tuple[Ref, Ref, str, Hop | Refused], Use] = {}
-    of_routes: set[tuple[Ref, Ref, Hop | Refused]] = set()
     for listener, _, route in placed_routes(world):
-        gateway = listener.entrance.gateway
         for use in _uses_of(consumer_of(listener, route), route):
-            found.setdefault((gateway, use.consumer.owner, use.role, use.hop), use)
-            of_routes.add((gateway, route.origin, use.hop))
+            found.setdefault((use.consumer.gateway, use.consumer.owner, use.role, use.hop), use)
     for (gateway, hop), users in hop_users.items(world):
-        for user in users:
-            if (gateway, user, hop) not in of_routes:
-                use = Use(Consumer(user, None, gateway, "telemetry"), "telemetry", hop)
-                found[gateway, user, use.role, hop] = use
+        for config in (each for each in users if each.kind == "GatewayConfig"):
+            use = Use(Consumer(config, None, gateway, "telemetry"), "telemetry", hop)
+            found[gateway, config, use.role, hop] = use
     return [*found.values()]
 
 
