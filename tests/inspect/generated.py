@@ -102,7 +102,8 @@ def _proxy_route(pick):
 
 def http_proxy(pick, name, host):
     own, included = ([_proxy_route(pick) for _ in range(3)] for _ in range(2))
-    virtual = {"fqdn": host} | _stated(tls=_maybe(pick, {"secretName": "edge"}))
+    secure = ({"secretName": "edge", "enableFallbackCertificate": each} for each in (True, False))
+    virtual = {"fqdn": host} | _stated(tls=_maybe(pick, *secure))
     includes = [contour.include(f"shop/{name}-part", "/a")]
     return [
         contour.root(f"shop/{name}", *own, host=virtual, includes=includes),

@@ -19,6 +19,7 @@ from tests.support import builders as b
 from tests.support.running import PORT_OFFSET, trusting_client
 
 SEED = 8
+NO_SNI = "127.0.0.1"  # a client sends none for an address
 APIS = {
     "HTTPRoute": (generated.http_route, 3),
     "Ingress": (generated.ingress, 2),
@@ -33,8 +34,10 @@ def world(shared_ferrule, launch):
     certificate = CA.issue_cert("*.test")
     own = b.listener("own", 443, "*.httproute.test", certificates=["edge"])
     narrow = b.listener("narrow", 443, HOSTS["HTTPRoute"][0], certificates=["edge"])
+    configured = {"parametersRef": b.parameters("edge")}
     shared_ferrule.start(
-        b.gateway(b.listener(), own, narrow, path=generated.PARENT),
+        b.gateway(b.listener(), own, narrow, path=generated.PARENT, infrastructure=configured),
+        b.gateway_config("ferrule-system/edge", fallbackCertificateRef={"name": "edge"}),
         [b.tls_secret(f"{each}/edge", certificate) for each in ("ferrule-system", "shop")],
         [b.service(f"shop/{name}", launch(name).port) for name in generated.SERVERS],
         secret("shop/keys", {"ada": API_KEY}),
@@ -90,7 +93,7 @@ def test_envoy_answers_as_explained(world, shared_ferrule, kind):
     for _ in range(700):
         name = pick.choice(hosts)
         method, host, target, headers = generated.request(pick, name)
-        sni = pick.choice([None] * 10 + [name] * 4 + [pick.choice(hosts)])
+        sni = pick.choice([None] * 10 + [name] * 4 + [pick.choice(hosts), NO_SNI])
         url = f"https://{sni}{target}" if sni else f"http://{name}{target}"
         lines = [f"{key}: {value}" for key, value in (headers | {"host": host}).items()]
         answer = explain(world, parse_request(url, method, lines))
