@@ -25,7 +25,7 @@ def collector_resources(hop: Hop, addresses: Iterable[Address]) -> list[Resource
     needs = tuple((kind, name if kind is Kind.ENDPOINTS else each) for kind, each in usual.needs)
     body = usual.body + serialise(Cluster(name=name))  # of two values, protobuf takes the last
     cluster = usual._replace(name=name, body=body, needs=needs)
-    return [cluster] if usual.resolves_dns else [cluster, clusters.endpoints(name, addresses)]
+    return [cluster] if hop.server.dns_names else [cluster, clusters.endpoints(name, addresses)]
 
 
 def authority(hop: Hop) -> str:
