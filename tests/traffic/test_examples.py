@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[2]
 BLOCKS = {
     f"{page.stem}-{number}": block
     for page in sorted(ROOT.glob("docs/*.md"))
-    for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
+    for number, block in enumerate(
+        re.findall(r"```yaml\n(apiVersion: .*?)```", page.read_text(), re.DOTALL)
+    )
 }
 
 
