@@ -1,12 +1,14 @@
 """Manifests and their translation together: what `run`, `check` and `render` all start from."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from ferrule.local.folder import Folder
 from ferrule.local.manifest import Finding
 from ferrule.ref import Ref
 from ferrule.translate.inputs import Settings
+from ferrule.translate.reports import reports
 from ferrule.translator import Translator, long_lived
 
 
@@ -29,8 +31,14 @@ class Workspace(Translator):
         return list(dict.fromkeys([*catalogue.findings(ref), *translated]))
 
     def findings(self) -> list[Finding]:
-        of_objects = [each for ref in self.folder.catalogue for each in self.findings_of(ref)]
-        return self._with_bad_files(of_objects)
+        # Asking for a report that is not there would leave an empty cell for each object.
+        troubled = {ref for ref, (report,) in reports.items(self.world) if report.problems}
+        catalogue = self.folder.catalogue
+        found = (
+            self.findings_of(ref) if ref in troubled else catalogue.findings(ref)
+            for ref in catalogue
+        )
+        return self._with_bad_files(chain.from_iterable(found))
 
     def syntax_findings(self) -> list[Finding]:
         return self._with_bad_files(self.folder.catalogue.invalid_objects())
