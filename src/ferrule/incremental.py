@@ -166,7 +166,6 @@ class World:
         self._maybe_unused: set[_Cell] = set()
         self._outputs_before: dict[_Cell, Any] = {}
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
-        self._settled_rank = -1
         self.revision = 0  # counts commits
         self._demand: dict[_Node, set[Hashable]] = {}  # keys that may have gained or lost use
 
@@ -196,21 +195,29 @@ class World:
         return bool(cell and cell.readers)
 
     def commit(self) -> Changes:
+        """If a function raises, no work and no change is lost: the next commit takes them up."""
+        settled_rank = -1
         while self._dirty:
             node = min(self._dirty, key=lambda node: node.rank)
-            if node.rank <= self._settled_rank:
+            if node.rank <= settled_rank:
                 raise RuntimeError(f"{vars(node)['function']} reads what is defined after it")
-            self._settled_rank = node.rank
-            for key in self._dirty.pop(node):
-                if isinstance(node, Rule):
-                    self._run_rule(node, key)
-                else:
-                    self._recompute(self._cells[node][key])
-        self._settled_rank = -1
+            settled_rank = node.rank
+            self._settle(node, self._dirty.pop(node))
         self.revision += 1
         changes = self._take_changes()
         self._drop_unused()
         return changes
+
+    def _settle(self, node: _Node, keys: set[Hashable]) -> None:
+        try:
+            for key in keys:
+                if isinstance(node, Rule):
+                    self._run_rule(node, key)
+                else:
+                    self._recompute(self._cells[node][key])
+        except Exception:
+            self._dirty[node] |= keys
+            raise
 
     def _items(self, node: _Node) -> Iterator[tuple[Any, Any]]:
         cells = [*self._cells[node].values()]
@@ -220,11 +227,12 @@ class World:
         cells = self._cells[node]
         cell = cells.get(key)
         if cell is None:
-            cell = cells[key] = _Cell(node, key)
+            cell = _Cell(node, key)
             if isinstance(node, Derived):
                 cell.value = self._track(cell, node.function)
             elif node in self._demand:
                 self._demand[node].add(key)
+            cells[key] = cell
         return cell
 
     def _read(self, node: _Node, key: Hashable) -> Any:
@@ -238,6 +246,9 @@ class World:
             value = function(self, cell.key)
             self._replace_reads(cell, self._reading)
             return value
+        except Exception:
+            self._maybe_unused.update(self._reading)
+            raise
         finally:
             self._reading = outer
 

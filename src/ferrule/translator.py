@@ -48,9 +48,12 @@ class Translator:
     def commit(self) -> tuple[Changes, set[Ref]]:
         """Translates what changed. Also names the objects of which there may be news."""
         batch = self._take_batch()
-        inputs.put_batch(self.world, batch)
-        changes = self.world.commit()
+        changes = self._translate(batch)
         return changes, {*batch, *changes[reports]}
+
+    def _translate(self, batch: Batch) -> Changes:
+        inputs.put_batch(self.world, batch)
+        return self.world.commit()
 
     def report_of(self, ref: Ref) -> Report | None:
         return next(iter(reports.get(self.world, ref)), None)

@@ -4,6 +4,7 @@ import httpx
 
 from tests.kube.site import conditions, service, soon
 from tests.support.builders import (
+    GATEWAY_API,
     gateway,
     gateway_config,
     listener,
@@ -52,10 +53,13 @@ def test_objects_carry_the_gateways_labels_and_go_with_it(site):
     soon(lambda: made(site, "ferrule-own") == [])
 
 
-def test_objects_go_when_the_gateway_moves_to_another_class(site):
+def test_a_missing_class_leaves_the_address_and_another_controllers_takes_all(site):
     site.apply(tuned("moved", replicas=0))
     soon(lambda: len(made(site, "ferrule-moved")) == len(PLURALS))
     site.patch("gateways infra/moved", {"spec": {"gatewayClassName": "other"}})
+    soon(lambda: site.get("deployments infra/ferrule-moved") is None)
+    assert site.get("services infra/ferrule-moved")
+    site.apply(manifest(GATEWAY_API, "GatewayClass", "other", spec={"controllerName": "a.test/b"}))
     soon(lambda: made(site, "ferrule-moved") == [])
 
 
@@ -69,6 +73,18 @@ def test_a_gateway_config_tunes_the_proxies_and_none_means_not_programmed(site):
     (container,) = spec["template"]["spec"]["containers"]
     assert container["resources"] == {"limits": {"memory": "1Gi", "cpu": "2"}}
     assert site.programmed("infra/small") == "Pending"
+
+
+def test_an_annotation_that_kubernetes_writes_is_not_fought_over(site):
+    revision = "deployment.kubernetes.io/revision"
+    config, contested = tuned("contested", replicas=0)
+    contested["spec"]["infrastructure"]["annotations"] = {revision: "99", "team": "red"}
+    site.apply(config, contested)
+    annotations = soon(lambda: site.get("services infra/ferrule-contested"))["metadata"][
+        "annotations"
+    ]
+    assert annotations["team"] == "red"
+    assert revision not in annotations
 
 
 def test_drift_is_repaired(site):

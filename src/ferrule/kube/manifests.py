@@ -25,6 +25,8 @@ PROVISIONED = (_ACCOUNTS, SECRETS, _CONFIG_MAPS, DEPLOYMENTS, SERVICES, _BUDGETS
 
 _LONGEST_LABEL = 63
 _FIRST_PROBE_PORT = 19001
+# The Deployment controller writes these, and would undo ours as fast as we undid its.
+_CONTESTED_ANNOTATIONS = "deployment.kubernetes.io/"
 _USER = 65532
 _REQUESTS = {"requests": {"cpu": "100m", "memory": "128Mi"}}
 _RESTRICTED_POD = {
@@ -87,6 +89,11 @@ class Manifests:
             **dict([installation_label(options)]),
             **self._selector,
         }
+        self._annotations = {
+            key: value
+            for key, value in wanted.annotations.items()
+            if not key.startswith(_CONTESTED_ANNOTATIONS)
+        }
         taken = {port for port, _ in wanted.ports}
         self._probe_port = next(p for p in itertools.count(_FIRST_PROBE_PORT) if p not in taken)
 
@@ -126,7 +133,7 @@ class Manifests:
         return {
             "name": self._name,
             "labels": self._labels,
-            "annotations": self._wanted.annotations,
+            "annotations": self._annotations,
             "ownerReferences": [owner],
         }
 
@@ -151,7 +158,7 @@ class Manifests:
 
     def _deployment(self, config_digest: str) -> Json:
         # Envoy reads its bootstrap once, so a new one needs new Pods.
-        annotations = self._wanted.annotations | {"ferrule.dev/bootstrap": config_digest}
+        annotations = self._annotations | {"ferrule.dev/bootstrap": config_digest}
         spec = {
             "selector": {"matchLabels": self._selector},
             "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0}},

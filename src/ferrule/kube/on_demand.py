@@ -16,9 +16,9 @@ from ferrule.translate.inputs import table
 ON_DEMAND: tuple[type[Resource], ...] = (Secret, ConfigMap)
 
 _COLLECTIONS = {kind.__name__: Collection.of(kind)[0] for kind in ON_DEMAND}
-_POSSIBLE_NAME = re.compile(r"[a-z0-9][-.a-z0-9]*")
+_POSSIBLE_NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")  # a longer one may never be answered
 _WORKERS = 8
-_PATIENCE = 5  # server errors for one object, before the others stop waiting for it
+_PATIENCE = 8  # server errors for one object, before the others stop waiting for it
 
 
 class OnDemand:

@@ -39,7 +39,7 @@ class Gateways(Protocol):
     @property
     def deployments(self) -> Mapping[Ref, ProxyDeployment]: ...
 
-    def is_invalid(self, gateway: Ref) -> bool: ...
+    def is_disowned(self, gateway: Ref) -> bool: ...
 
     def is_terminating(self, gateway: Ref) -> bool: ...
 
@@ -81,6 +81,10 @@ class Provisioner:
         for gateway in gateways:
             self._expose(gateway)
 
+    def review_leftovers(self) -> None:
+        """Looks again at what was made for Gateways that are not served."""
+        self.review(*{*self._owners.values()} - self._gateways.deployments.keys())
+
     def _see(self, ref: Ref, raw: Json | None) -> None:
         self._actual.pop(ref, None)
         owners = {self._owners.pop(ref, None)}
@@ -119,8 +123,8 @@ class Provisioner:
             self._expose(gateway)
 
     async def _remove(self, gateway: Ref) -> None:
-        # An invalid Gateway stops serving, and keeps its address for when it is mended.
-        for collection in [DEPLOYMENTS] if self._gateways.is_invalid(gateway) else PROVISIONED:
+        # Without its class a Gateway stops serving, and keeps its address for the class's return.
+        for collection in PROVISIONED if self._gateways.is_disowned(gateway) else [DEPLOYMENTS]:
             ref = _ref(collection, gateway)
             if (actual := self._actual.get(ref)) and "deletionTimestamp" not in actual["metadata"]:
                 await self._delete(collection, ref, actual["metadata"]["resourceVersion"])

@@ -22,7 +22,8 @@ from ferrule.kube.verdicts import Verdicts
 from ferrule.kube.work import first_of, together
 from ferrule.ref import Ref
 from ferrule.translate.deployments import ProxyDeployment, deployments
-from ferrule.translate.inputs import flaws
+from ferrule.translate.gateway_api.classes import find_class, is_ours
+from ferrule.translate.inputs import find_gateway
 from ferrule.translate.reports import reports
 from ferrule.xds.ledger import Verdict
 
@@ -111,6 +112,11 @@ class Replica(Controller):
         self._events.take(changes[reports])
         self._review(*changes[deployments])
 
+    def _tell(self, refs: set[Ref]) -> None:
+        unserved = (ref for ref in refs if ref not in self.deployments)
+        if self._provisioner and any(ref.kind in ("Gateway", "GatewayClass") for ref in unserved):
+            self._provisioner.review_leftovers()
+
     def _review(self, *gateways: Ref) -> None:
         if self._provisioner:
             self._provisioner.review(*gateways)
@@ -121,8 +127,14 @@ class Replica(Controller):
             log.warning("A proxy refused a resource.", extra=about)
         self._verdicts.take(gateway, verdict)
 
-    def is_invalid(self, gateway: Ref) -> bool:
-        return flaws.get(self._source.world, gateway) is not None
+    def is_disowned(self, gateway: Ref) -> bool:
+        """Whether it is gone, or another controller's."""
+        world = self._source.world
+        found = find_gateway(world, gateway)
+        if found is None:
+            return True
+        its_class = find_class(world, found.spec.gateway_class_name)
+        return its_class is not None and not is_ours(world, its_class)
 
     def is_terminating(self, gateway: Ref) -> bool:
         return gateway in self._terminating

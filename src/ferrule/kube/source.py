@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from ferrule.incremental import Changes
 from ferrule.kube.api import Api, Collection, Json
 from ferrule.kube.on_demand import ON_DEMAND, OnDemand
+from ferrule.kube.quarantine import translate_or_quarantine
 from ferrule.kube.reading import read_object
 from ferrule.kube.watch import Watch, all_listed
 from ferrule.kube.work import together
@@ -86,6 +87,9 @@ class ClusterSource(Translator):
         self._on_demand.note_demand()
         self._held = (changes, refs) if self._on_demand.awaited else None
         return (Changes(), set()) if self._held else (changes, refs)
+
+    def _translate(self, batch: Batch) -> Changes:
+        return translate_or_quarantine(self.world, batch)
 
     def _take(self, ref: Ref, raw: Json | None) -> None:
         self._on_object(ref, raw)

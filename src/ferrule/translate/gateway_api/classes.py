@@ -9,7 +9,7 @@ from ferrule.resources.gateway import GatewayClass, GatewayClassSpec
 from ferrule.resources.status import Feature, GatewayClassStatus, Problem, Report, condition
 from ferrule.translate.configs import class_config
 from ferrule.translate.gateway_api.features import SUPPORTED_FEATURES
-from ferrule.translate.inputs import settings_of, table
+from ferrule.translate.inputs import flaws, settings_of, table
 from ferrule.translate.reports import reports
 
 IMPLICIT_CLASS = "ferrule"
@@ -31,10 +31,10 @@ def _report_class(world: World, ref: Ref) -> Iterator[Entry]:
     gateway_class = table(GatewayClass).require(world, ref)
     if is_ours(world, gateway_class):
         config = class_config(world, gateway_class)
-        faults = [config] if isinstance(config, str) else []
-        problems = tuple(
-            Problem("Accepted", "InvalidParameters", each, "spec.parametersRef") for each in faults
-        )
+        problem = flaws.get(world, ref)
+        if problem is None and isinstance(config, str):
+            problem = Problem("Accepted", "InvalidParameters", config, "spec.parametersRef")
+        problems = (problem,) if problem else ()
         status = GatewayClassStatus(
             (condition("Accepted", problems),), tuple(map(Feature, SUPPORTED_FEATURES))
         )

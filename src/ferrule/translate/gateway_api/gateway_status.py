@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from ferrule.incremental import Entry, Index, World, for_each
 from ferrule.model.hops import Refused
 from ferrule.ref import Ref
-from ferrule.resources.gateway import Gateway, GatewayAddress
+from ferrule.resources.gateway import Gateway, GatewayAddress, GatewayClass
 from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.status import (
     Condition,
@@ -19,7 +19,7 @@ from ferrule.resources.status import (
 from ferrule.translate.gateway_api.classes import find_class
 from ferrule.translate.gateway_api.listener_status import PENDING, named_with, statuses_of
 from ferrule.translate.gateway_api.listeners import Plan, plan_of
-from ferrule.translate.inputs import ProxyState, absence, proxy_states, settings_of, table
+from ferrule.translate.inputs import ProxyState, absence, flaws, proxy_states, settings_of, table
 from ferrule.translate.proxies import bound_addresses
 from ferrule.translate.reports import reports
 from ferrule.translate.tls.identities import gateway_identity
@@ -47,6 +47,15 @@ def _programmed(
     return programmed
 
 
+def _blaming_flaws(world: World, plan: Plan, *sources: Ref) -> Plan:
+    """A cluster has stand-ins for invalid objects, whose own problems would mislead."""
+    for ref in sources if settings_of(world).in_cluster else ():
+        if flaw := flaws.get(world, ref):
+            problem = Problem("Accepted", "Invalid", f"{ref} is invalid: {flaw.message}")
+            return plan._replace(problems=(problem,))
+    return plan
+
+
 @for_each(table(ListenerSet))
 def _report_listener_set(world: World, ref: Ref) -> Iterator[Entry]:
     listener_set = table(ListenerSet).require(world, ref)
@@ -59,6 +68,7 @@ def _report_listener_set(world: World, ref: Ref) -> Iterator[Entry]:
             "Accepted", "ParentNotAccepted", absence(world, gateway), "spec.parentRef"
         )
         plan = Plan(gateway, (), (missing,))
+    plan = _blaming_flaws(world, plan, ref)
     listeners, problems = statuses_of(world, plan)
     accepted = _accepted(
         plan.problems, named_with(listeners, "Programmed", "False"), len(listeners)
@@ -75,6 +85,7 @@ def _report_gateway(world: World, ref: Ref) -> Iterator[Entry]:
     gateway = table(Gateway).require(world, ref)
     generation, class_name = gateway.metadata.generation, gateway.spec.gateway_class_name
     if plan := plan_of(world, ref):
+        plan = _blaming_flaws(world, plan, ref, GatewayClass.named("", class_name))
         yield reports.entry(ref, Report(generation, *_status(world, gateway, plan)))
     elif not settings_of(world).in_cluster and find_class(world, class_name) is None:
         message = f"GatewayClass {class_name} is not defined, so no controller serves this."
