@@ -6,7 +6,14 @@ from msgspec import Meta
 
 from ferrule.resources.base import Spec, require, require_union, require_unique
 from ferrule.resources.references import BackendRef, LocalRef
-from ferrule.resources.strings import DomainName, HeaderName, HeaderValue, Origin, Port, UrlPath
+from ferrule.resources.strings import (
+    DomainName,
+    HeaderName,
+    Origin,
+    Port,
+    RouteHeaderValue,
+    UrlPath,
+)
 
 Method = Literal["GET", "HEAD", "POST", "PUT", "DELETE", "CONNECT", "OPTIONS", "TRACE", "PATCH"]
 Int32 = Annotated[int, Meta(ge=0, le=2**31 - 1)]
@@ -15,7 +22,7 @@ HeaderList = Annotated[tuple[str, ...], Meta(max_length=64)]
 
 class Header(Spec, frozen=True):
     name: HeaderName
-    value: HeaderValue
+    value: RouteHeaderValue
 
 
 class HeaderModifier(Spec, frozen=True):

@@ -48,6 +48,11 @@ HeaderName = Annotated[str, _shaped(HEADER_NAME, "a header name", 256)]
 HeaderValue = Annotated[
     str, _shaped(r"[!-~]+(?:[\t ][!-~]+)*", "printable ASCII with single spaces", 4096)
 ]
+# Gateway API's standard channel admits any text, so this is all that a header can carry.
+RouteHeaderValue = Annotated[
+    str,
+    _shaped(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]+", "text without control characters", 4096),
+]
 UrlPath = Annotated[str, _shaped(URL_PATH, "a percent-encoded path", 1024)]
 AbsoluteUri = Annotated[str, _shaped("[^:/?#]+://.*", "a URI with a scheme", 253)]
 Duration = Annotated[
