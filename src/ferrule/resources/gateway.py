@@ -233,9 +233,13 @@ class Gateway(Resource, frozen=True):
         stated: set[Hashable] = {
             tls.backend.client_certificate_ref,
             self.spec.infrastructure.parameters_ref,
+            # Whatever its own listeners are: these also cover those of ListenerSets and Ingresses.
+            tls.frontend.default.validation,
+            *(each for each in tls.frontend.per_port if each.tls.validation),
+            *((each.port, each.hostname) for each in self.spec.listeners if each.tls),
         }
-        for listener in self.spec.listeners:
-            if listener.tls:
-                stated.add((listener.port, listener.hostname))
-                stated.add(tls.frontend.validation_on(listener.port))
         return stated - {None}
+
+    def waivers(self) -> Set[Hashable]:
+        frontend = self.spec.tls.frontend
+        return set(frontend.per_port if frontend.default.validation else ())

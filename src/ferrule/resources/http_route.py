@@ -1,7 +1,7 @@
 """HTTPRoute."""
 
 import re
-from collections.abc import Hashable, Set
+from collections.abc import Hashable, Iterator, Set
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from msgspec import Meta, convert
@@ -20,8 +20,8 @@ from ferrule.resources.strings import (
     URL_PATH,
     Duration,
     HeaderName,
-    HeaderValue,
     Hostname,
+    RouteHeaderValue,
     SectionName,
 )
 
@@ -49,7 +49,7 @@ class PathMatch(Spec, frozen=True):
 
 class HeaderMatch(Spec, frozen=True):
     name: HeaderName
-    value: HeaderValue
+    value: RouteHeaderValue
     type: Literal["Exact", "RegularExpression"] = "Exact"
 
 
@@ -139,6 +139,13 @@ class RouteRule(Spec, frozen=True):
     def all_filters(self) -> Filters:
         return sum((backend.filters for backend in self.backend_refs), self.filters)
 
+    def auth_filters(self) -> Iterator[Hashable]:
+        """Each with the backend that it covers, or with `None` where it covers all."""
+        yield from ((each.external_auth, None) for each in self.filters if each.external_auth)
+        for backend in self.backend_refs:
+            covered = (backend.seen_from(""), backend.port)
+            yield from ((it.external_auth, covered) for it in backend.filters if it.external_auth)
+
     @property
     def effective_matches(self) -> Matches:
         return self.matches or _EVERY_REQUEST
@@ -179,10 +186,9 @@ class HTTPRoute(GatewayRoute, frozen=True):
     def protections(self) -> Set[Hashable]:
         spec = self.spec
         return {
-            (each.external_auth, parent, hostname, match)
+            (guard, parent, hostname, match)
             for rule in spec.rules
-            for each in rule.all_filters
-            if each.external_auth
+            for guard in rule.auth_filters()
             for parent in spec.parent_refs
             for hostname in spec.hostnames or ("*",)
             for match in rule.effective_matches

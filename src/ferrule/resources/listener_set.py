@@ -30,4 +30,5 @@ class ListenerSet(Resource, frozen=True):
         return {listener.name for listener in self.spec.listeners}
 
     def protections(self) -> Set[Hashable]:
-        return {(each.port, each.hostname) for each in self.spec.listeners if each.tls}
+        spec = self.spec
+        return {(spec.parent_ref, each.port, each.hostname) for each in spec.listeners if each.tls}

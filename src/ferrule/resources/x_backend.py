@@ -51,3 +51,6 @@ class XBackend(Resource, frozen=True):
 
     def protections(self) -> Set[Hashable]:
         return {self.spec.tls} - {None}
+
+    def waivers(self) -> Set[Hashable]:
+        return {"tls"} if self.spec.tls and self.spec.tls.mode == "None" else set()
