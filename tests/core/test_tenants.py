@@ -80,17 +80,43 @@ def test_the_gateways_own_namespace_needs_no_leave(way):
     assert resolved(cluster(WAYS_OUT[way]("infra")), "infra") == "ResolvedRefs"
 
 
+@pytest.mark.parametrize("way", [b.external_name, fqdn_service])
 @pytest.mark.parametrize(
     "name", ["vault.bank.svc", "vault.bank.svc.cluster.local.", "pod.vault.bank.svc"]
 )
-def test_a_name_under_svc_is_a_reference_to_that_service(name):
+def test_a_name_under_svc_is_a_reference_to_that_service(way, name):
     objects = [
-        b.external_name("shop/out", name),
+        way("shop/out", name),
         b.route("shop/app", b.rule("out")),
         b.service("bank/vault", 80),
     ]
-    assert resolved(cluster(objects, of_class={"externalBackends": ["*"]})) == "RefNotPermitted"
-    assert resolved(cluster(objects, b.grant("bank/shop", "shop"))) == "ResolvedRefs"
+    anywhere = {"externalBackends": ["*"]}
+    assert resolved(cluster(objects, of_class=anywhere)) == "RefNotPermitted"
+    leave = anywhere if way is fqdn_service else None  # a slice's name may resolve to anything
+    granted = cluster(objects, b.grant("bank/shop", "shop"), of_class=leave)
+    assert resolved(granted) == "ResolvedRefs"
+
+
+@pytest.mark.parametrize("asking", ["alias", "app"])
+def test_an_alias_does_not_lose_a_ports_demand_for_tls(asking):
+    def protocol(name):
+        return "https" if name == asking else None
+
+    (alias,) = b.service("shop/alias", app_protocol=protocol("alias"))
+    alias["spec"] |= {"type": "ExternalName", "externalName": "app.shop.svc"}
+    app = b.service("shop/app", 80, app_protocol=protocol("app"))
+    assert (
+        resolved(cluster(alias, app, b.route("shop/app", b.rule("alias")))) == "BackendTLSRequired"
+    )
+
+
+def test_an_x_backend_does_not_lose_a_ports_demand_for_tls():
+    result = cluster(
+        b.x_backend("shop/out", "app.shop.svc", 80, protocol="HTTP"),
+        b.service("shop/app", 80, app_protocol="https"),
+        b.route("shop/app", b.rule(b.to_x_backend("out"))),
+    )
+    assert resolved(result) == "BackendTLSRequired"
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,20 @@ class Target(NamedTuple):
     def expects_tls(self) -> bool:
         return self.app_protocol in _TLS_PROTOCOLS
 
+    def called(self, app_protocol: str) -> "Target":
+        """Under another name, whose protocol counts unless that would lose a demand for TLS."""
+        return (
+            self._replace(app_protocol=app_protocol)
+            if app_protocol and not self.expects_tls
+            else self
+        )
+
+
+def _service_at(host: str) -> Ref | None:
+    """The Service that a name under .svc leads to."""
+    name = _SERVICE_NAME.fullmatch(host)
+    return Service.named(name[2], name[1]) if name else None
+
 
 def find_target(
     world: World, consumer: Consumer, backend: BackendRef, udp: bool = False
@@ -55,8 +69,7 @@ def find_host(
     world: World, consumer: Consumer, at: Address, named_by: Ref | None = None, udp: bool = False
 ) -> Target | Refused:
     """In a cluster, a name under .svc is a reference to that Service, and needs its grant."""
-    if limits_of(world, consumer.gateway).in_cluster and (name := _SERVICE_NAME.fullmatch(at.host)):
-        ref = Service.named(name[2], name[1])
+    if limits_of(world, consumer.gateway).in_cluster and (ref := _service_at(at.host)):
         return _service(world, consumer, ref, at.port, udp, may_alias=False)
     return _permitted(
         world, consumer, Target(Server(named_by or Ref("Host", "", at.host), at.port, "", (at,)))
@@ -90,7 +103,9 @@ def _service(
     found = find_host(world, consumer, at, ref, udp)
     if isinstance(found, Refused):
         return found
-    return found._replace(alias=own) if found.server.service != ref else Target(own, app_protocol)
+    if found.server.service == ref:
+        return Target(own, app_protocol)
+    return found.called(app_protocol)._replace(alias=own)
 
 
 def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> Target | Refused:
@@ -111,7 +126,7 @@ def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> 
     if isinstance(stated, Plaintext) and consumer.side_service:
         # Only the consumer's own XBackend is its consent to plaintext.
         stated = stated if ref.namespace == consumer.owner.namespace else None
-    return found._replace(app_protocol=(spec.protocol or "").lower(), stated=stated)
+    return found.called((spec.protocol or "").lower())._replace(stated=stated)
 
 
 def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Refused:
@@ -125,4 +140,8 @@ def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Ref
         if not limits.allows_external(at.host):
             message = f"{at.host} is not among the `externalBackends` of {gateway}'s GatewayConfig."
             return Refused(gateway, "RefNotPermitted", message)
+        # Only an EndpointSlice brings such a name this far.
+        behind = _service_at(at.host)
+        if behind and (denial := grants.denial(world, consumer.owner, behind)):
+            return Refused(None, "RefNotPermitted", denial)
     return target
