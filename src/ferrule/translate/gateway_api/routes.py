@@ -24,7 +24,12 @@ from ferrule.resources.status import (
 )
 from ferrule.translate.gateway_api.attachment import Attachment, attach
 from ferrule.translate.gateway_api.references import References
-from ferrule.translate.gateway_api.rules import DROPPED, INVALID_RULE, RuleTranslator
+from ferrule.translate.gateway_api.rules import (
+    DROPPED,
+    INVALID_RULE,
+    RuleTranslator,
+    refusal_status,
+)
 from ferrule.translate.gateway_api.streams import stream_backends
 from ferrule.translate.inputs import flaws, refusal_of, settings_of
 from ferrule.translate.policies import guard_routes, stream_refusal
@@ -93,7 +98,8 @@ def _http_rules(
     for index, references in enumerate(noted):
         routes += RuleTranslator(route, index, references).routes()
     if flaw:
-        routes = [replace(each, action=Closed(flaw.reason)) for each in routes]
+        closed = Closed(flaw.reason, refusal_status(route))
+        routes = [replace(each, action=closed) for each in routes]
     problems = [problem for rule in noted for problem in rule.problems]
     if all(any(each.condition == INVALID_RULE for each in rule.problems) for rule in noted):
         problems = [

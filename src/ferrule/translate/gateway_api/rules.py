@@ -31,6 +31,10 @@ class _ClosedError(Exception):
         self.reason = reason
 
 
+def refusal_status(route: HTTPRoute | GRPCRoute) -> int:
+    return 503 if isinstance(route, GRPCRoute) else 500  # gRPC reads 503 as UNAVAILABLE
+
+
 def _placed(field: str, stated: Sequence[Filter]) -> list[tuple[str, Filter]]:
     return [(f"{field}.filters[{number}]", each) for number, each in enumerate(stated)]
 
@@ -44,9 +48,8 @@ class RuleTranslator:
         self._rule: RouteRule | GrpcRule = route.spec.rules[index]
         self._field = f"spec.rules[{index}]"
         self._references = references
-        is_grpc = isinstance(route, GRPCRoute)
-        self._protocol = Protocol.HTTP2 if is_grpc else None
-        self._refusal_status = 503 if is_grpc else 500  # gRPC reads 503 as UNAVAILABLE
+        self._protocol = Protocol.HTTP2 if isinstance(route, GRPCRoute) else None
+        self._refusal_status = refusal_status(route)
 
     def routes(self) -> Iterator[Route]:
         shares = list(self._shares())
@@ -81,8 +84,12 @@ class RuleTranslator:
                 yield WHOLE * reach // sum(weights), route
 
     def _blank(self, action: Action) -> Route:
-        name = self._rule.name or str(self._index)
-        return Route(self._references.owner, name, (), matches.EVERYTHING, (), action)
+        return Route(self._references.owner, self._name(), (), matches.EVERYTHING, (), action)
+
+    def _name(self) -> str:
+        """Its own or else its number, but never that of another rule, which policies may target."""
+        number = str(self._index)
+        return self._rule.name or (f"#{number}" if number in self._route.sections() else number)
 
     def _closed(self, reason: str) -> Route:
         return self._blank(Closed(reason, self._refusal_status))

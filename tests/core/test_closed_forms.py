@@ -1,0 +1,35 @@
+"""What Gateway API objects come to where they are invalid, or oddly named."""
+
+from ferrule.model.actions import Closed
+from ferrule.model.ports import Entrance
+from ferrule.translate.proxies import host_at
+from tests.support import builders as b
+from tests.support.worlds import Translated, ref
+
+EDGE = b.gateway(allowedListeners={"namespaces": {"from": "All"}})
+
+
+def routes_of(result, host):
+    return host_at(result.world, Entrance(ref("Gateway infra/edge"), 80), host).routes
+
+
+def test_an_invalid_grpc_route_is_unavailable():
+    invalid = b.route("app", b.rule("app", typo=1), kind="GRPCRoute")
+    (route,) = routes_of(Translated(EDGE, invalid), "any.test")
+    assert route.action == Closed("Invalid", 503)
+
+
+def test_a_policy_for_a_rule_named_by_a_number_leaves_the_rule_in_that_place_alone():
+    def policy(name, target, **spec):
+        spec["targetRefs"] = [{"kind": "HTTPRoute", "name": "app", **target}]
+        return b.manifest("ferrule.dev/v1alpha1", "AuthPolicy", name, spec=spec)
+
+    result = Translated(
+        EDGE,
+        b.service("app", 80),
+        b.route("app", b.rule("app", match="/public", name="1"), b.rule("app", match="/admin")),
+        policy("all", {}, addresses={"allow": ["10.0.0.0/8"]}),
+        policy("open", {"sectionName": "1"}, disabled=True),
+    )
+    guarded = {each.match.path.value: bool(each.guards) for each in routes_of(result, "any.test")}
+    assert guarded == {"/public": False, "/admin": True}
