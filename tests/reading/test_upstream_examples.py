@@ -16,16 +16,16 @@ def manifests_in(folder):
     return found
 
 
-def test_every_example_is_valid_but_for_kinds_that_are_not_served(problems):
+def test_every_example_is_valid(problems):
     found = [
         problem
         for path in manifests_in("examples")
         for problem in problems(str(path), "--syntax-only")
-        if problem["reason"] != "Unsupported"
     ]
     assert found == []
 
 
 def test_every_invalid_example_is_refused(problems):
     paths = manifests_in("invalid-examples")
+    assert len(paths) == 36
     assert [path for path in paths if not problems(str(path), "--syntax-only")] == []

@@ -1,5 +1,6 @@
 """A change drops nothing."""
 
+import contextlib
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from tests.support.builders import (
     external_name,
     gateway,
     listener,
+    listener_set,
     route,
     rule,
     service,
@@ -191,6 +193,37 @@ def test_a_stream_outlives_route_edits_and_its_certificates_renewal(ferrule, lau
         ferrule.save(tls_secret("infra/cert", other_ca.issue_cert("a.test")), file="cert.yaml")
         eventually(is_renewed)
         load.runs_on()
+    assert set(load.outcomes) == {"app"}
+
+
+def test_a_connection_outlives_its_neighbours_on_the_port(ferrule, launch, ca):
+    ferrule.start(
+        gateway(
+            listener("https", 443, "a.test", ["cert"]),
+            allowedListeners={"namespaces": {"from": "All"}},
+        ),
+        tls_secret("infra/cert", ca.issue_cert("a.test")),
+        [service(name, launch(name).port) for name in ("app", "first", "second")],
+        route("app", rule("app")),
+    )
+    tls = trusting_client(ca)
+
+    def neighbour():
+        with contextlib.suppress(OSError):
+            return ferrule.outcome("b.test", port=443, tls=tls, sni="b.test")
+
+    neighbours = [
+        listener_set("set", listener("tls", 443, "b.test", ["cert"], protocol="TLS")),
+        tls_secret("cert", ca.issue_cert("b.test")),
+    ]
+    with Load(ferrule, "a.test", port=443, tls=tls, sni="a.test") as load:
+        for name in ("first", "second"):
+            stream = route(
+                "b", rule(name), host="b.test", parent="ListenerSet set", kind="TLSRoute"
+            )
+            ferrule.save(neighbours, stream, file="neighbours.yaml")
+            eventually(lambda name=name: neighbour() == name)
+            load.runs_on()
     assert set(load.outcomes) == {"app"}
 
 
