@@ -23,10 +23,16 @@ AUTHZ_TLS = b.tls_policy("shop/authz", "authz", b.trusting("roots", hostname="au
 BASE = [EDGE, SERVERS, APP_TLS, AUTHZ_TLS]
 KEYS = {"secretRef": {"name": "keys"}, "header": "x-api-key"}
 _CLIENTS = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "clients"}]}
-CHECKED = [
-    b.ca_bundle("infra/clients", CA),
-    auth_policy("infra/clients", "Gateway/edge", clientCertificate=_CLIENTS),
-]
+
+
+def checked(**more):
+    return [
+        b.ca_bundle("infra/clients", CA),
+        auth_policy("infra/clients", "Gateway/edge", clientCertificate=_CLIENTS | more),
+    ]
+
+
+CHECKED = checked()
 
 
 def route(name, match="/", to="app", host="shop.test", **rule):

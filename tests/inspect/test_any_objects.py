@@ -10,6 +10,7 @@ from ferrule.inspect.explain import explain
 from ferrule.inspect.hops import all_hops
 from ferrule.inspect.overview import search
 from ferrule.inspect.requests import parse_request
+from ferrule.inspect.traffic import Traffic
 from ferrule.translate.routing import hop_users
 from tests.inspect.samples import BASE, guard, route
 from tests.support import generated
@@ -24,12 +25,13 @@ def test_every_question_has_an_answer(objects, edits):
     old, same, new = (
         Translated(generated.WORKING_START, objects, more).world for more in ([], [], edits)
     )
-    assert diff(old, same) == []
+    assert diff(Traffic(old), Traffic(same)) == []
     listed = {hop for _, hop in all_hops(new) if hop}
     assert listed == {hop for (_, hop), _users in hop_users.items(new)}
     answers = [explain(new, parse_request(url)) for url in URLS]
     assert all(each.summary and (each.winners or each.advice) for each in answers)
-    assert b"BEGIN" not in msgspec.json.encode([answers, diff(old, new), search(new, "a", 50)])
+    changes = diff(Traffic(old), Traffic(new))
+    assert b"BEGIN" not in msgspec.json.encode([answers, changes, search(new, "a", 50)])
 
 
 def test_a_scrape_leaves_nothing_in_the_world():

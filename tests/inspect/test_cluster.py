@@ -50,6 +50,16 @@ def test_an_applied_object_keeps_its_age_and_a_new_one_is_the_youngest(live):
     assert live("diff", [route("orders", "/orders"), rival])[1]["changes"] == []
 
 
+def test_a_field_stays_unless_it_was_applied(live, site):
+    addresses = {"addresses": {"allow": ["10.0.0.0/8"]}}
+    patch = json.dumps({"spec": addresses})
+    site.apply(route("books", "/books"), guard("books"))
+    site.cluster.kubectl("patch", "authpolicy/books", "-n", "shop", "--type=merge", "-p", patch)
+    assert live("diff", [guard("books")])[1]["changes"] == []
+    (change,) = live("diff", [guard("books", **addresses)])[1]["changes"]
+    assert change["effects"] == ["loses API key (in the header x-api-key)"]
+
+
 def test_a_file_may_replace_a_live_config_map_or_name_one_that_was_unused(live, site):
     _, answer = live("diff", [b.ca_bundle("shop/roots", text="not PEM")])
     assert [each["kind"] for each in answer["changes"]] == ["broken"]

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.auth.builders import auth_policy
+from tests.auth.builders import Issuer, auth_policy
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx
 from tests.inspect.samples import (
@@ -16,6 +16,7 @@ from tests.inspect.samples import (
     EDGE_CERTIFICATE,
     KEYS,
     SERVERS,
+    checked,
     external,
     guard,
     route,
@@ -66,7 +67,81 @@ def tokens(**provider):
     return guarded(jwt={"providers": [{"issuer": "https://id.test", "jwks": keys, **provider}]})
 
 
+def trusting(*bundles, **validation):
+    policy = b.tls_policy("shop/app", "app", b.trusting(*bundles, **validation))
+    return [EDGE, SERVERS, ADMIN, policy]
+
+
+def named(*names):
+    return trusting("roots", subjectAltNames=[{"type": "Hostname", "hostname": n} for n in names])
+
+
+def behind(*proxies, **spec):
+    return [
+        b.gateway(infrastructure={"parametersRef": b.parameters("edge")}),
+        b.gateway_config("infra/edge", clientAddress={"trustedProxies": list(proxies)}),
+        guarded(**spec)[0][1:],
+        guarded(**spec)[1:],
+    ]
+
+
+def streamed(mode):
+    listener = b.listener("tls", 443, certificates=["edge"]) | {"protocol": "TLS"}
+    listener["tls"] = {"mode": mode} | (listener["tls"] if mode == "Terminate" else {})
+    stream = b.route("shop/db", b.rule("legacy"), host="db.test") | {"kind": "TLSRoute"}
+    return [b.gateway(listener), EDGE[1:], SERVERS, stream]
+
+
+INSIDE = {"allow": ["10.0.0.0/8"]}
+UNCERTIFIED = [b.gateway(b.listener("https", 443, certificates=["edge"])), BASE[1:], ADMIN]
+MOVED = route("admin", "/admin", host="moved.test")
+LOST = route("admin", "/admin", "elsewhere")
+DENIED = contour.route(None, "/x", directResponsePolicy={"statusCode": 403})
+
 WEAKER = {
+    "no certificate in the files": ([UNCERTIFIED, guard("admin")], UNCERTIFIED, "loses API key"),
+    "moved without TLS": ([BASE, ADMIN], [EDGE, SERVERS, MOVED], "gets plaintext, not TLS"),
+    "moved to fail open": (
+        guarded(external=external()),
+        [BASE, MOVED, guard("admin", external=external(failOpen=True))],
+        "when its server fails",
+    ),
+    "mended with less auth": (
+        [BASE, LOST, guard("admin", apiKey=KEYS, addresses=INSIDE)],
+        guarded(addresses=INSIDE),
+        "loses API key",
+    ),
+    "denial lifted": (
+        [BASE, contour.root("shop/site", contour.route("app"), DENIED)],
+        [BASE, contour.root("shop/site", contour.route("app"))],
+        "denied with 403",
+    ),
+    "passthrough ended": (streamed("Passthrough"), streamed("Terminate"), "not passthrough"),
+    "one more name": (named("a.test"), named("a.test", "b.test"), "not only a.test"),
+    "wildcard name": (named("a.test"), named("*.test"), "may be named *.test"),
+    "public CAs": (trusting("roots"), trusting(wellKnownCACertificates="System"), "public CAs"),
+    "keys in plaintext": (guarded(jwt=Issuer().required()), tokens(audiences=["shop"]), "its keys"),
+    "new issuer, any audience": (
+        tokens(audiences=["shop"]),
+        tokens(issuer="https://other.test"),
+        "takes any audience",
+    ),
+    "identity forgeable": (
+        guarded(external=external(headersToBackend=["x-user"])),
+        guarded(external=external()),
+        "a client's own x-user",
+    ),
+    "address forgeable": (
+        behind("10.0.0.0/8", addresses=INSIDE),
+        behind("10.0.0.0/8", "192.0.2.0/24", addresses=INSIDE),
+        "now believes X-Forwarded-For from 192.0.2.0/24",
+    ),
+    "every address": (allowing("10.0.0.0/8"), allowing("0.0.0.0/0"), "also allows 0.0.0.0/0"),
+    "optional certificate": (
+        [BASE, ADMIN, CHECKED],
+        [BASE, ADMIN, checked(optional=True)],
+        "no longer requires a client cert",
+    ),
     "annotation": (annotated(whitelist_source_range="10.0.0.0/8"), annotated(), "loses addresses"),
     "broken annotation": (
         annotated(auth_type="basic", auth_secret="gone"),
@@ -149,6 +224,15 @@ WEAKER = {
     ),
 }
 NOT_WEAKER = {
+    "more hosts": (
+        GUARDED,
+        [BASE, route("admin", "/admin", host="*.test"), guard("admin")],
+        "added",
+        "*.test",
+    ),
+    "certificate lost": ([UNCERTIFIED, EDGE[1]], UNCERTIFIED, "broken", "closes connections"),
+    "another name": (named("a.test"), named("b.test"), "changed", "must be named b.test"),
+    "more proxies": (behind("10.0.0.0/16"), behind("10.0.0.0/8"), "changed", "now believes"),
     "rule inserted": (
         [BASE, b.route("shop/all", FILTERED)],
         [BASE, b.route("shop/all", b.rule("app", match="/public"), FILTERED)],
@@ -219,6 +303,13 @@ def test_a_change_on_several_ports_is_told_once(command):
     _, output = command("diff", GUARDED, [BASE, ADMIN], "-o", "json")
     (change,) = json.loads(output)["changes"]
     assert change["where"] == ["http://shop.test", "https://shop.test"]
+
+
+def test_the_gate_fails_where_it_can_see_no_route(command):
+    old, new = [SERVERS, ADMIN, guard("admin")], [SERVERS, ADMIN]
+    status, output = command("diff", old, new, "--fail-on-weaker")
+    assert (status, "no listener serves them: HTTPRoute shop/admin" in output) == (1, True)
+    assert command("diff", old, new)[0] == 0
 
 
 def test_a_file_that_cannot_be_read_fails_the_gate(command, tmp_path):

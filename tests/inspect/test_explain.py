@@ -131,6 +131,15 @@ def test_of_two_gateways_the_one_with_a_route_answers(explained):
     assert explained("shop.test", *objects, flags=("--gateway", "infra/a"))["status"] == 404
 
 
+def test_an_unknown_gateway_is_answered_with_those_that_there_are(command):
+    _, output = command("explain", "shop.test", BASE, "--gateway", "egde")
+    assert "No Gateway egde is served. Choose among infra/edge" in words(output)
+
+
+def test_a_header_that_is_not_text_is_wrong_usage(command):
+    assert command("explain", "shop.test", BASE, "-H", "x-name: \udcff")[0] == 2
+
+
 @pytest.mark.parametrize("form", ["text", "json"])
 def test_no_credential_is_shown(command, form):
     match = b.prefix("/", headers=[{"name": "x-token", "value": API_KEY}])

@@ -59,6 +59,19 @@ def test_require_verified_fails_on_plaintext(command, server, status):
     assert command("hops", [BASE, route("front", to=server)], "--require-verified")[0] == status
 
 
+def test_require_verified_fails_where_it_can_see_no_route(command):
+    status, output = command("hops", [SERVERS, route("front", to="legacy")], "--require-verified")
+    assert (status, "no listener serves them: HTTPRoute shop/front" in output) == (1, True)
+
+
+def test_require_verified_fails_where_a_closed_rule_hides_its_hops(command):
+    keyless = guard("front", basic={"secretRef": {"name": "gone"}})
+    shop = [BASE, route("front", to="legacy"), keyless]
+    status, output = command("hops", shop, "--require-verified")
+    assert (status, "closes their rules: HTTPRoute shop/front" in output) == (1, True)
+    assert command("hops", shop)[0] == 0
+
+
 @pytest.mark.parametrize(
     ("objects", "row"),
     [

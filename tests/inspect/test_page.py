@@ -98,12 +98,21 @@ def test_a_search_reaches_routes_that_were_not_drawn(page):
 
 def test_the_explain_box_follows_an_edit(page, shop):
     page.type("[name=url]", "https://shop.test/orders/new", Keys.ENTER)
-    page.shows("#answer", "HTTPRoute shop/orders", "overrode BackendTLSPolicy shop/app")
+    page.shows(
+        "#answer", "Host shop.test", "HTTPRoute shop/orders", "overrode BackendTLSPolicy shop/app"
+    )
     shop.save(route("new", "/orders/new", "legacy"), file="new.yaml")
     page.shows("#answer", "forwarded to shop/legacy:80")
     page.shows("#found", "205 routes")
     shop.save(file="new.yaml")
     page.shows("#found", "204 routes")
+
+
+def test_a_file_that_goes_bad_is_listed_at_once(page, shop):
+    bad = shop.folder / "bad.yaml"
+    bad.write_text("kind: [")
+    page.shows("#problems", "bad.yaml")
+    bad.unlink()
 
 
 def test_names_and_input_stay_text_and_nothing_comes_from_outside(page, shop):

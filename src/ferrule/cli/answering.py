@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import msgspec
 
@@ -11,8 +11,15 @@ from ferrule.cli.printing import Terminal
 from ferrule.cli.sources import SourceFlags
 from ferrule.cli.usage import BAD_CONFIGURATION
 from ferrule.incremental import World
+from ferrule.inspect.hops import unserved_routes
+from ferrule.inspect.words import listed
 from ferrule.local.manifest import Finding
+from ferrule.ref import Ref
 from ferrule.translate.inputs import Settings
+
+if TYPE_CHECKING:
+    from ferrule.cli.snapshot import Snapshot
+    from ferrule.local.workspace import Workspace
 
 
 def refuse(findings: Sequence[Finding], why: str) -> NoReturn:
@@ -23,12 +30,28 @@ def refuse(findings: Sequence[Finding], why: str) -> NoReturn:
     sys.exit(BAD_CONFIGURATION)
 
 
-def world_of(source: SourceFlags, paths: Sequence[Path], settings: Settings | None = None) -> World:
+def refuse_unreadable(read: "Workspace | Snapshot") -> "Workspace | Snapshot":
     """Exits on what `run` would not start on, since any answer might leave out a guard."""
-    read = source.translated(paths, settings)
     if blockers := read.blockers():
         refuse(blockers, "what could not be read may have held a guard")
-    return read.world
+    return read
+
+
+def world_of(source: SourceFlags, paths: Sequence[Path], settings: Settings | None = None) -> World:
+    return refuse_unreadable(source.translated(paths, settings)).world
+
+
+def warn_of_omission(why: str, refs: Sequence[Ref]) -> None:
+    if refs:
+        warning = f"Left out, as {why}: {listed(refs)}. See `ferrule check`."
+        Terminal(sys.stderr).line((warning, "yellow"))
+
+
+def warn_of_unserved(world: World) -> bool:
+    """Names the routes that the answer leaves out. True if it leaves out all that there are."""
+    unserved, serves_any = unserved_routes(world)
+    warn_of_omission("no listener serves them", unserved)
+    return bool(unserved) and not serves_any
 
 
 def print_json(value: Any) -> None:

@@ -29,25 +29,27 @@ def diff(
     fail_on_weaker
         Exit 1 if any request loses auth or verification.
     """
-    from ferrule.cli.answering import print_json, world_of
-    from ferrule.cli.diff_overlay import before_and_after
+    from ferrule.cli import diff_sides
+    from ferrule.cli.answering import print_json, warn_of_unserved
     from ferrule.cli.diff_text import print_changes
     from ferrule.cli.printing import Terminal
     from ferrule.cli.progress import progress
     from ferrule.inspect import diff as compare
+    from ferrule.inspect.traffic import Traffic
 
     if source.cluster and paths:
-        old, new = before_and_after(source, paths)
+        old, new = diff_sides.of_cluster(source, paths)
     elif len(paths) == 2 and {*map(str, paths)} != {"-"}:
-        old, new = (world_of(source, [path]) for path in paths)
+        old, new = diff_sides.of_files(source, *paths)
     else:
         Terminal(sys.stderr).line("Give OLD and NEW, or --cluster and NEW.")
         return USAGE_ERROR
     with progress("Comparing"):
-        changes = compare.diff(old, new)
+        changes = compare.diff(old, Traffic(new))
     is_weaker = any(change.kind == "weaker" for change in changes)
     if output == "json":
         print_json({"weaker": is_weaker, "changes": changes})
     else:
         print_changes(Terminal(), changes)
-    return BAD_CONFIGURATION if fail_on_weaker and is_weaker else FINE
+    is_blind = not source.cluster and warn_of_unserved(new) and not changes
+    return BAD_CONFIGURATION if fail_on_weaker and (is_weaker or is_blind) else FINE

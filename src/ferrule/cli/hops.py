@@ -23,15 +23,15 @@ def hops(
     Parameters
     ----------
     require_verified
-        Exit 1 unless every hop is TLS or mutual TLS.
+        Exit 1 unless every hop is known, and is TLS or mutual TLS.
     probe
         Handshake with each server from this machine, as the proxy would, and name any fault.
     """
-    from ferrule.cli.answering import print_json, world_of
+    from ferrule.cli.answering import print_json, warn_of_omission, warn_of_unserved, world_of
     from ferrule.cli.hops_text import print_hops
     from ferrule.cli.printing import Terminal
     from ferrule.cli.progress import progress
-    from ferrule.inspect.hops import all_hops
+    from ferrule.inspect.hops import all_hops, closed_routes
     from ferrule.inspect.views import VERIFIED
     from ferrule.probe import probe_all
 
@@ -48,7 +48,11 @@ def hops(
         print_json({"hops": views})
     else:
         print_hops(Terminal(), views)
-    fails = any(
+    # A refused hop closes rules too, and is already listed with its fix.
+    closed = [] if any(view.refusal for view in views) else closed_routes(world)
+    warn_of_omission("a fault closes their rules", closed)
+    is_blind = (bool(paths) and warn_of_unserved(world)) or bool(closed)
+    fails = (require_verified and is_blind) or any(
         view.refusal
         or any(each.fault for each in view.probes)
         or (require_verified and view.security not in VERIFIED)

@@ -13,7 +13,7 @@ from ferrule.inspect.words import listed
 from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.ports import FALLBACK, Entrance, Host, Listener, Port
 from ferrule.translate.inputs import find
-from ferrule.translate.listeners import listener_hostnames, listeners_on
+from ferrule.translate.listeners import gateways, listener_hostnames, listeners_on
 from ferrule.translate.proxies import host_at, ports
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import routes_at
@@ -144,11 +144,16 @@ def _speaks(port: Port, request: Request) -> bool:
 
 def arrivals(world: World, request: Request, gateway: str | None) -> list[Arrival]:
     """The ports that a URL may mean. One that names none also means its scheme's other ports."""
+    known = sorted(ref for ref, _ in gateways.items(world))
+    asked = {ref for ref in known if gateway in (None, ref.path, ref.name)}
+    if known and not asked:
+        choice = f"Choose among {listed((each.path for each in known), 8)}."
+        raise TurnedAwayError("unmatched", None, f"No Gateway {gateway} is served.", choice)
     every = sorted(
         (
             Arrival(world, request, entrance, port)
             for entrance, (port,) in ports.items(world)
-            if gateway in (None, entrance.gateway.path, entrance.gateway.name)
+            if entrance.gateway in asked
         ),
         key=lambda each: (request.server_name not in each.port.addresses, *_order(each.entrance)),
     )
@@ -158,7 +163,7 @@ def arrivals(world: World, request: Request, gateway: str | None) -> list[Arriva
     broken = [
         id
         for entrance, members in listeners_on.items(world)
-        if entrance.port == number and gateway in (None, entrance.gateway.path)
+        if entrance.port == number and entrance.gateway in asked
         for id, listener in members
         if listener is None
     ]

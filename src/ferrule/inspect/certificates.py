@@ -43,13 +43,17 @@ def subject_of(certificate: x509.Certificate) -> str:
         return "an unreadable name"
 
 
+def is_public(roots: Roots) -> bool:
+    return roots.pem.count(b"-----BEGIN") > _MOST_PRIVATE_CAS
+
+
 def certificates_of(material: Roots | Identity) -> list[Certificate]:
     """Each CA of a bundle. A chain is one certificate, which lasts as long as all its links."""
     if isinstance(material, Identity):
         chain = x509.load_pem_x509_certificates(material.chain)
         return [Certificate(subject_of(chain[0]), min(each.not_valid_after_utc for each in chain))]
-    if (count := material.pem.count(b"-----BEGIN")) > _MOST_PRIVATE_CAS:
-        return [Certificate(f"{count} public CAs", None)]
+    if is_public(material):
+        return [Certificate(f"{material.pem.count(b'-----BEGIN')} public CAs", None)]
     bundle = x509.load_pem_x509_certificates(material.pem)
     return [Certificate(subject_of(each), each.not_valid_after_utc) for each in bundle]
 

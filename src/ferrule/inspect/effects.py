@@ -1,20 +1,20 @@
-"""What it means for a request that one route, hop or listener takes the place of another."""
+"""What it means for a request that one route or hop takes the place of another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from ferrule.inspect import words
-from ferrule.inspect.certificates import certificates_of
+from ferrule.inspect.certificates import certificates_of, is_public
 from ferrule.inspect.describing import security_of
 from ferrule.inspect.guards import controls_access, guard_words, loosenings
 from ferrule.inspect.matching import exemptions
 from ferrule.inspect.overlap import path_covers, paths_overlap
 from ferrule.model.actions import Closed, Forward, Redirect
 from ferrule.model.guards import Authentication, Guard
-from ferrule.model.hops import Hop, Refused, Tls
-from ferrule.model.ports import ClientCheck, Termination
+from ferrule.model.hops import Hop, Refused, Tls, Verification
+from ferrule.model.hostnames import covers
 from ferrule.model.routes import Match, Route
 
 Kind = Literal["weaker", "broken", "removed", "changed", "added"]
@@ -33,19 +33,28 @@ def _security(hop: Hop | Refused) -> str:
 
 
 def _strength(hop: Hop) -> int:
-    return ("tls", "mutual-tls").index(s) + 1 if (s := security_of(hop)) in _SECURITY_WORDS else 0
+    return ("plaintext", "passthrough", "tls", "mutual-tls").index(security_of(hop))
+
+
+def _takes_every_name(wide: Verification, narrow: Verification) -> bool:
+    covered = (any(covers(each, name) for each in wide.dns_names) for name in narrow.dns_names)
+    return all(covered) and {*narrow.uris} <= {*wide.uris}
 
 
 def _trust_effects(subject: str, old: Tls, new: Tls) -> Iterator[Effect]:
     before, now = old.verification, new.verification
     names = [words.listed(each.dns_names + each.uris) for each in (before, now)]
     if (before.dns_names, before.uris) != (now.dns_names, now.uris):
-        yield Effect("changed", f"{subject} must be named {names[1]}, not {names[0]}")
+        if _takes_every_name(now, before) and not _takes_every_name(before, now):
+            yield Effect("weaker", f"{subject} may be named {names[1]}, not only {names[0]}")
+        else:
+            yield Effect("changed", f"{subject} must be named {names[1]}, not {names[0]}")
     elif before.server_name != now.server_name:
         yield Effect("changed", f"{subject} is asked for {now.server_name}")
     if before.roots != now.roots:
         cas = words.listed(each.subject for each in certificates_of(now.roots))
-        yield Effect("changed", f"{subject} is checked against other CAs: {cas}")
+        kind: Kind = "weaker" if is_public(now.roots) and not is_public(before.roots) else "changed"
+        yield Effect(kind, f"{subject} is checked against other CAs: {cas}")
     if old.identity and new.identity and old.identity != new.identity:
         yield Effect("changed", f"{subject} is shown another client certificate")
 
@@ -97,17 +106,17 @@ def _settings(value: Any) -> Any:
 
 def _replacement_effects(old: Guard, new: Guard, matches: Sequence[Match]) -> Iterator[Effect]:
     kind: Kind = "weaker" if controls_access(old) else "changed"
-    losses = [*loosenings(old, new)] + [
+    loosened = [*loosenings(old, new)] + [
         f"no longer covers {words.path_words(path)}"
         for path in exemptions(new)
         if all(paths_overlap(path, each.path) for each in matches)
         and not any(path_covers(each, path) for each in exemptions(old))
     ]
-    yield from (Effect(kind, f"{_named(old)} {loss}") for loss in losses)
+    yield from (Effect(kind, f"{_named(old)} {loss}") for loss in loosened)
     yield from hop_effects(old.hops, new.hops)
     if _named(old) != _named(new):
         yield Effect("changed", f"{_named(new)} replaces {_named(old)}")
-    elif not losses and _settings(old) != _settings(new):
+    elif not loosened and _settings(old) != _settings(new):
         yield Effect("changed", f"{_named(new)} has other settings")
 
 
@@ -160,6 +169,10 @@ def _action_effects(old: Route, new: Route) -> Iterator[Effect]:
         yield Effect("changed", f"other settings for {', '.join(changed)}")
 
 
+def losses(effects: Iterable[Effect]) -> list[Effect]:
+    return [each for each in effects if each.kind == "weaker"]
+
+
 def served_words(route: Route) -> str:
     guards = words.listed(map(_named, route.guards), 5)
     hops = words.listed(map(_security, _data_hops(route)))
@@ -177,40 +190,14 @@ def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]
         return [Effect("removed", "no rule matches any more: 404")]
     if isinstance(new.action, Closed):
         if old and old.action == new.action:  # what it loses now will count once it is mended
-            return [each for each in _guard_effects(old, new, matches) if each.kind == "weaker"]
+            return losses(_guard_effects(old, new, matches))
         was_closed = old and isinstance(old.action, Closed)
         return [] if was_closed else [Effect("broken", words.action_words(new.action))]
     if old is None:
         return [Effect("added", served_words(new))]
-    if isinstance(old.action, Closed):
-        return [Effect("changed", f"no longer closed: {served_words(new)}")]
     guards = [*_guard_effects(old, new, matches)]
     if isinstance(new.action, Redirect) and not new.guards:  # it gives nothing away
         guards = [each._replace(kind="changed") for each in guards]
+    if isinstance(old.action, Closed):
+        return [*losses(guards), Effect("changed", f"no longer closed: {served_words(new)}")]
     return [*dict.fromkeys([*guards, *_action_effects(old, new)])]
-
-
-def checks_clients(termination: Termination | None) -> bool:
-    check = termination.client_check if termination else None
-    return isinstance(check, Refused) or bool(check and check.required)
-
-
-def termination_effects(old: Termination | None, new: Termination | None) -> Iterator[Effect]:
-    before, now = (each.client_check if each else None for each in (old, new))
-    if checks_clients(old) and not checks_clients(new):
-        yield Effect("weaker", "no longer requires a client certificate")
-    elif isinstance(now, Refused) and not isinstance(before, Refused):
-        yield Effect("broken", f"is closed: {now.message}")
-    elif isinstance(before, ClientCheck) and isinstance(now, ClientCheck) and before != now:
-        if before.names and not (now.names and {*now.names} <= {*before.names}):
-            yield Effect("weaker", "takes client certificates with more names")
-        elif before.revocations and not now.revocations:
-            yield Effect("weaker", "no longer checks whether client certificates are revoked")
-        else:
-            yield Effect("changed", "checks client certificates in another way")
-    elif before != now:
-        yield Effect("changed", f"client certificate: {words.client_check_words(now) or 'none'}")
-    if old and new and old.certificates != new.certificates:
-        yield Effect("changed", "presents another certificate")
-    if old and new and old.versions != new.versions:
-        yield Effect("changed", f"speaks TLS {' and '.join(new.versions)}")

@@ -7,6 +7,7 @@ from typing import Any, assert_never
 from ferrule.inspect.words import listed
 from ferrule.model import guards
 from ferrule.model.guards import Guard, JwtProvider, Network
+from ferrule.model.hops import Plaintext
 
 _PROTOCOLS = {"grpc": "gRPC", "http": "HTTP", "forward": "ForwardAuth"}
 
@@ -60,7 +61,7 @@ def fails_open(guard: Guard) -> bool:
     return isinstance(guard, guards.ExternalAuth) and guard.fail_open
 
 
-def _outside(networks: Iterable[Network], others: Iterable[Network]) -> list[Network]:
+def networks_outside(networks: Iterable[Network], others: Iterable[Network]) -> list[Network]:
     parsed: list[Any] = [ip_network(str(each), strict=False) for each in others]
     merged = {v: [*collapse_addresses(n for n in parsed if n.version == v)] for v in (4, 6)}
 
@@ -84,14 +85,31 @@ def loosenings(old: Guard, new: Guard) -> Iterator[str]:
     if isinstance(old, guards.Addresses) and isinstance(new, guards.Addresses):
         if old.allow and not new.allow:
             yield "now allows every address that it does not deny"
-        elif old.allow and (wider := _outside(new.allow, old.allow)):
+        elif old.allow and (wider := networks_outside(new.allow, old.allow)):
             yield f"now also allows {listed(wider)}"
-        if freed := _outside(old.deny, new.deny):
+        if freed := networks_outside(old.deny, new.deny):
             yield f"no longer denies {listed(freed)}"
     if isinstance(old, guards.Jwt) and isinstance(new, guards.Jwt):
         for provider in new.providers:
-            before = [each for each in old.providers if each.issuer in (provider.issuer, "")]
-            if not (before or provider.issuer):
-                yield "now takes tokens of any issuer"
-            elif before and not any(_asks_as_much(provider, each) for each in before):
-                yield f"takes more audiences or claims from {provider.issuer or 'any issuer'}"
+            yield from _token_loosenings(old, provider)
+    if type(old) is type(new) and (forgeable := {*old.identity_headers} - {*new.identity_headers}):
+        yield f"no longer removes a client's own {listed(sorted(forgeable))}"
+
+
+def _token_loosenings(old: guards.Jwt, provider: JwtProvider) -> Iterator[str]:
+    issuer = provider.issuer or "any issuer"
+    if before := [each for each in old.providers if each.issuer in (provider.issuer, "")]:
+        if not any(_asks_as_much(provider, each) for each in before):
+            yield f"takes more audiences or claims from {issuer}"
+    elif not provider.issuer:
+        yield "now takes tokens of any issuer"
+    elif not provider.audiences and all(each.audiences for each in old.providers):
+        yield f"takes any audience from {issuer}"
+    keys = provider.keys
+    # Where there was a hop, the hops are compared.
+    if (
+        not old.hops
+        and isinstance(keys, guards.RemoteKeys)
+        and isinstance(keys.hop.security, Plaintext)
+    ):
+        yield f"now fetches its keys from {keys.hop.server} in plaintext"

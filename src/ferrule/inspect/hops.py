@@ -14,13 +14,20 @@ from ferrule.model.hops import Hop, Refused
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
+from ferrule.resources.contour import HTTPProxy
+from ferrule.resources.grpc_route import GRPCRoute
+from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.ingress import Ingress
 from ferrule.resources.status import PolicyStatus, Report
-from ferrule.translate.inputs import find
+from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
+from ferrule.translate.inputs import find, table
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of, hop_users, routes_at, streams_on
 from ferrule.translate.tls.resolver import Consumer
 from ferrule.translate.translation import ListenerId
 
+_ROUTING_KINDS = (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute, Ingress, HTTPProxy)
 # The reasons for which a hop is refused.
 _REFUSALS = (
     "BackendNotFound",
@@ -31,6 +38,7 @@ _REFUSALS = (
     "ServiceAnnotationInvalid",
     "ServiceUnresolvedReference",
 )
+_WITHOUT_HOPS = ("NoBackends", "Passthrough")  # reasons for a closed rule that hide no hop
 _NOT_A_SERVER = re.compile(r"(?i)secret|certificate|filters\[\d+]$")
 # By a part of the kind or the field that names the server. The first counts.
 _ROLES = {
@@ -52,6 +60,29 @@ def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | Strea
             yield listener, hostname, route
     for _, streams in streams_on.items(world):
         yield from streams
+
+
+def unserved_routes(world: World) -> tuple[list[Ref], bool]:
+    """The routing objects that are on no listener, and whether any other is on one."""
+    served = {
+        ref
+        for _, _, route in placed_routes(world)
+        for ref in (route.origin, *getattr(route, "within", ()))
+    }
+    every = {ref for kind in _ROUTING_KINDS for ref, _ in table(kind).items(world)}
+    return sorted(every - served), bool(served)
+
+
+def closed_routes(world: World) -> list[Ref]:
+    """The objects with a rule whose hops are unknown, since a fault closes it."""
+    return sorted(
+        {
+            route.origin
+            for _, _, route in placed_routes(world)
+            if isinstance(route, Route) and isinstance(route.action, Closed)
+            if route.action != NO_PLAINTEXT and route.action.reason not in _WITHOUT_HOPS
+        }
+    )
 
 
 def _uses_of(consumer: Consumer, route: Route | StreamRoute) -> Iterator[Use]:

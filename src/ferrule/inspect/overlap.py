@@ -18,7 +18,7 @@ from ferrule.inspect.matching import path_passes, value_passes
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match, Route
 
-_EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
+EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 _LAST = b"\xff"
 _PLAIN_START = re.compile(r"\^?([-\w/]*)\.\*\$?")
 
@@ -39,7 +39,7 @@ class Move(NamedTuple):
 
 
 def _match_of(route: Route | None) -> Match:
-    return route.match if route else _EVERYTHING
+    return route.match if route else EVERYTHING
 
 
 @functools.lru_cache(maxsize=4096)
@@ -72,7 +72,7 @@ def _stem(path: Pattern) -> tuple[bytes, ...]:
 
 
 def path_covers(wide: Pattern, narrow: Pattern) -> bool:
-    if wide in (narrow, _EVERYTHING.path):
+    if wide in (narrow, EVERYTHING.path):
         return True
     if narrow.compare is Compare.EXACT:
         return path_passes(wide, narrow.value)

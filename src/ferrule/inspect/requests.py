@@ -14,6 +14,7 @@ from ferrule.model.requests import AMBIGUOUS_PATH, SOUND_HOST
 DEFAULT_PORTS = {"http": 80, "https": 443, "tls": 443}
 _SCHEMES = (*DEFAULT_PORTS, "tcp", "udp")
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")
+_UNSENDABLE = re.compile(r"[\0\r\n\ud800-\udfff]")  # the last stand for bytes that are not UTF-8
 _UNRESERVED = frozenset(string.ascii_letters + string.digits + "-._~")
 
 
@@ -84,7 +85,7 @@ def _headers(lines: Iterable[str]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for line in lines:
         name, colon, value = line.partition(":")
-        if not (colon and _TOKEN.fullmatch(name)):
+        if not (colon and _TOKEN.fullmatch(name)) or _UNSENDABLE.search(value):
             raise RequestError(f"{line!r} is not a header. Write it as 'Name: value'.")
         name, value = name.lower(), value.strip()
         if not never_arrives(name):

@@ -53,7 +53,8 @@ export const ruleOf = (rule) => [
 
 export const errorOf = (message) => [verdict("rejected", message, [])];
 
-export function explanationOf({ outcome, summary, advice, listener, winners, beaten, missed }) {
+export function explanationOf(answer) {
+  const { outcome, summary, advice, listener, host, winners, beaten, missed, otherGateways } = answer;
   const check = listener?.clientCertificate;
   const entry = listener && [
     `${listener.owner} ${listener.name}: ${listener.protocol} :${listener.port}`,
@@ -61,9 +62,11 @@ export function explanationOf({ outcome, summary, advice, listener, winners, bea
   ];
   const steps = [
     entry && step("Listener", entry),
+    host && step("Host", host),
     winners.map((each) => [stepsOf(each.rule, each.share), each.sentAs && step("Sent as", each.sentAs)]),
     beaten.map(rivalOf("Beat")),
     missed.map(rivalOf("Missed")),
+    otherGateways.map((each) => step("Also on", each)),
   ];
   return [verdict(outcome, summary, advice), make("dl", steps)];
 }

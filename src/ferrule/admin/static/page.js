@@ -94,7 +94,9 @@ async function beat() {
     }
     $("pulse").textContent = $("pulse").className = "live";
   } catch (error) {
-    if (error.name !== "AbortError") $("pulse").textContent = $("pulse").className = "offline";
+    if (error.name === "AbortError") return;
+    $("pulse").textContent = $("pulse").className = "offline";
+    revision = null; // a controller that restarts counts from the start again
   } finally {
     setTimeout(beat, 1000);
   }

@@ -1,0 +1,87 @@
+"""The two sides of a diff. Nothing is written to a cluster."""
+
+import asyncio
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from ferrule.cli.answering import refuse, refuse_unreadable
+from ferrule.cli.progress import progress
+from ferrule.cli.sources import SourceFlags
+from ferrule.incremental import World
+from ferrule.inspect.applying import Json, applied
+from ferrule.inspect.traffic import Traffic
+from ferrule.local import documents
+from ferrule.local.folder import Folder
+from ferrule.local.manifest import Edit
+from ferrule.local.workspace import Workspace
+from ferrule.ref import Ref
+from ferrule.resources.decode import decode, objects_in
+from ferrule.resources.kinds import KINDS
+from ferrule.translate.inputs import put_batch
+from ferrule.translator import long_lived
+
+_REQUESTS_AT_ONCE = 16
+
+
+def of_files(source: SourceFlags, old: Path, new: Path) -> tuple[Traffic, World]:
+    """NEW is laid over OLD, so that only what differs is translated twice."""
+    before = refuse_unreadable(source.translated([old]))
+    with progress("Reading the changed manifests"):
+        after = Workspace([new], source.settings())
+    refuse_unreadable(after)
+    with long_lived():
+        traffic = Traffic(before.world)
+        put_batch(
+            before.world, dict.fromkeys(before.refs()) | {**after.folder.catalogue.take_batch()}
+        )
+        before.world.commit()
+    return traffic, before.world
+
+
+class _Manifests(Folder):
+    """Keeps each object as it was written: a merge must know which fields were left out."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.stated: dict[Ref, Json] = {}
+        super().__init__(paths)
+
+    def _apply(self, path: Path, edit: Edit) -> None:
+        super()._apply(path, edit)
+        parse = documents.parse_json if path.suffix.lower() == ".json" else documents.parse_yaml
+        raws = (raw for each in parse(bytes(edit.splice.text)) for _, raw in objects_in(each))
+        self.stated |= {decoded.ref: raw for raw in raws if (decoded := decode(raw))}
+
+
+def of_cluster(source: SourceFlags, paths: Sequence[Path]) -> tuple[Traffic, World]:
+    from ferrule.kube.reading import read_object
+
+    files = _Manifests(paths)
+    faults = [*files.bad_files.values()]
+    faults += [each for ref in files.catalogue for each in files.catalogue.findings(ref)]
+    if faults:
+        refuse(faults, "the API server would not take these files")
+    traffic = Traffic(source.snapshot().world)
+    with progress("Reading the objects that the files name"):
+        live = asyncio.run(_live_objects(source, files.stated))
+    overlay = {ref: read_object(ref, applied(raw, live[ref])) for ref, raw in files.stated.items()}
+    return traffic, source.snapshot(overlay=overlay).world
+
+
+async def _live_objects(source: SourceFlags, stated: dict[Ref, Json]) -> dict[Ref, Json | None]:
+    from ferrule.kube.access import AccessError, login_for
+    from ferrule.kube.api import Api, ApiError, Collection
+
+    turn = asyncio.Semaphore(_REQUESTS_AT_ONCE)
+
+    async def find(api: Api, ref: Ref) -> Json | None:
+        collection = Collection(stated[ref]["apiVersion"], ref.kind, KINDS[ref.kind].plural)
+        async with turn:
+            return await api.find(collection.path(ref.namespace, ref.name))
+
+    try:
+        async with Api(login_for(source.kubeconfig, source.context)) as api:
+            found = await asyncio.gather(*(find(api, ref) for ref in stated))
+    except (AccessError, ApiError) as error:
+        sys.exit(f"Cannot read the cluster. {error}")
+    return dict(zip(stated, found, strict=True))

@@ -1,0 +1,49 @@
+"""What `kubectl apply` makes of a live object and its manifest."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def applied(stated: Json, live: Json | None) -> Json:
+    """Maps are merged. A field that the manifest lacks stays, unless an earlier one had it."""
+    live = live or {"metadata": {}}
+    metadata = {"labels": {}, "annotations": {}} | stated["metadata"]
+    # Age settles conflicts. A live object keeps its own, and an undated one is the youngest.
+    metadata["creationTimestamp"] = live["metadata"].get("creationTimestamp")
+    earlier = _earlier_manifests(live["metadata"])
+    result: Json = _merged(stated | {"metadata": metadata, "status": None}, live, earlier)
+    return result
+
+
+def _earlier_manifests(metadata: Json) -> list[Json]:
+    """Server-side apply and Helm leave no annotation, but own the fields that they stated."""
+    with contextlib.suppress(KeyError, msgspec.DecodeError):
+        return [msgspec.json.decode(metadata["annotations"][_LAST_APPLIED], type=Json)]
+    return [
+        _owned(each.get("fieldsV1", {}))
+        for each in metadata.get("managedFields", ())
+        if each.get("operation") == "Apply" or each.get("manager") == "helm"
+    ]
+
+
+def _owned(fields: Json) -> Json:
+    return {key[2:]: _owned(each) for key, each in fields.items() if key.startswith("f:")}
+
+
+def _merged(stated: Any, live: Any, earlier: list[Any]) -> Any:
+    if not isinstance(stated, dict):
+        return stated
+    live = live if isinstance(live, dict) else {}
+    earlier = [each for each in earlier if isinstance(each, dict)]
+    kept = {key: live[key] for key in live.keys() - stated.keys() - set().union(*earlier)}
+    return kept | {
+        key: _merged(value, live.get(key), [each.get(key) for each in earlier])
+        for key, value in stated.items()
+        if value is not None
+    }

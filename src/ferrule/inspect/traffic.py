@@ -1,0 +1,116 @@
+"""All that `diff` compares of one configuration. It stays as it is when the world moves on."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+from ferrule.incremental import World
+from ferrule.inspect import words
+from ferrule.inspect.arrival import listener_for, scheme_of
+from ferrule.inspect.describing import causes_of, endpoints_of, is_closed_for_auth
+from ferrule.inspect.entries import checks_clients
+from ferrule.inspect.guards import controls_access
+from ferrule.inspect.hops import placed_routes, uses
+from ferrule.inspect.overlap import EVERYTHING
+from ferrule.model.actions import Closed, Forward
+from ferrule.model.edge import Edge
+from ferrule.model.guards import Addresses
+from ferrule.model.hops import Hop
+from ferrule.model.hostnames import covering
+from ferrule.model.ports import Entrance, Port, StreamRoute, Termination
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.translate.gateway_api.conflicts import family_of
+from ferrule.translate.listeners import listeners_on
+from ferrule.translate.proxies import host_at, ports, withheld_hostnames
+
+
+class Site(NamedTuple):
+    """What the clients of one hostname find on one port."""
+
+    scheme: str
+    termination: Termination | None
+    routes: tuple[Route, ...]
+    is_open: bool = True  # or else its listener is broken, and the routes wait for it
+
+    def protects(self, route: Route) -> bool:
+        return checks_clients(self.termination) or any(map(controls_access, route.guards))
+
+
+class Closure(NamedTuple):
+    is_for_auth: bool
+    causes: tuple[str, ...]
+
+
+class Traffic:
+    def __init__(self, world: World) -> None:
+        self.sites: dict[tuple[Entrance, str], Site] = {}
+        self.edges: dict[Ref, Edge] = {}
+        self.guarding_by_address: set[Ref] = set()  # gateways
+        names: defaultdict[Entrance, set[str]] = defaultdict(set)
+        for id, hostname, route in placed_routes(world):
+            names[id.entrance].add(hostname)
+            if isinstance(route, Route) and any(isinstance(g, Addresses) for g in route.guards):
+                self.guarding_by_address.add(id.entrance.gateway)
+        for (entrance, hostname), _flags in withheld_hostnames.items(world):
+            names[entrance].add(hostname)
+        for entrance, (port,) in ports.items(world):
+            self.edges[entrance.gateway] = port.edge
+            self._add_open_sites(world, entrance, port, names[entrance])
+        for entrance, hostnames in names.items():
+            self._add_waiting_sites(world, entrance, hostnames)
+
+        self.closures = {
+            route: _closure_of(world, route)
+            for site in self.sites.values()
+            for route in site.routes
+            if isinstance(route.action, Closed)
+        }
+        self.telemetry: defaultdict[Ref, list[Hop]] = defaultdict(list)
+        self.has_endpoints: dict[str, bool] = {}
+        for consumer, role, hop in uses(world):
+            if isinstance(hop, Hop):
+                self.has_endpoints[words.server_words(hop)] = bool(endpoints_of(world, hop))
+                if role == "telemetry":
+                    self.telemetry[consumer.gateway].append(hop)
+
+    def site_at(self, entrance: Entrance, name: str) -> Site | None:
+        found = (self.sites.get((entrance, pattern)) for pattern in covering(name))
+        return next(filter(None, found), None)
+
+    def is_closed_for_auth(self, route: Route) -> bool:
+        return isinstance(route.action, Closed) and self.closures[route].is_for_auth
+
+    def _add_open_sites(
+        self, world: World, entrance: Entrance, port: Port, hostnames: set[str]
+    ) -> None:
+        listeners, scheme = {each.hostname: each for each in port.listeners}, scheme_of(port)
+        for name in hostnames | listeners.keys():
+            listener = next((listeners[p] for p in covering(name) if p in listeners), None)
+            routes: tuple[Route, ...] = ()
+            if listener and isinstance(listener.serves, StreamRoute):
+                routes = (_as_route(listener.serves),)
+            elif listener and listener.serves and (host := host_at(world, entrance, name)):
+                routes = host.routes
+            termination = listener.termination if listener else None
+            self.sites[entrance, name] = Site(scheme, termination, routes)
+
+    def _add_waiting_sites(
+        self, world: World, entrance: Entrance, hostnames: Collection[str]
+    ) -> None:
+        """A repository seldom holds the listeners' certificates, and its guards still matter."""
+        broken = {id for id, listener in listeners_on.get(world, entrance) if listener is None}
+        for name in hostnames if broken and family_of(world, entrance) == "TLS" else ():
+            host = host_at(world, entrance, name)
+            if host and host.routes and listener_for(world, entrance, name) in broken:
+                self.sites[entrance, name] = Site("https", None, host.routes, is_open=False)
+
+
+def _as_route(stream: StreamRoute) -> Route:
+    action = Forward(stream.backends) if stream.backends else Closed("NoBackends")
+    return Route(stream.origin, "0", (), EVERYTHING, (), action)
+
+
+def _closure_of(world: World, route: Route) -> Closure:
+    causes = dict.fromkeys(each.message for each in causes_of(world, route))
+    return Closure(is_closed_for_auth(world, route), tuple(causes))
