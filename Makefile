@@ -7,7 +7,7 @@ PACKAGES := \
 	$(patsubst tests/%/environment.yml,.tools/%.conda,$(wildcard tests/*/environment.yml))
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-tools test-cluster cluster conformance crds lint format bench
+.PHONY: demo test test-tools test-cluster cluster conformance crds lint format bench bench-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
@@ -42,6 +42,9 @@ format: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m bench $(ARGS)
+
+bench-cluster: $(CLUSTER)
+	$(SANDBOX) $(BIN)/python -m bench.cluster $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -26,7 +26,7 @@ class Figures(NamedTuple):
     check_s: float
 
 
-def _until_served(client, host):
+def until_served(client, host):
     deadline = time.monotonic() + 30
     while (status := client.ask(host).status) != 200:
         assert status == 404, f"{host} answered {status} on its way up"
@@ -40,7 +40,7 @@ def _timed(action):
     return time.perf_counter() - started
 
 
-def _cpu_seconds(process):
+def cpu_seconds(process):
     return sum(process.cpu_times()[:2])
 
 
@@ -52,13 +52,13 @@ def _add_routes(ferrule, workload, numbers, rounds):
         saves = {
             hostname(n): workload.prepare(n) for n in itertools.islice(numbers, ADDITIONS_A_ROUND)
         }
-        cpu -= _cpu_seconds(process)
+        cpu -= cpu_seconds(process)
         for host, save in saves.items():
             started = time.perf_counter()
             save()
-            _until_served(client, host)
+            until_served(client, host)
             seconds.append(time.perf_counter() - started)
-        cpu += _cpu_seconds(process)
+        cpu += cpu_seconds(process)
         workload.reset()
         for host in saves:
             ferrule.comes_to(404, host)

@@ -18,11 +18,19 @@ def _text(*objects):
     return yaml.dump_all(b.flattened(objects), Dumper=yaml.CSafeDumper, explicit_start=True)
 
 
-def _app(number, backend_port):
+def route(number):
     name = f"app-{number}"
     filters = [b.request_headers(add={"x-route": name}), b.response_headers(set={"x-app": name})]
     rules = (b.rule(name, match="/api", filters=filters), b.rule(name))
-    return _text(b.service(name, backend_port), b.route(name, *rules, host=hostname(number)))
+    return b.route(name, *rules, host=hostname(number))
+
+
+def service(number, backend_port):
+    return b.service(f"app-{number}", backend_port)
+
+
+def _app(number, backend_port):
+    return _text(service(number, backend_port), route(number))
 
 
 class Workload:

@@ -1,0 +1,1 @@
+"""Control planes side by side, on one API server."""
