@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from ipaddress import ip_network
 
 import pytest
 from cryptography import x509
@@ -83,6 +84,12 @@ def test_a_wrong_answer_is_refused(provider, ca, answer, message):
     with pytest.raises(FetchError, match=message):
         fetch(manifests(provider, ca))
     assert len(provider.requests) == 1
+
+
+def test_a_certificate_that_python_cannot_read_is_a_failure_and_no_crash(provider, ca):
+    provider.present(issue(ca, x509.SubjectAlternativeName([x509.IPAddress(ip_network("::/0"))])))
+    with pytest.raises(FetchError):
+        fetch(manifests(provider, ca))
 
 
 def test_in_a_cluster_the_controller_does_not_call_its_own_machine(provider, ca):

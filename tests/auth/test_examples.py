@@ -11,7 +11,17 @@ import yaml
 from tests.auth.browsing import Browser, Provider
 from tests.auth.builders import Issuer, basic
 from tests.auth.servers import ContextAuth, Document, ForwardAuth, Limiter, closed_port
-from tests.support.builders import ca_bundle, parameters, route, rule, service
+from tests.kuadrant import peers
+from tests.support.builders import (
+    ca_bundle,
+    override,
+    parameters,
+    route,
+    rule,
+    service,
+    tls_secret,
+    trusting,
+)
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -174,3 +184,23 @@ def test_global_limits(run, launch, ca):
         "limit": "100/minute",
         "header.x-client": "acme",
     }
+
+
+class TestRealLimiter:
+    @pytest.fixture
+    def cluster(self):
+        """It needs only a cluster's sandbox, since the limiter listens on every address."""
+
+    @peers.needs("RATELIMIT", "REDIS_SERVER")
+    def test_the_documented_set_up_counts(self, cluster, run, ca, tmp_path_factory):
+        host, folder = "limiter.default.svc", tmp_path_factory.mktemp("limiter")
+        trust = trusting("roots", hostname=host)
+        mutual = override("mutual", "limiter", trust, "GatewayConfig/edge", identity="identity")
+        more = (mutual, tls_secret("identity", ca.issue_cert("edge.test")))
+        with peers.rate_limiter(folder, ca.issue_cert(host), ca, "domain: ferrule"):
+            edge = run("rate-limits-global", *more, config="edge", limiter=peers.RATE_LIMIT_PORT)
+            replies = (edge.get("site.test/", {"x-client": "acme"}) for _ in range(201))
+            count, refusal = next(each for each in enumerate(replies) if each[1].outcome != "app")
+            assert (count >= 100, refusal.status) == (True, 429)  # more, if a minute has turned
+            assert 0 < int(refusal.headers["retry-after"]) <= 60
+            assert edge.outcome("site.test/", {"x-client": "other"}) == "app"

@@ -129,6 +129,10 @@ class TestTokens:
         assert {edge.outcome(host, each) for each in bad} == {401}
         assert edge.outcome(host, ISSUER.bearer(aud="other")) == 403
 
+    def test_a_good_token_carries_no_forged_one_to_the_backend(self, edge, host):
+        both = f"bearer forged {ISSUER.bearer()['authorization']}"
+        assert edge.outcome(host, {"authorization": both}) == 403
+
     def test_a_token_in_the_query_does_not_count(self, edge, host):
         token = ISSUER.bearer()["authorization"].split()[1]
         assert edge.outcome(f"{host}/?access_token={token}") == 401

@@ -85,6 +85,13 @@ def test_a_login_ends_where_it_began_though_no_route_matches_the_callback(browse
     assert browser.get("https://plain.shop.test/app").outcome == "app"
 
 
+def test_the_backend_gets_its_own_cookies_and_no_token(browser):
+    assert "cookie" not in browser.sign_in("https://plain.shop.test/app").seen["headers"]
+    browser.cookies |= {"cart": "a=1", "theme": "dark"}
+    cookies = browser.get("https://plain.shop.test/app").seen["headers"]["cookie"]
+    assert sorted(cookies.split("; ")) == ["cart=a=1", "theme=dark"]
+
+
 def test_the_code_is_bound_to_the_browser_by_pkce(browser, provider):
     location = browser.get("https://plain.shop.test/app").headers["location"]
     asked = query_of(location)

@@ -42,7 +42,7 @@ def only_for(person, path, *targets, **more):
 
 @pytest.fixture(scope="module")
 def edge(shared_ferrule, app):
-    listeners = [listener(), listener("inner", 81), listener("strict", 82)]
+    listeners = [listener(), listener("inner", 81), listener("strict", 82), listener("ill", 84)]
     rules = [rule("app", match=f"/{name}", name=name) for name in ("own", "open")] + [rule("app")]
     mandatory = {"mandatory": True, "apiKey": secret_ref("keys")}
     return shared_ferrule.start(
@@ -56,7 +56,9 @@ def edge(shared_ferrule, app):
             "infra/must", "Gateway/edge/strict", exceptPaths=[{"value": "/pub/a"}], **mandatory
         ),
         only_for("set", "shop/set", "ListenerSet/set"),
+        auth_policy("infra/ill", "Gateway/edge/ill", basic=secret_ref("no", userHeader="x-who")),
         site("bare"),
+        site("nameless", basic=secret_ref("route")),
         route("shop/in-set", rule("app"), host="bare.test", parent="ListenerSet shop/set"),
         site("shop", *rules),
         only_for("route", "shop/route", "HTTPRoute/shop", created=2020),
@@ -88,6 +90,17 @@ def test_the_most_specific_policy_wins_whole(edge, url, port, person):
 
 def test_a_rule_that_opts_out_still_takes_no_identity_from_a_client(edge):
     assert "x-user" not in edge.get("shop.test/open", {"x-user": "root"}).seen["headers"]
+
+
+def test_a_route_with_a_policy_of_its_own_takes_no_identity_that_the_default_sets(edge):
+    forged = basic("route", "pw") | {"x-user": "root"}
+    assert "x-user" not in edge.get("nameless.test/", forged).seen["headers"]
+
+
+@pytest.mark.parametrize("url", ["nameless.test/", "shop.test/open"])
+def test_a_defaults_identity_cannot_be_supplied_while_its_secret_is_missing(edge, url):
+    forged = basic("route", "pw") | {"x-who": "root"}
+    assert "x-who" not in edge.get(url, forged, port=84).seen["headers"]
 
 
 def test_a_mandatory_policy_runs_first_and_whatever_routes_say(edge):
@@ -159,9 +172,11 @@ FAULTS = {
     "no API keys": ({"apiKey": STORED}, {}, "has no keys"),
     "same API keys": ({"apiKey": STORED}, {"a": "k", "b": "k"}, "a and b have the same key"),
     "lost header": ({"apiKey": STORED | {"header": "x_key"}}, {"a": "k"}, "removes the header"),
+    "key as a type": ({"apiKey": STORED | {"header": "Content-Type"}}, {"a": "k"}, "cannot hold"),
     "no JSON": (inline("{"), {}, "is not a JSON object"),
     "no signing key": (inline('{"keys": [{"kty": "RSA", "n": "AQAB"}]}'), {}, "no usable signing"),
     "no client secret": ({"oidc": LOGIN}, {}, "has no client-secret"),
+    "two-line client": ({"oidc": LOGIN | {"clientID": "a\nb: c"}}, {}, "must need no escaping"),
     "no server": ({"external": SERVER | {"backendRef": backend("gone")}}, {}, "does not exist"),
     "plaintext server": ({"external": SERVER}, {}, "has no TLS settings"),
     "bad URL": (external(url="auth.test"), {}, "must be a URL"),
@@ -201,6 +216,17 @@ def test_an_invalid_default_closes_a_route_with_a_policy_only_if_it_may_be_manda
     world = translated(default, site("own", addresses=NEARBY), site("bare"))
     assert world.report("HTTPRoute shop/bare").problems
     assert bool(world.report("HTTPRoute shop/own").problems) == closed
+
+
+@pytest.mark.parametrize(("path", "problems"), [("/oauth2/callback", 1), ("/back", 0)])
+def test_two_logins_on_one_route_cannot_share_a_callback(path, problems):
+    world = translated(
+        [secret(f"{each}/stored", {"client-secret": "s"}) for each in ("infra", "shop")],
+        auth_policy("infra/must", "Gateway/edge", mandatory=True, oidc=LOGIN),
+        site("a", oidc=LOGIN | {"redirectPath": path}),
+    )
+    found = world.report("HTTPRoute shop/a").problems
+    assert ["`redirectPath` of its own" in each.message for each in found] == [True] * problems
 
 
 def test_status_tells_of_missing_targets_and_of_conflicts():

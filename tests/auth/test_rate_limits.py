@@ -4,21 +4,34 @@ import contextlib
 
 import pytest
 
-from tests.auth.builders import Issuer, limit, rate_limit_policy, secret, secret_ref, site
+from tests.auth.builders import (
+    Issuer,
+    auth_policy,
+    basic,
+    limit,
+    rate_limit_policy,
+    secret,
+    secret_ref,
+    site,
+    users,
+)
 from tests.auth.servers import Document, Limiter, closed_port, fail_open_counts
 from tests.support.builders import (
     backend,
+    external_auth,
     gateway,
     gateway_config,
     listener,
     override,
     parameters,
     redirect,
+    request_headers,
     route,
     rule,
     service,
 )
 from tests.support.running import Load
+from tests.support.servers import GrpcAuth
 
 ISSUER = Issuer()
 BY_KEY, BY_CLIENT, BY_USER = {"header": "X-Api-Key"}, {"clientAddress": True}, {"jwtClaim": "sub"}
@@ -179,6 +192,32 @@ def test_a_dead_limiter_closes_the_route_unless_it_fails_open(ferrule, app):
     assert ferrule.outcome("strict.test/") == 503
     assert outcomes(ferrule, "lenient.test/", {}, {}) == ["app", "app"]
     assert fail_open_counts(ferrule) == {"rate_limit": 2}
+
+
+def test_a_route_cannot_choose_the_key_that_its_gateway_counts_by(ferrule, app, launch):
+    ada, bob = basic("ada", "pw"), basic("bob", "pw")
+    asking = external_auth("server")  # it says that bob is ada
+    editing = [request_headers(set={"x-api-key": "b"}), asking]
+    by_password = secret_ref("users", userHeader="x-user")
+    ferrule.start(
+        gateway(listener(), listener("named", 81)),
+        service("shop/app", app.port),
+        service("shop/server", launch(bob["authorization"], kind=GrpcAuth).port),
+        [override(f"shop/{n}", "server", consumer=f"HTTPRoute/{n}") for n in ("edits", "asks")],
+        users("infra/users", ada="pw", bob="pw"),
+        auth_policy("infra/who", "Gateway/edge/named", mandatory=True, basic=by_password),
+        rate_limit_policy("infra/keys", "Gateway/edge/http", limits=[limit(1, BY_KEY)]),
+        rate_limit_policy(
+            "infra/who", "Gateway/edge/named", limits=[limit(1, {"header": "x-user"})]
+        ),
+        site("edits", rule("app", filters=editing)),
+        site("asks", rule("app", filters=[asking])),
+        site("other"),
+    )
+    assert ferrule.outcome("edits.test/", bob | {"x-api-key": "a"}) == "app"
+    assert outcomes(ferrule, "other.test/", *keyed("a", "b")) == [429, "app"]
+    assert ferrule.outcome("asks.test/", bob, port=81) == "app"
+    assert [ferrule.outcome("other.test/", each, port=81) for each in (ada, bob)] == ["app", 429]
 
 
 def test_a_neighbours_edit_resets_no_count_refetches_no_keys_and_cuts_no_socket(

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 import msgspec
+from aiohttp.http import HttpProcessingError
 
 from ferrule.discovery.tls import client_context
 from ferrule.model.hops import Address, Tls
@@ -48,6 +49,8 @@ async def _from_any_address(url: str, way: Way) -> bytes:
             failure = "the TLS handshake failed"
         except (aiohttp.ClientError, OSError):
             failure = "the connection failed"
+        except (ValueError, HttpProcessingError):  # such as a certificate with a malformed name
+            failure = "what it sent cannot be read"
     raise FetchError(failure)
 
 

@@ -33,6 +33,7 @@ class ExceptPath(Value, frozen=True):
 class _Guard(Value, frozen=True, kw_only=True):
     decided_by: Ref | None = None  # `None`: the route itself
     except_paths: tuple[ExceptPath, ...] = ()  # these skip the guard, if plainly spelt
+    also_removes: tuple[str, ...] = ()  # the identity headers of policies that were overridden
 
     @property
     def hops(self) -> tuple[Hop, ...]:
@@ -275,12 +276,15 @@ RateLimit = LocalRateLimit | GlobalRateLimit
 Guard = Addresses | Authentication | RateLimit
 
 
+def counted_by(guard: Guard) -> list[Entry]:
+    if isinstance(guard, LocalRateLimit):
+        return [each for limit in guard.limits for each in limit.per]
+    if isinstance(guard, GlobalRateLimit):
+        return [each for descriptor in guard.descriptors for each in descriptor.entries]
+    return []
+
+
 def counted_claims(guards: Iterable[Guard]) -> list[str]:
     """The claims by which these guards' limits count."""
-    entries: list[Entry] = []
-    for guard in guards:
-        if isinstance(guard, LocalRateLimit):
-            entries += [each for limit in guard.limits for each in limit.per]
-        elif isinstance(guard, GlobalRateLimit):
-            entries += [each for descriptor in guard.descriptors for each in descriptor.entries]
+    entries = (each for guard in guards for each in counted_by(guard))
     return sorted({each.claim for each in entries if isinstance(each, PerClaim)})

@@ -13,6 +13,7 @@ from ferrule.resources.auth_methods import (
     ClientCertificate,
     External,
     Jwt,
+    JwtProvider,
     Oidc,
 )
 from ferrule.resources.base import FERRULE_GROUP, Guarding, Metadata, Spec, at_field, require
@@ -62,6 +63,21 @@ class AuthPolicySpec(Spec, frozen=True):
     def methods(self) -> list[str]:
         return [name for name, field in _METHODS.items() if getattr(self, field)]
 
+    @property
+    def claim_readers(self) -> list[JwtProvider | Oidc]:
+        return [*(self.jwt.providers if self.jwt else ()), *([self.oidc] if self.oidc else ())]
+
+    @property
+    def identity_headers(self) -> list[str]:
+        """Those that its methods set for the backend."""
+        named = (
+            self.basic.user_header if self.basic else None,
+            self.api_key.client_header if self.api_key else None,
+            *(self.external.headers_to_backend if self.external else ()),
+            *(each.header for reader in self.claim_readers for each in reader.claim_to_headers),
+        )
+        return [*filter(None, named)]
+
 
 class AuthPolicy(Guarding, frozen=True):
     """Says who may use a Gateway, a listener, a route or a rule."""
@@ -103,16 +119,12 @@ class AuthPolicy(Guarding, frozen=True):
         yield from spec.methods + ["mandatory"] * spec.mandatory
         if spec.addresses:
             yield from spec.addresses.deny + ("allow",) * bool(spec.addresses.allow)
-        if spec.external:
-            yield from spec.external.headers_to_backend
+        yield from (("header", name) for name in spec.identity_headers)
         if certificate := spec.client_certificate:
             yield from (certificate.crl_ref, bool(certificate.subject_alt_names))
         providers = spec.jwt.providers if spec.jwt else ()
         yield from ((each.issuer, "audiences") for each in providers if each.audiences)
-        for provider in providers:
-            yield from provider.required_claims + provider.claim_to_headers
-        if spec.oidc:
-            yield from spec.oidc.required_claims + spec.oidc.claim_to_headers
+        yield from (each for reader in spec.claim_readers for each in reader.required_claims)
 
     def protections(self) -> Set[Hashable]:
         return on_each(self.spec.target_refs, filter(None, self._settings()))
@@ -121,4 +133,5 @@ class AuthPolicy(Guarding, frozen=True):
         spec = self.spec
         fails_open = bool(spec.external and spec.external.fail_open)
         stated = (*spec.except_paths, *["disabled"] * spec.disabled, *["failOpen"] * fails_open)
-        return on_each(spec.target_refs, stated)
+        allowed = spec.addresses.allow if spec.addresses else ()  # 10.0.0.0/16, cut short, is /1
+        return on_each(spec.target_refs, (*stated, *allowed))

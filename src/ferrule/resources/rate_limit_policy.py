@@ -81,4 +81,5 @@ class RateLimitPolicy(Guarding, frozen=True):
         return cls(metadata, RateLimitPolicySpec(targets_in(spec), limits=()))
 
     def protections(self) -> Set[Hashable]:
-        return on_each(self.spec.target_refs, range(len(self.spec.limits)))
+        spec = self.spec
+        return on_each(spec.target_refs, ((spec.scope, each) for each in range(len(spec.limits))))

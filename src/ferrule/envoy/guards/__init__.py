@@ -63,7 +63,7 @@ def _chain(guards: tuple[Guard, ...], skipped: tuple[Guard, ...]) -> _Chain:
     claims = counted_claims(guards)
     running = [_telling_claims(each, claims) for each in guards if each not in skipped]
     last_limit = next((each for each in reversed(running) if isinstance(each, RateLimit)), None)
-    forged = removals(name for guard in guards for name in guard.identity_headers)
+    forged = removals(name for g in guards for name in (*g.identity_headers, *g.also_removes))
     filters = [("forged headers", each) for each in editing(forged)]
     # The access log names the filter that refused a request.
     labelled = [

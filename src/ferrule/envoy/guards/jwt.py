@@ -8,8 +8,10 @@ from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.guards.checkpoints import verifying
 from ferrule.envoy.guards.credentials import admitting
 from ferrule.envoy.guards.parts import Parts, json_duration, json_filter
+from ferrule.envoy.matchers import header_matchers
 from ferrule.envoy.resource import digest, extension
 from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys, claim_path
+from ferrule.model.patterns import Compare, Pattern
 
 _METADATA = "envoy.filters.http.jwt_authn"
 _TEN_YEARS = 10 * 365 * 86400
@@ -29,11 +31,16 @@ _OUTAGE_IS_NO_DENIAL = {
         }
     ]
 }
+# Envoy finds "Bearer " anywhere, so it would pass "bearer FORGED Bearer GOOD" on to the backend.
+_ONE_TOKEN = Pattern(Compare.REGEX, "Bearer +[^ ]+")
+_NOTHING_BUT_THE_TOKEN = admitting({"header": header_matchers([("authorization", _ONE_TOKEN)])[0]})
 
 
 def parts(guard: Jwt) -> Parts:
     providers = {_name(each): each for each in guard.providers}
     filters = [_authenticating(guard, providers)]
+    if guard.header == "authorization":
+        filters.append(_NOTHING_BUT_THE_TOKEN)
     if any(each.required_claims for each in guard.providers):
         ids = [_has_claims(name, each) for name, each in providers.items()]
         filters.append(admitting({"or_ids": {"ids": ids}}))

@@ -22,6 +22,18 @@ _COOKIES = {
     "code_verifier": ("verifier", "code_verifier_cookie_config"),
 }
 
+# Envoy decrypts the tokens in their cookies, and would give them to the backend.
+_HIDING_TOKENS = """
+function envoy_on_request(request)
+  local prefix, headers, kept = request:filterContext():get("prefix"), request:headers(), {}
+  for cookie in (headers:get("cookie") or ""):gmatch("[^; ][^;]*") do
+    if cookie:sub(1, #prefix) ~= prefix then kept[#kept + 1] = cookie end
+  end
+  headers:remove("cookie")
+  if kept[1] then headers:add("cookie", table.concat(kept, "; ")) end
+end
+"""
+
 # A provider may leave the ID token out of a refresh. Such a session is ended, to begin again.
 _NEEDING_ID_TOKEN = """
 function envoy_on_request(request)
@@ -77,7 +89,10 @@ def parts(guard: Oidc) -> Parts:
         "use_access_token_expiry_for_id_token_cookie": True,
         "default_expires_in": "300s",
     }
-    filters = [json_filter("oauth2.v3.OAuth2", config=config)]
+    filters = [
+        json_filter("oauth2.v3.OAuth2", config=config),
+        lua_filter("hide_tokens", _HIDING_TOKENS, prefix=guard.cookie_prefix),
+    ]
     if header := guard.id_token_header:
         ending = [f"{guard.cookie_prefix}{end}=; Path=/; Max-Age=0" for end in ("mac", "refresh")]
         filters.append(lua_filter("id_token", _NEEDING_ID_TOKEN, header=header, ending=ending))

@@ -35,6 +35,7 @@ def lua_filter(name: str, script: str, **context: Any) -> Any:
         default_source_code={"inline_string": script},
         filter_context=context,
         shared_vm_id=name,
+        clear_route_cache=False,  # or an edit could lead to a route whose guards have not run
     )
 
 

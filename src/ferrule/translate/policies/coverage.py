@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ferrule.incremental import World, derived
-from ferrule.model.guards import Addresses, Authentication, ExternalAuth, Guard
+from ferrule.model.guards import Addresses, Authentication, ExternalAuth, Guard, Oidc
 from ferrule.ref import Ref
 from ferrule.resources.status import Problem
 from ferrule.translate.configs import limits_of
@@ -88,7 +88,7 @@ def coverage_of(world: World, listener: ListenerId, levels: Sequence[Level]) -> 
     auth = rulings([aim for aim in outermost_first if aim.mandatory] + chosen)
     overridden = rulings(contest[0] for contest in contests[1:])
     limits = rulings(aim for aim in outermost_first if aim.policy.kind == "RateLimitPolicy")
-    refusals = [*_broken(auth), *_broken(limits)]
+    refusals = [*_broken(auth), *_broken(limits), *_shared_callbacks(auth)]
     coverage = Coverage(auth, overridden, limits, refusals)
     for ruling in (*auth, *([] if coverage.opts_out else overridden)):
         refusal = ruling.certificate and certificate_refusal(world, listener, ruling.policy)
@@ -103,6 +103,16 @@ def _broken(rulings: Iterable[Ruling]) -> Iterator[Problem]:
         for problem in ruling.problems:
             message = f"{ruling.policy} is broken: {problem.message}"
             yield Problem("ResolvedRefs", f"Invalid{ruling.policy.kind}", message)
+
+
+def _shared_callbacks(rulings: Iterable[Ruling]) -> Iterator[Problem]:
+    """The first of two logins would take the other's callback for its own, and refuse it."""
+    owners: dict[str, Ref] = {}
+    for ruling in rulings:
+        for path in (each.redirect_path for each in ruling.guards if isinstance(each, Oidc)):
+            if (first := owners.setdefault(path, ruling.policy)) != ruling.policy:
+                message = f"{ruling.policy} needs a `redirectPath` of its own: {first} has {path}."
+                yield Problem("ResolvedRefs", "InvalidAuthPolicy", message)
 
 
 def _is_airtight(guard: Guard) -> bool:

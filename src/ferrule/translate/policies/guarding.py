@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.edits import Edits, HeaderEdits
-from ferrule.model.guards import Guard
+from ferrule.model.guards import ApiKey
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.status import Problem
@@ -22,6 +22,7 @@ from ferrule.translate.policies.coverage import (
     levels_over,
 )
 from ferrule.translate.policies.oidc import login_routes
+from ferrule.translate.policies.ordering import with_limits
 from ferrule.translate.translation import ListenerId
 
 
@@ -57,20 +58,19 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
 
 
 def _with_guards(route: Route, coverage: Coverage) -> Route:
-    """Limits come last, so that they can count by what auth has found."""
-    guards: tuple[Guard, ...] = (
-        *(guard for ruling in coverage.auth for guard in ruling.guards),
-        *route.guards,
-        *(guard for ruling in coverage.limits for guard in ruling.guards),
-    )
-    # A backend that believes a header on one route will believe it on the one that opted out.
-    waived = (each for ruling in coverage.overridden for each in ruling.guards if coverage.opts_out)
-    believed = {name for each in waived for name in each.identity_headers}
-    forgeable = believed.difference(*(each.identity_headers for each in guards))
-    edits = route.edits
+    auth = [*(guard for ruling in coverage.auth for guard in ruling.guards), *route.guards]
+    limits = [guard for ruling in coverage.limits for guard in ruling.guards]
+    guards = with_limits(auth, limits, route.origin)
+    # A backend that believes a default's header will believe it on a route that replaces it.
+    believed = {name for ruling in coverage.overridden for name in ruling.identity_headers}
+    needed = {each.header for each in guards if isinstance(each, ApiKey)}
+    forgeable = tuple(sorted(believed - needed))
+    if guards:
+        first = replace(guards[0], also_removes=forgeable) if forgeable else guards[0]
+        return replace(route, guards=(first, *guards[1:]))
     if forgeable:
-        edits = Edits(request=HeaderEdits(remove=tuple(sorted(forgeable)))).then(edits)
-    return replace(route, guards=guards, edits=edits) if guards or forgeable else route
+        return replace(route, edits=Edits(request=HeaderEdits(remove=forgeable)).then(route.edits))
+    return route
 
 
 def _unmet(

@@ -132,10 +132,12 @@ def settable(header: str) -> str:
 
 
 def arriving(header: str) -> str:
-    """The name of a header that a client can send."""
+    """The name of a header in which a client can send a credential."""
     name = settable(header)
     if never_arrives(name):
         raise GuardError("UnsupportedValue", f"The proxy removes the header {name} from requests.")
+    if name == "content-type":  # to gRPC's type, a checkpoint would word its refusal as a 200
+        raise GuardError("UnsupportedValue", f"The header {name} cannot hold a credential.")
     return name
 
 

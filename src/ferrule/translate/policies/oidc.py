@@ -26,6 +26,7 @@ from ferrule.translate.tls.resolver import Consumer
 
 _ID_TOKEN_HEADER = f"{PRIVATE_PREFIX}id-token"
 _PLAIN_PATH = re.compile("(?:/[-A-Za-z0-9_~][-A-Za-z0-9._~]*)+")
+_PLAIN_IN_A_QUERY = re.compile("[-A-Za-z0-9._~:/@!$'()*,;=]+")
 _HOME = Redirect(302, path=ReplacePath("/", prefix_only=False), keeps_query=False)
 
 
@@ -70,6 +71,8 @@ def oidc_guards(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> 
         if not _PLAIN_PATH.fullmatch(path):
             message = f"{path} must be a path of letters, digits, dashes and dots."
             raise GuardError("UnsupportedValue", message)
+    if not _PLAIN_IN_A_QUERY.fullmatch(stated.client_id):  # Envoy pastes it into a redirect
+        raise GuardError("UnsupportedValue", "`clientID` must need no escaping in a URL.")
     secret = secret_text(world, consumer.owner, stated.client_secret_ref, "client-secret")
     usable(resolve_url(world, consumer, stated.issuer, stated.tls))
     provider = _discovered(world, Inquiry(consumer, stated.issuer))

@@ -1,5 +1,6 @@
 """What one policy comes to on one gateway, apart from the routes that it covers."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ class Ruling(NamedTuple):
     problems: tuple[Problem, ...] = ()  # any of these closes what the policy covers
     disabled: bool = False
     certificate: auth_methods.ClientCertificate | None = None
+    identity_headers: tuple[str, ...] = ()  # also of the guards that could not be made
 
 
 # By the field that states them.
@@ -56,11 +58,21 @@ def ruling_of(world: World, key: tuple[Aim, Ref]) -> Ruling:
             for each in spec.except_paths
         )
         ruling = _made(aim.policy, _auth_makers(world, consumer_of(aim, gateway), spec), exempt)
-        return ruling._replace(disabled=spec.disabled, certificate=spec.client_certificate)
+        return ruling._replace(
+            disabled=spec.disabled,
+            certificate=spec.client_certificate,
+            identity_headers=tuple(_removable(spec.identity_headers)),
+        )
     if isinstance(policy, RateLimitPolicy):
         target = "/".join(filter(None, (aim.target.kind, aim.target.name, aim.section)))
         return _made(aim.policy, [("spec", lambda: [limit_guard(world, policy, gateway, target)])])
     return Ruling(aim.policy)  # it has just been deleted
+
+
+def _removable(headers: Iterable[str]) -> Iterator[str]:
+    for header in headers:
+        with contextlib.suppress(GuardError):
+            yield identity_header(header)
 
 
 def _made(
