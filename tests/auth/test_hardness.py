@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -163,3 +164,17 @@ def test_the_work_for_a_policy_does_not_grow_with_the_number_of_routes():
         return sum(calls_to_apply(follower, batch_of(edit)) for edit in edits)
 
     assert calls(300) <= 1.25 * calls(20)
+
+
+@pytest.mark.parametrize(
+    ("whole", "cut"),
+    [
+        ({"addresses": {"allow": ["10.0.0.0/16"]}}, {"addresses": {"allow": ["10.0.0.0/1"]}}),
+        ({"basic": secret_ref("users", userHeader="x-user")}, {"basic": secret_ref("users")}),
+        ({"apiKey": secret_ref("a", clientHeader="x-b")}, {"apiKey": secret_ref("a")}),
+        ({"limits": [limit(1)], "scope": "Global"}, {"limits": [limit(1)]}),
+    ],
+)
+def test_a_policy_that_is_cut_short_counts_as_weaker(whole, cut):
+    before, after = (batch_of(site("a", **each)[1:]).popitem()[1] for each in (whole, cut))
+    assert before.protections() - after.protections() or after.waivers() - before.waivers()

@@ -133,6 +133,9 @@ class TestTokens:
         both = f"bearer forged {ISSUER.bearer()['authorization']}"
         assert edge.outcome(host, {"authorization": both}) == 403
 
+    def test_a_claim_cannot_write_another_claims_header(self, edge, host):
+        assert edge.outcome(host, ISSUER.bearer(sub="ada\r\nx-plan: gold")) == 403
+
     def test_a_token_in_the_query_does_not_count(self, edge, host):
         token = ISSUER.bearer()["authorization"].split()[1]
         assert edge.outcome(f"{host}/?access_token={token}") == 401

@@ -33,20 +33,28 @@ _OUTAGE_IS_NO_DENIAL = {
 }
 # Envoy finds "Bearer " anywhere, so it would pass "bearer FORGED Bearer GOOD" on to the backend.
 _ONE_TOKEN = Pattern(Compare.REGEX, "Bearer +[^ ]+")
-_NOTHING_BUT_THE_TOKEN = admitting({"header": header_matchers([("authorization", _ONE_TOKEN)])[0]})
+# Users write some of their own claims. A line break would add a header to a checkpoint's answer.
+_ONE_LINE = Pattern(Compare.REGEX, r"[^\r\n\x00]*", missing_is_empty=True)
 
 
 def parts(guard: Jwt) -> Parts:
     providers = {_name(each): each for each in guard.providers}
     filters = [_authenticating(guard, providers)]
-    if guard.header == "authorization":
-        filters.append(_NOTHING_BUT_THE_TOKEN)
+    if tests := _one_reading(guard):
+        filters.append(admitting({"and_ids": {"ids": [{"header": each} for each in tests]}}))
     if any(each.required_claims for each in guard.providers):
         ids = [_has_claims(name, each) for name, each in providers.items()]
         filters.append(admitting({"or_ids": {"ids": ids}}))
     remote = [each.keys for each in guard.providers if isinstance(each.keys, RemoteKeys)]
     fetch_time = sum(each.timeout for each in remote)
     return verifying(guard, guard.header, filters, fetch_time, _OUTAGE_IS_NO_DENIAL)
+
+
+def _one_reading(guard: Jwt) -> list[dict[str, Any]]:
+    """Tests that the backend will see only what was verified."""
+    token = [(guard.header, _ONE_TOKEN)] * (guard.header == "authorization")
+    claims = [(name, _ONE_LINE) for name in dict.fromkeys(guard.identity_headers)]
+    return header_matchers(token + claims)
 
 
 def _name(provider: JwtProvider) -> str:

@@ -1,19 +1,23 @@
 """Checks PEM as Envoy would, so that one tenant's bad key never reaches a shared proxy."""
 
+import contextlib
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.utils import CryptographyDeprecationWarning
 
 from ferrule.model.certificates import Identity, Revocations, Roots
 
 _PEM = serialization.Encoding.PEM
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
+_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
 _CRL = re.compile(rb"-----BEGIN X509 CRL-----[^-]*-----END X509 CRL-----")
 
 
@@ -27,9 +31,18 @@ def _fingerprint(pem: bytes) -> str:
 
 def read_certificates(pem: bytes, key: str) -> list[x509.Certificate]:
     try:
-        return x509.load_pem_x509_certificates(pem)
+        # Several public roots have the serial number 0, which Envoy accepts.
+        with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
+            return x509.load_pem_x509_certificates(pem)
     except (ValueError, x509.InvalidVersion):
         raise PemError(f"{key} is not a list of PEM certificates") from None
+
+
+def readable_certificates(pem: bytes) -> Iterator[x509.Certificate]:
+    """One that cannot be read does not spoil the rest."""
+    for block in _CERTIFICATE.findall(pem):
+        with contextlib.suppress(PemError):
+            yield from read_certificates(block, "it")
 
 
 def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
@@ -40,10 +53,10 @@ def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
 
 def within(inner: Roots, outer: Roots) -> list[x509.Certificate]:
     """The inner CAs whose every certificate the outer ones would trust too."""
-    issuers = x509.load_pem_x509_certificates(outer.pem)
+    issuers = [*readable_certificates(outer.pem)]
     return [
         each
-        for each in x509.load_pem_x509_certificates(inner.pem)
+        for each in readable_certificates(inner.pem)
         if each in issuers or any(_delegates(issuer, each) for issuer in issuers)
     ]
 

@@ -81,8 +81,9 @@ def stored_revocations(
 @derived
 def _system_roots(world: World, _: None) -> Roots | None:
     # The system's bundle is not the user's to mend, so its stale members go unreported.
-    data = system_roots.get(world, None) or b""
-    return pem.bundle(_unexpired(world, data, "the bundle", "the system").certificates)
+    members = pem.readable_certificates(system_roots.get(world, None) or b"")
+    now = clock.require(world, None)
+    return pem.bundle(each for each in members if each.not_valid_after_utc >= now)
 
 
 def _roots(
