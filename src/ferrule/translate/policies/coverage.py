@@ -22,10 +22,11 @@ class Coverage(NamedTuple):
     overridden: list[Ruling]
     limits: list[Ruling]
     refusals: list[Problem]  # any of these closes the route
+    is_exempt: bool = False  # from every AuthPolicy that is not mandatory
 
     @property
     def opts_out(self) -> bool:
-        return any(each.disabled for each in self.auth)
+        return self.is_exempt or any(each.disabled for each in self.auth)
 
     def is_waived_for(self, gateway: Ref) -> bool:
         """Whether the Gateway's own namespace has opted out."""
@@ -74,7 +75,9 @@ def competing(aims: Iterable[Aim]) -> Level:
     return [aim for aim in aims if aim.policy.kind == "AuthPolicy" and not aim.mandatory]
 
 
-def coverage_of(world: World, listener: ListenerId, levels: Sequence[Level]) -> Coverage:
+def coverage_of(
+    world: World, listener: ListenerId, levels: Sequence[Level], is_exempt: bool = False
+) -> Coverage:
     gateway = listener.entrance.gateway
 
     def rulings(aims: Iterable[Aim]) -> list[Ruling]:
@@ -82,14 +85,14 @@ def coverage_of(world: World, listener: ListenerId, levels: Sequence[Level]) -> 
 
     outermost_first = [aim for level in reversed(levels) for aim in level]
     contests = [*filter(None, map(competing, levels))]
-    rivals = contests[0] if contests else []
+    rivals = contests[0] if contests and not is_exempt else []
     # An invalid one may have been meant to replace the oldest, so it closes their target.
     chosen = rivals[:1] + [aim for aim in rivals[1:] if flaws.get(world, aim.policy)]
     auth = rulings([aim for aim in outermost_first if aim.mandatory] + chosen)
-    overridden = rulings(contest[0] for contest in contests[1:])
+    overridden = rulings(contest[0] for contest in contests if contest is not rivals)
     limits = rulings(aim for aim in outermost_first if aim.policy.kind == "RateLimitPolicy")
     refusals = [*_broken(auth), *_broken(limits), *_shared_callbacks(auth)]
-    coverage = Coverage(auth, overridden, limits, refusals)
+    coverage = Coverage(auth, overridden, limits, refusals, is_exempt)
     for ruling in (*auth, *([] if coverage.opts_out else overridden)):
         refusal = ruling.certificate and certificate_refusal(world, listener, ruling.policy)
         # A route's own policy does not open to plaintext a host that asks for certificates.

@@ -13,6 +13,7 @@ from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.status import Problem
 from ferrule.translate.configs import limits_of
+from ferrule.translate.hosting.claims import is_challenge
 from ferrule.translate.policies.certificates import NEEDS_TLS, NO_PLAINTEXT
 from ferrule.translate.policies.coverage import (
     Coverage,
@@ -43,7 +44,7 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
     problems: list[Problem] = []
     for route in routes:
         levels = levels_over(world, listener, route.origin, route.rule, route.within)
-        coverage = coverage_of(world, listener, levels)
+        coverage = coverage_of(world, listener, levels, _is_exempt(world, listener, route))
         route = _with_guards(route, coverage)
         refusals = coverage.refusals or [*_unmet(world, listener, route, coverage)]
         faults = [each for each in refusals if each != NEEDS_TLS]
@@ -55,6 +56,11 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
         guarded.append(route)
         problems += faults
     return Guarded([*guarded, *login_routes(guarded)], list(dict.fromkeys(problems)))
+
+
+def _is_exempt(world: World, listener: ListenerId, route: Route) -> bool:
+    """A certificate authority has no credentials. `require.auth` admits no such exception."""
+    return is_challenge(route) and not limits_of(world, listener.entrance.gateway).require.auth
 
 
 def _with_guards(route: Route, coverage: Coverage) -> Route:
