@@ -1,12 +1,13 @@
 """The objects of all manifests together: which definition of each is in force, and where it is."""
 
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from ferrule.local.manifest import Definition, Edit, Finding, Manifest
 from ferrule.ref import Ref
-from ferrule.resources.base import Guarding
+from ferrule.resources.base import UNDATED, Guarding
 from ferrule.resources.kinds import KINDS, Batch, Decoded, Invalid, in_force
 from ferrule.resources.status import Problem
 
@@ -20,6 +21,8 @@ _KEPT_WHEN_INVALID = (
     "EndpointSlice",
     "Namespace",
 )
+# The oldest of these keeps a host, so a later file must not win one by its name.
+_HOLDING_HOSTS = ("Ingress", "HTTPProxy", "ListenerSet")
 
 
 class Catalogue:
@@ -28,6 +31,7 @@ class Catalogue:
         self._definitions: dict[Ref, list[Definition]] = {}
         self._served: dict[Ref, Decoded] = {}
         self._touched: set[Ref] = set()
+        self._batches = 0
 
     def __contains__(self, ref: Ref) -> bool:
         return ref in self._definitions
@@ -53,7 +57,8 @@ class Catalogue:
 
     def take_batch(self) -> Batch:
         """What changed since the last batch."""
-        batch = {ref: self._choose(ref) for ref in self._touched}
+        batch = {ref: self._dated(self._choose(ref)) for ref in self._touched}
+        self._batches += 1
         self._touched = set()
         for ref, decoded in batch.items():
             if decoded:
@@ -69,6 +74,23 @@ class Catalogue:
         if isinstance(decoded, Invalid) and ref.kind in _KEPT_WHEN_INVALID:
             return replace(decoded, stand_in=in_force(self._served.get(ref)))
         return decoded
+
+    def _dated(self, decoded: Decoded | None) -> Decoded | None:
+        """An undated object that comes after the first batch is newer than those before it."""
+        stated = in_force(decoded)
+        if (
+            not stated
+            or stated.ref.kind not in _HOLDING_HOSTS
+            or stated.metadata.creation_timestamp
+        ):
+            return decoded
+        served = in_force(self._served.get(stated.ref))
+        arrival = served.age[0] if served else UNDATED + self._batches
+        if arrival == UNDATED:
+            return decoded
+        created = datetime.fromtimestamp(arrival, UTC)
+        dated = replace(stated, metadata=replace(stated.metadata, creation_timestamp=created))
+        return replace(decoded, stand_in=dated) if isinstance(decoded, Invalid) else dated
 
     def locate(self, ref: Ref, problem: Problem) -> Finding:
         return _finding(self._definitions[ref][0], problem)

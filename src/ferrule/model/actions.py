@@ -7,6 +7,7 @@ from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.hops import Hop, Refused
 
 WHOLE = 1_000_000  # shares of traffic are counted in millionths
+MAX_ATTEMPTS = 100
 MAX_RESPONSE_BYTES = 4096
 
 

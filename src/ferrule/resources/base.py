@@ -1,6 +1,5 @@
 """What all kinds share: metadata, and the helpers that state their validation rules."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Set
@@ -19,6 +18,7 @@ EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
 FERRULE_GROUP = "ferrule.dev"
 
 Age = tuple[float, str]
+UNDATED = 2e11  # after any real date, with room for the objects that come later still
 
 _READ_ANNOTATIONS = re.compile(
     r"projectcontour\.io/|kubernetes\.io/ingress\.|(nginx\.)?ingress(class)?\.kubernetes\.io/"
@@ -76,7 +76,7 @@ class Resource(Partial, frozen=True):
     def age(self) -> Age:
         """Sorts the oldest first, then by name. An undated object is newer than any dated one."""
         created = self.metadata.creation_timestamp
-        return created.timestamp() if created else math.inf, self.ref.path
+        return created.timestamp() if created else UNDATED, self.ref.path
 
     def validate(self) -> None:
         """Raises `ValueError` for a rule that the closed form of this kind need not meet."""

@@ -2,6 +2,7 @@
 
 from ferrule.incremental import World
 from ferrule.model.actions import (
+    MAX_ATTEMPTS,
     MAX_RESPONSE_BYTES,
     Action,
     Closed,
@@ -22,7 +23,6 @@ from ferrule.resources.strings import URL_PATH
 from ferrule.translate.contour.balancing import balancing_of, health_check_of
 from ferrule.translate.contour.faults import Blame, Notes
 from ferrule.translate.contour.services import Upstreams
-from ferrule.translate.gateway_api.delivery import MAX_ATTEMPTS
 from ferrule.translate.tls.resolver import Consumer
 
 _RESPONSE_TIMEOUT = 15_000  # Contour's default

@@ -11,8 +11,8 @@ from ferrule.model.routes import Match
 from ferrule.resources.contour.common import HeaderCondition, MatchCondition, QueryCondition
 from ferrule.resources.status import Problem
 from ferrule.resources.strings import HEADER_NAME
+from ferrule.translate import matches
 from ferrule.translate.contour.faults import Blame, InvalidError, Notes
-from ferrule.translate.gateway_api import matches
 
 EVERYTHING = Match(Pattern(Compare.STARTS, "/"))
 

@@ -14,7 +14,7 @@ from ferrule.resources.contour.routes import (
 )
 from ferrule.resources.strings import HEADER_NAME
 from ferrule.translate.contour.faults import Blame
-from ferrule.translate.gateway_api.filters import UnsupportedError, editable, header_names
+from ferrule.translate.headers import UnsupportedError, editable, header_names
 
 PRINTABLE = r"[^\x00-\x08\x0a-\x1f\x7f]{1,4096}"
 HOST = r"[-A-Za-z0-9._]{1,253}(:[0-9]{1,5})?"

@@ -5,8 +5,6 @@ from functools import partial
 from typing import NamedTuple
 
 from ferrule.incremental import World, derived
-from ferrule.model.hostnames import is_wildcard
-from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Cors
 from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
@@ -36,14 +34,6 @@ class Host(NamedTuple):
     settings: Settings | Problem  # a problem closes the whole host
     problems: tuple[Problem, ...]
     used: frozenset[Ref]
-
-    @property
-    def name_tests(self) -> tuple[tuple[str, Pattern], ...]:
-        """Contour's wildcard stands for one label, and a listener's for any number."""
-        name = self.claim.hostname
-        if not is_wildcard(name):
-            return ()
-        return (("host", Pattern(Compare.REGEX, f"(?i)[^.]+{re.escape(name[1:])}(?::[0-9]+)?")),)
 
 
 @derived

@@ -67,7 +67,8 @@ def _children(
     for number, each in enumerate(proxy.spec.includes):
         field = f"spec.includes[{number}]"
         match, problem = narrowed(visit.match, each.conditions, f"{field}.conditions", notes, True)
-        narrows = match != visit.match
+        # Conditions that cannot be read may have meant any request.
+        narrows = match != visit.match or problem is not None
         conditions = (match.path, frozenset(match.headers), frozenset(match.query))
         if narrows and not problem and conditions in seen:
             message = "An earlier include has the same conditions."

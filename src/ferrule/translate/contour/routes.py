@@ -23,6 +23,7 @@ from ferrule.translate.contour.faults import Notes
 from ferrule.translate.contour.guards import route_guards
 from ferrule.translate.contour.hosts import Host, Settings, host_of
 from ferrule.translate.contour.includes import Visit
+from ferrule.translate.hosting.claims import one_label
 from ferrule.translate.hosting.sites import place_routes
 from ferrule.translate.inputs import flaws
 from ferrule.translate.tls.resolver import Consumer
@@ -62,7 +63,7 @@ def bare_route(host: Host, visit: Visit, rule: str, match: Match, action: Action
     place = (-step for step in (*visit.position, int(rule) if rule.isdigit() else 0))
     tie = (laxity(match), not isinstance(action, Closed), len(visit.position), *place)
     precedence = (*specificity(match), *host.claim.age, *tie)
-    named = replace(match, headers=match.headers + host.name_tests)
+    named = replace(match, headers=match.headers + one_label(host.claim.hostname))
     return Route(visit.ref, rule, precedence, named, (), action, within=visit.chain[1:])
 
 

@@ -43,7 +43,7 @@ def place_tcp_proxy(
         notes[root.ref].used.add(ref)
         notes.setdefault(ref, Notes())
     route = StreamRoute(chain[0], host.claim.age, backends)
-    placements, problems = place_stream(world, host.claim, route)
+    placements, problems = place_stream(world, host.claim, route, through=chain[:-1])
     notes[root.ref].problems += problems
     return placements
 

@@ -3,14 +3,13 @@
 import hashlib
 import re
 
-from ferrule.model.actions import PLAIN_DELIVERY, Delivery, Mirror, Retry, Session
+from ferrule.model.actions import MAX_ATTEMPTS, PLAIN_DELIVERY, Delivery, Mirror, Retry, Session
 from ferrule.model.headers import never_arrives
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
 from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts, milliseconds
 from ferrule.resources.strings import HEADER_NAME
-from ferrule.translate.gateway_api.filters import UnsupportedError, editable, only_edits_headers
-
-MAX_ATTEMPTS = 100
+from ferrule.translate.gateway_api.filters import only_edits_headers
+from ferrule.translate.headers import UnsupportedError, editable
 
 
 def delivery_of(

@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Iterable
 
 from ferrule.model.actions import WHOLE, Redirect, ReplacePath
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
@@ -20,29 +19,10 @@ from ferrule.resources.filters import (
     RequestRedirect,
 )
 from ferrule.resources.http_route import RouteBackend
-from ferrule.resources.strings import HEADER_NAME, URL_PATH
+from ferrule.resources.strings import URL_PATH
+from ferrule.translate.headers import UnsupportedError, editable, header_names
 
-# Editing these would let the proxy and the next server disagree on where a message ends.
-_FRAMING_HEADERS = ("content-length", "transfer-encoding")
-
-
-class UnsupportedError(Exception):
-    """A value that the API server admits, and that the proxy cannot honour."""
-
-
-def header_names(names: Iterable[str]) -> tuple[str, ...]:
-    for name in names:
-        if not re.fullmatch(HEADER_NAME, name):
-            raise UnsupportedError(f"{name!r} is not a header name.")
-    return tuple(dict.fromkeys(name.lower() for name in names))
-
-
-def editable(name: str) -> str:
-    if name == "host":
-        raise UnsupportedError("The Host header can only be set, and only on a request.")
-    if name in _FRAMING_HEADERS:
-        raise UnsupportedError(f"The header {name} is the proxy's to manage.")
-    return name
+__all__ = ["UnsupportedError"]
 
 
 def _header_edits(modifier: HeaderModifier, but_for: str = "") -> HeaderEdits:

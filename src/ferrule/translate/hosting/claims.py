@@ -4,11 +4,11 @@ from typing import Literal, NamedTuple
 
 from ferrule.model.hops import Refused
 from ferrule.model.ports import ClientCheck, Termination
-from ferrule.model.routes import Compare, Route
+from ferrule.model.routes import Compare, Pattern, Route
 from ferrule.ref import Ref
 from ferrule.resources.base import Age
 
-CHALLENGE_PATH = "/.well-known/acme-challenge/"
+_CHALLENGES = "/.well-known/acme-challenge/"
 
 
 class HostTls(NamedTuple):
@@ -36,8 +36,18 @@ class HostClaim(NamedTuple):
         return self.age, self.owner
 
 
+def one_label(hostname: str) -> tuple[tuple[str, Pattern], ...]:
+    """A test of Host. In these APIs a wildcard stands for one label, and in the model for any."""
+    if not hostname.startswith("*."):
+        return ()
+    return (("host", Pattern(Compare.REGEX, rf"[^.]+(?:\.[^.]+){{{hostname.count('.')}}}")),)
+
+
+def is_among_challenges(path: Pattern) -> bool:
+    start = f"{path.value}/" if path.compare is Compare.PREFIX else path.value
+    return path.compare is not Compare.REGEX and start.startswith(_CHALLENGES)
+
+
 def is_challenge(route: Route) -> bool:
     """ACME's HTTP-01 challenges come in plaintext, whatever the host asks of its clients."""
-    path = route.match.path
-    is_literal = route.origin.kind == "Ingress" and path.compare is not Compare.REGEX
-    return is_literal and path.value.startswith(CHALLENGE_PATH)
+    return route.origin.kind == "Ingress" and is_among_challenges(route.match.path)

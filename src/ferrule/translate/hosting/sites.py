@@ -1,17 +1,20 @@
 """Places an object's routes for one host on the listeners that lead there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect, Respond
+from ferrule.model.guards import Addresses
 from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
+from ferrule.ref import Ref
 from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.gateways import admits_namespace, doors_of
+from ferrule.translate.hosting.balancers import through_balancer
 from ferrule.translate.hosting.claims import HostClaim, is_challenge
 from ferrule.translate.hosting.front import Front
 from ferrule.translate.hosting.holders import is_admitted
@@ -41,9 +44,17 @@ def host_conflict(world: World, claim: HostClaim, field: str) -> Problem | None:
 
 
 def place_routes(
-    world: World, front: Front, claim: HostClaim, routes: Sequence[Route], upgrade: Upgrade
+    world: World,
+    front: Front,
+    claim: HostClaim,
+    routes: Sequence[Route],
+    upgrade: Upgrade,
+    balancers: Addresses | None = None,
 ) -> Placed:
-    """On plaintext, and on HTTPS wherever a certificate that the owner may use covers the host."""
+    """On plaintext, and on HTTPS wherever a certificate that the owner may use covers the host.
+
+    What `balancers` took over TLS is not redirected to HTTPS again.
+    """
     plain, secure = _listener(world, front.http, claim), _listener(world, front.https, claim)
     plan = secure_plan(world, secure.hostname) if secure and not secure.name else None
     placed = Placed([], _tls_problems(claim, plan))
@@ -51,24 +62,28 @@ def place_routes(
     wanted = claim.tls.client_check if claim.tls else None
     check = held.client_check if held else None
 
-    def put(listener: ListenerId, adapt: Callable[[Route], Route]) -> None:
+    def put(listener: ListenerId, adapt: Callable[[Route], Iterable[Route]]) -> None:
         guarded = guard_routes(world, listener, routes)
-        adapted = tuple(map(adapt, guarded.routes))
+        adapted = tuple(each for route in guarded.routes for each in adapt(route))
         # A Gateway counts only its own API's routes as attached.
         placed.placements.append(Placement(listener, (claim.hostname,), adapted, False))
         placed.problems.extend([*guarded.problems, *port_problems(world, listener.entrance)])
 
-    def on_tls(route: Route) -> Route:
+    def on_tls(route: Route) -> Iterator[Route]:
         """A route that asks for client certificates is closed unless its host does the same."""
-        return replace(route, action=Closed("TLSConflict")) if wanted and wanted != check else route
+        yield replace(route, action=Closed("TLSConflict")) if wanted and wanted != check else route
 
-    def on_plaintext(route: Route) -> Route:
+    def on_plaintext(route: Route) -> Iterator[Route]:
         if is_challenge(route):
-            return route
-        if status := upgrade(route):
-            return _to_https(world, front, route, status)
+            yield route
+            return
         # By route and not only by host: a wildcard's routes also serve the hosts under it.
-        return replace(route, action=NO_PLAINTEXT) if wanted or check else route
+        served = replace(route, action=NO_PLAINTEXT) if wanted or check else route
+        status = upgrade(route)
+        if status and balancers:
+            yield through_balancer(served, balancers)
+            route = replace(route, precedence=(*route.precedence, 1))  # just after it
+        yield _to_https(world, front, route, status) if status else served
 
     if plain:
         put(plain, on_plaintext)
@@ -80,12 +95,18 @@ def place_routes(
     return placed
 
 
-def place_stream(world: World, claim: HostClaim, route: StreamRoute) -> Placed:
-    """For a claim whose TLS serves a stream. Only the holder of the host's TLS gets it."""
+def place_stream(
+    world: World, claim: HostClaim, route: StreamRoute, through: Sequence[Ref] = ()
+) -> Placed:
+    """For a claim whose TLS serves a stream. Only the holder of the host's TLS gets it.
+
+    It passes `through` the objects that the holder includes, whose policies count too.
+    """
     plan = secure_plan(world, claim.hostname)
     placed = Placed([], _tls_problems(claim, plan))
     if plan and plan.holder.owner == claim.owner:
-        if refusal := stream_refusal(world, plan.id, claim.owner):
+        refusals = (stream_refusal(world, plan.id, each) for each in (claim.owner, *through))
+        if refusal := next(filter(None, refusals), None):
             placed.problems.append(refusal)
             route = replace(route, backends=())
         placed.placements.append(Placement(plan.id, (claim.hostname,), route, False))

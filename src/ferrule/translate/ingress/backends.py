@@ -19,8 +19,9 @@ from ferrule.translate.hosting.services import service_options
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import HONOURED, NGINX, Annotations
 from ferrule.translate.inputs import absence, table
+from ferrule.translate.servers import find_target
 from ferrule.translate.tls.identities import find_identity
-from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.tls.resolver import Consumer, ranked_claims
 from ferrule.translate.tls.trust import stored_roots
 
 # Each with whether it needs TLS.
@@ -67,15 +68,23 @@ class Backends:
             notes.nginx("proxy-ssl-name", values.dns_name),
         )
 
-    def hop(self, backend: IngressBackend, field: str, passthrough: bool = False) -> Hop | Refused:
+    def hop(
+        self,
+        backend: IngressBackend,
+        field: str,
+        passthrough: bool = False,
+        canary: Ref | None = None,
+    ) -> Hop | Refused:
         hop: Hop | Refused = Refused(None, "InvalidKind", "A backend must be a Service.")
         if backend.service:
-            hop = self._to_service(backend.service, field, passthrough)
+            hop = self._to_service(backend.service, field, passthrough, canary)
         if isinstance(hop, Refused):
             self.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
         return hop
 
-    def _to_service(self, stated: ServiceBackend, field: str, passthrough: bool) -> Hop | Refused:
+    def _to_service(
+        self, stated: ServiceBackend, field: str, passthrough: bool, canary: Ref | None
+    ) -> Hop | Refused:
         world, consumer = self._world, self._consumer
         ref = Service.named(consumer.owner.namespace, stated.name)
         self.services.add(ref)
@@ -86,6 +95,8 @@ class Backends:
         if passthrough:
             return resolve_hop(world, consumer, backend, Protocol.TLS)
 
+        if canary and _has_override(world, own := consumer._replace(owner=canary), backend):
+            consumer = own
         options = service_options(world, ref, port)
         if not options.is_usable:
             return Refused(ref, "InvalidAnnotation", " ".join(options.faults))
@@ -133,6 +144,12 @@ class Backends:
         self.problems += stale
         name = self._tls.name or f"{service.name}.{service.namespace}.svc"
         return Tls(owner, Verification(name, roots, (name,)), identity)
+
+
+def _has_override(world: World, consumer: Consumer, backend: BackendRef) -> bool:
+    target = find_target(world, consumer, backend)
+    claims = () if isinstance(target, Refused) else ranked_claims(world, consumer, target.server)
+    return any(each.subject.consumer == consumer.owner for each in claims)
 
 
 def _named_port(world: World, ref: Ref, name: str) -> int | Refused:

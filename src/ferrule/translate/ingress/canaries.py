@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ferrule.incremental import World
 from ferrule.model.headers import never_arrives
 from ferrule.model.patterns import Compare, Pattern
+from ferrule.ref import Ref
 from ferrule.resources.base import require
 from ferrule.resources.ingress import Ingress, IngressBackend
 from ferrule.resources.status import Problem
@@ -30,6 +31,7 @@ class Split(NamedTuple):
 
 
 class Canary(NamedTuple):
+    ref: Ref
     backend: IngressBackend
     split: Split
 
@@ -44,7 +46,7 @@ def canary_for(world: World, main: Ingress, path: Path) -> Canary | None:
     if any(each.condition == "Accepted" for each in problems):
         return None
     backend = next(each.backend for each in paths_of(canary) if each.place == path.place)
-    return Canary(backend, split)
+    return Canary(ref, backend, split)
 
 
 def canary_problems(world: World, canary: Ingress) -> Iterator[Problem]:

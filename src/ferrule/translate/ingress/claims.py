@@ -6,10 +6,11 @@ from ferrule.incremental import World
 from ferrule.model.hostnames import ANY_HOST
 from ferrule.ref import Ref
 from ferrule.resources.ingress import Ingress
-from ferrule.translate.hosting.claims import CHALLENGE_PATH, HostClaim, HostTls
+from ferrule.translate.hosting.claims import HostClaim, HostTls
 from ferrule.translate.hosting.classes import class_of, is_served
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.ingress.paths import paths_of
 from ferrule.translate.ingress.tls import plan_tls
 from ferrule.translate.inputs import table
 
@@ -25,7 +26,7 @@ def is_solver(ingress: Ingress) -> bool:
     return (
         ingress.has_solver_label
         and not (ingress.spec.default_backend or ingress.spec.tls)
-        and all(path.path.startswith(CHALLENGE_PATH) for _, path, _ in ingress.paths())
+        and all(each.is_challenge for each in paths_of(ingress))
     )
 
 

@@ -13,7 +13,7 @@ from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.ingress import Ingress
 from ferrule.resources.status import IngressStatus, Problem, Report, condition
-from ferrule.translate.gateway_api.matches import EVERYTHING
+from ferrule.translate.hosting.balancers import trusted_peers
 from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.hosting.holders import tls_holder
 from ferrule.translate.hosting.sites import Placed, host_conflict, place_routes, place_stream
@@ -22,14 +22,17 @@ from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import HONOURED, NGINX, Annotations
 from ferrule.translate.ingress.canaries import canary_problems
 from ferrule.translate.ingress.claims import claim_on, is_canary, is_solver, our_ingress
+from ferrule.translate.ingress.forwarding import with_forwarded_headers
 from ferrule.translate.ingress.paths import AFTER_ALL, Path, on_host, paths_of
 from ferrule.translate.ingress.rewrites import www_twin
 from ferrule.translate.ingress.routes import HostRoutes
 from ferrule.translate.ingress.tls import PASSTHROUGH, plan_tls
 from ferrule.translate.inputs import IMPLICIT_GATEWAY, flaws, refusal_of
+from ferrule.translate.matches import EVERYTHING
 from ferrule.translate.tls.resolver import Consumer
 from ferrule.translate.translation import Placement, Translation
 
+_NGINX_REDIRECT = 308
 _NOWHERE = Front(*(Entrance(IMPLICIT_GATEWAY.ref, port) for port in (80, 443)))
 
 
@@ -87,7 +90,7 @@ class _Hosts:
         for host in hosts.values():
             self._placed.problems.extend([*host.problems, *host.backends.problems])
             self.services |= host.backends.services
-        for name in paths if self._has_twins else ():
+        for name in paths if self._has_twins and not is_solver(ingress) else ():
             self._place_twin(name, is_free=www_twin(name) not in paths)
         if flaw := flaws.get(world, ingress.ref):
             return Placed(self._placed.placements, [flaw])
@@ -102,12 +105,14 @@ class _Hosts:
         field = paths[0].field.partition(".http")[0] if paths else "spec.tls"
         if not is_solver(self._ingress) and (conflict := host_conflict(world, claim, field)):
             self._placed.problems.append(conflict)
-        elif host and claim.tls == PASSTHROUGH:
+        elif host and claim.tls == PASSTHROUGH and not is_solver(self._ingress):
             stream = host.stream(paths)
             stream = replace(stream, backends=()) if self._closure() else stream
             self._add(place_stream(world, claim, stream))
             to_https = self._catch_all(name, "passthrough", Closed("Passthrough"))
-            self._add(place_routes(world, self._front, claim, [to_https], lambda _: 308))
+            self._add(
+                place_routes(world, self._front, claim, [to_https], lambda _: _NGINX_REDIRECT)
+            )
         else:
             self._place_routes(name, list(host.routes(paths)) if host else [])
 
@@ -115,7 +120,11 @@ class _Hosts:
         claim, upgrade = claim_on(self._ingress, name, self._tls.by_host), self._upgrade(name)
         if closure := self._closure():
             routes = [replace(each, action=Closed(closure.reason)) for each in routes]
-        placed = place_routes(self._world, self._front, claim, routes, lambda _: upgrade)
+        world, front = self._world, self._front
+        balancers = trusted_peers(world, front.gateway) if upgrade == _NGINX_REDIRECT else None
+        placed = place_routes(world, front, claim, routes, lambda _: upgrade, balancers)
+        if self._notes.is_for_nginx:
+            placed.placements[:] = (with_forwarded_headers(world, it) for it in placed.placements)
         self._add(placed)
         is_secure = any(each.listener.entrance == self._front.https for each in placed.placements)
         if name in self._tls.borrowing and not is_secure:
@@ -140,7 +149,8 @@ class _Hosts:
         """nginx redirects a host that has TLS unless told not to. Contour must be told to."""
         if self._forced or not (self._notes.is_for_nginx and self._redirects_with_tls):
             return self._forced
-        return 308 if name in self._tls.borrowing or tls_holder(self._world, name) else None
+        has_tls = name in self._tls.borrowing or tls_holder(self._world, name)
+        return _NGINX_REDIRECT if has_tls else None
 
     def _add(self, placed: Placed) -> None:
         self._placed.placements.extend(placed.placements)
@@ -149,7 +159,7 @@ class _Hosts:
 
 def _forced_upgrade(notes: Annotations) -> int | None:
     asked = {
-        308: notes.nginx("force-ssl-redirect", values.flag),
+        _NGINX_REDIRECT: notes.nginx("force-ssl-redirect", values.flag),
         301: notes.get("ingress.kubernetes.io/force-ssl-redirect", values.flag),
         404: notes.get("kubernetes.io/ingress.allow-http", values.flag) is False,
     }

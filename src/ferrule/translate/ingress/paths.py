@@ -10,16 +10,15 @@ from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match
 from ferrule.resources.ingress import Ingress, IngressBackend
-from ferrule.translate.gateway_api.matches import Specificity, match_fault, specificity, widened
-from ferrule.translate.hosting.claims import CHALLENGE_PATH
+from ferrule.translate.hosting.claims import is_among_challenges, one_label
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import Annotations, is_for_nginx
+from ferrule.translate.matches import Specificity, match_fault, specificity, widened
 from ferrule.translate.regexes import regex_fault
 
 _LOOKS_LIKE_REGEX = re.compile(r"[\^+*\[\]%]")  # Contour's test
 _LONGEST = 1024
 _AMONG_PREFIXES = specificity(Match(Pattern(Compare.PREFIX, "/")))[0]
-BEFORE_ALL: Specificity = (-1, 0, 0, 0, 0)
 AFTER_ALL: Specificity = (4, 0, 0, 0, 0)
 
 
@@ -32,7 +31,7 @@ class Path(NamedTuple):
 
     @property
     def is_challenge(self) -> bool:
-        return self.text.startswith(CHALLENGE_PATH)
+        return is_among_challenges(_pattern(self.text, self.type, never_regex=True))
 
     @property
     def rule(self) -> str:
@@ -98,13 +97,13 @@ def _nginx_regex(host: str, text: str, fault: str | None) -> Matched:
     return Matched(on_host(host, Pattern(Compare.REGEX, regex)), _by_length(text), fault)
 
 
+def before_all(path: Path) -> Specificity:
+    return -1, *_by_length(path.text)[1:]
+
+
 def _by_length(text: str) -> Specificity:
     return _AMONG_PREFIXES, -len(text), True, 0, 0
 
 
 def on_host(host: str, path: Pattern) -> Match:
-    """An Ingress's wildcard stands for one label, and the model's for any number."""
-    if not host.startswith("*."):
-        return Match(path)
-    labels = Pattern(Compare.REGEX, rf"[^.]+(?:\.[^.]+){{{host.count('.')}}}")
-    return Match(path, headers=(("host", labels),))
+    return Match(path, headers=one_label(host))

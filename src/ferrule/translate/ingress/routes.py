@@ -15,7 +15,6 @@ from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Match, Route
 from ferrule.resources.ingress import Ingress
 from ferrule.resources.status import Problem
-from ferrule.translate.gateway_api.matches import EVERYTHING, Specificity, specificity
 from ferrule.translate.ingress import rewrites
 from ferrule.translate.ingress.annotations import NGINX, Annotations
 from ferrule.translate.ingress.backends import Backends
@@ -25,7 +24,8 @@ from ferrule.translate.ingress.cors import cors_of
 from ferrule.translate.ingress.delivery import affinity_of, delivery_of, pool_of
 from ferrule.translate.ingress.guards import guards_of
 from ferrule.translate.ingress.neighbours import owner_of, regex_hosts
-from ferrule.translate.ingress.paths import BEFORE_ALL, Path, match_of, on_host, uses_regexes
+from ferrule.translate.ingress.paths import Path, before_all, match_of, on_host, uses_regexes
+from ferrule.translate.matches import EVERYTHING, Specificity, specificity
 from ferrule.translate.tls.resolver import Consumer
 
 _PLAIN_PATH = re.compile("[-A-Za-z0-9._~/]+")
@@ -59,7 +59,7 @@ class HostRoutes:
     def routes(self, paths: Sequence[Path]) -> Iterator[Route]:
         for number, path in enumerate(paths):
             matched = match_of(path, self._notes.is_for_nginx, self._uses_regexes)
-            rank = BEFORE_ALL if is_solver(self._ingress) else matched.rank
+            rank = before_all(path) if is_solver(self._ingress) else matched.rank
             if owner_of(self._world, path.place) != self._ingress.ref and path.type != "Default":
                 message = "An older Ingress has this host and path, and takes its requests."
                 self.problems.append(Problem("Accepted", "PathConflict", message, path.field))
@@ -71,7 +71,7 @@ class HostRoutes:
                 variants = list(self._variants(path, matched.match))
             for part, route in enumerate(variants):
                 yield self._ranked(route, rank, number, part)
-        if self._app_root and paths:
+        if self._app_root and paths and not is_solver(self._ingress):
             root = on_host(self._hostname, Pattern(Compare.EXACT, "/"))
             route = self._route("app-root", root, self._app_root)
             yield self._ranked(route, specificity(Match(root.path)), -1, 0)
@@ -104,7 +104,7 @@ class HostRoutes:
         if canary is None:
             yield self._forward(rule, match, path, [Backend(main)])
             return
-        other, split = self.backends.hop(canary.backend, field), canary.split
+        other, split = self.backends.hop(canary.backend, field, canary=canary.ref), canary.split
         for test, to_canary in split.tests:
             tested = replace(match, headers=(*match.headers, test))
             yield self._forward(rule, tested, path, [Backend(other if to_canary else main)])

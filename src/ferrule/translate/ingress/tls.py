@@ -60,7 +60,9 @@ def plan_tls(world: World, ingress: Ingress, notes: Annotations) -> IngressTlsPl
             plan.borrowing.extend(_hosts_of(entry, hosts))
             continue
         secret = Secret.named(home or ingress.metadata.namespace, entry.secret_name)
-        found, tls = _certificate(world, ingress.ref, secret), BROKEN_TLS
+        found = _certificate(world, ingress.ref, secret)
+        # Without a certificate the check still stands, and keeps its paths from other ways in.
+        tls = HostTls(None, Termination((), check, versions)) if check else BROKEN_TLS
         if isinstance(found, Refused):
             field = f"spec.tls[{index}].secretName"
             plan.problems.append(Problem("ResolvedRefs", found.reason, found.message, field))
@@ -141,8 +143,9 @@ def _client_check(
     if closure := notes.closure(_CLIENT_TLS):
         return Refused(owner, closure.reason, closure.message)
     headers = _CLIENT_HEADERS + ((("ssl-client-cert", "certificate"),) if passes else ())
+    # nginx counts only the intermediate CAs, and Envoy the root too.
     return check and replace(
-        check, optional=mode == "optional", max_depth=depth or 1, headers=headers
+        check, optional=mode == "optional", max_depth=(depth or 1) + 1, headers=headers
     )
 
 

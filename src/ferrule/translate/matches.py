@@ -1,0 +1,62 @@
+"""How a match of any API ranks, and whether the proxy can use it."""
+
+import re
+from urllib.parse import unquote
+
+from ferrule.model.headers import never_arrives
+from ferrule.model.routes import Compare, Match, Pattern
+from ferrule.translate.regexes import regex_fault
+
+Specificity = tuple[int, ...]  # the lowest wins
+
+EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
+
+# Gateway API leaves regexes open. Above prefixes, a catch-all / cannot hide them.
+PATH_ORDER = (Compare.EXACT, Compare.REGEX, Compare.PREFIX)
+# The plain characters with which a regex starts, less one that a quantifier makes optional.
+_LITERAL_START = re.compile(r"\^?((?:[A-Za-z0-9_/-](?![*?{])){1,200})")
+
+
+def specificity(match: Match) -> Specificity:
+    return (
+        PATH_ORDER.index(match.path.compare),
+        -len(unquote(match.path.value)),
+        match.method is None,
+        -len(match.headers),
+        -len(match.query),
+    )
+
+
+def _fault(pattern: Pattern) -> str | None:
+    return regex_fault(pattern.value) if pattern.compare is Compare.REGEX else None
+
+
+def _has_parameters(path: Pattern) -> bool:
+    return path.compare is not Compare.REGEX and ";" in path.value
+
+
+def match_fault(match: Match) -> str | None:
+    if _has_parameters(match.path):
+        return "A path cannot be matched on its ;parameters."
+    for name, _ in match.headers:
+        if never_arrives(name):
+            return f"The header {name} cannot be matched: the proxy removes it from requests."
+    for pattern in (match.path, *(pattern for _, pattern in match.headers + match.query)):
+        if fault := _fault(pattern):
+            return f"The regular expression {pattern.value!r} cannot be used: {fault}."
+    return None
+
+
+def widened(match: Match) -> Match:
+    """A usable match that takes every request that this one could have meant."""
+    path = match.path
+    if _has_parameters(path):
+        path = Pattern(Compare.PREFIX, path.value.partition(";")[0].rstrip("/") or "/")
+    elif _fault(path):
+        literal = None if "|" in path.value else _LITERAL_START.match(path.value)
+        path = Pattern(Compare.REGEX, f"{literal[1] if literal else ''}.*")
+    headers = tuple(
+        each for each in match.headers if not (_fault(each[1]) or never_arrives(each[0]))
+    )
+    query = tuple(each for each in match.query if not _fault(each[1]))
+    return Match(path, match.method, headers, query)
