@@ -53,11 +53,13 @@ def test_an_applied_object_keeps_its_age_and_a_new_one_is_the_youngest(live):
 def test_a_field_stays_unless_it_was_applied(live, site):
     addresses = {"addresses": {"allow": ["10.0.0.0/8"]}}
     patch = json.dumps({"spec": addresses})
-    site.apply(route("books", "/books"), guard("books"))
+    books = route("books", "/books")
+    site.apply(books, guard("books"))
     site.cluster.kubectl("patch", "authpolicy/books", "-n", "shop", "--type=merge", "-p", patch)
     assert live("diff", [guard("books")])[1]["changes"] == []
     (change,) = live("diff", [guard("books", **addresses)])[1]["changes"]
     assert change["effects"] == ["loses API key (in the header x-api-key)"]
+    site.delete(books, guard("books"))
 
 
 def test_a_file_may_replace_a_live_config_map_or_name_one_that_was_unused(live, site):
