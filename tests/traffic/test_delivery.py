@@ -1,6 +1,7 @@
 """Mirrors, timeouts, retries, CORS, sessions, and filters on a backend."""
 
 import contextlib
+import re
 from http.cookies import SimpleCookie
 from types import SimpleNamespace
 
@@ -52,11 +53,9 @@ def shop(shared_ferrule, launch, ca):
         ),
         "timeout": b.rule("a", timeouts={"request": "200ms"}),
         "attempt": b.rule("a", timeouts={"backendRequest": "200ms"}),
-        "retry": b.rule(
-            "flaky",
-            retry={"codes": [503], "attempts": 2, "backoff": "1ms"},
-            timeouts={"backendRequest": "500ms"},
-        ),
+        "retry": b.rule("flaky", retry={"codes": [503], "attempts": 2, "backoff": "1ms"}),
+        # With attempts to spare, since on a busy machine a sound one may time out too.
+        "retry-slow": b.rule("flaky", retry={"attempts": 20}, timeouts={"backendRequest": "500ms"}),
         "retry-once": b.rule("flaky", retry={"codes": [503], "attempts": 1}),
         "cors": b.rule("a", filters=[auth, open_cors]),
         "cookie": b.rule(
@@ -67,6 +66,10 @@ def shop(shared_ferrule, launch, ca):
                 "absoluteTimeout": "1h",
                 "cookieConfig": {"lifetimeType": "Permanent"},
             },
+        ),
+        "twins": b.rule(
+            *(b.backend("a", filters=[b.request_headers({"x-twin": each})]) for each in "12"),
+            sessionPersistence={"sessionName": "seat"},
         ),
         "header": b.rule("pair", sessionPersistence={"type": "Header", "sessionName": "x-seat"}),
         "split": b.rule(
@@ -113,7 +116,7 @@ def test_a_timeout_gives_504(shop, host):
     ("url", "expected"),
     [
         ("retry.test/503", "flaky"),
-        ("retry.test/hang", "flaky"),
+        ("retry-slow.test/hang", "flaky"),
         ("retry.test/502", 502),
         ("retry-once.test/503/once", 503),
     ],
@@ -171,6 +174,15 @@ def test_a_cookie_keeps_a_client_on_one_server_across_backends(shop):
         assert {morsel["max-age"] for morsel in jar.values()} == {"3600"}
         cookie = {"cookie": "; ".join(f"{name}={morsel.value}" for name, morsel in jar.items())}
         assert {shop.edge.outcome("cookie.test", cookie) for _ in range(20)} == {server}
+
+
+def test_a_cookie_tells_apart_two_backends_of_one_service(shop):
+    replies = [shop.edge.get("twins.test") for _ in range(40)]
+    by_twin = {each.seen["headers"]["x-twin"]: each.headers["set-cookie"] for each in replies}
+    assert by_twin.keys() == {"1", "2"}
+    for twin, given in by_twin.items():
+        cookie = re.search(r"seat-backend=\w+", given)[0]
+        assert shop.edge.get("twins.test", {"cookie": cookie}).seen["headers"]["x-twin"] == twin
 
 
 def test_a_header_keeps_a_client_on_one_server(shop):

@@ -1,6 +1,7 @@
 """Session persistence. Envoy's cookie names a server; among backends, a second one names which."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from envoy.extensions.filters.http.stateful_session.v3.stateful_session_pb2 import (
@@ -52,11 +53,14 @@ def pinned(route: Route, secure: bool) -> list[Route]:
     attributes += f"; Max-Age={_max_age(session)}" if session.lifetime else ""
     routes: list[Route] = []
     marking: list[Backend] = []
+    uses: Counter[str] = Counter()
     for backend in action.backends:
         if not isinstance(backend.hop, Hop):
             marking.append(backend)
             continue
-        cookie = f"{session.name}-backend={digest(str(backend.hop.server).encode())}"
+        server = str(backend.hop.server)
+        uses[server] += 1  # two backends may differ only in their filters
+        cookie = f"{session.name}-backend={digest(f'{server} {uses[server]}'.encode())}"
         has_cookie = (
             "cookie",
             Pattern(Compare.REGEX, f"(?:.*[;,] *)?{re.escape(cookie)}(?:[;,].*)?"),
