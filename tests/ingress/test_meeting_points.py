@@ -22,6 +22,7 @@ CHALLENGES = "/.well-known/acme-challenge/"
 CLIENTS = trustme.CA()
 ADA, EVE = (CLIENTS.issue_cert(f"{name}.test") for name in ("ada", "eve"))
 NOBODY = {"allow": ["192.0.2.1"]}
+STRIP = {"pathRewritePolicy": {"replacePrefix": [{"replacement": "/"}]}}
 SOLVER = {"acme.cert-manager.io/http01-solver": "true"}
 
 
@@ -84,6 +85,12 @@ def site(serve, launch, ca):
         ),
         contour.proxy("inner", tcpproxy={"services": [contour.to("app")]}),
         auth_policy("inner", "HTTPProxy/inner", addresses=NOBODY),
+        contour.root(
+            "stripped",
+            contour.route("app", "/a", **STRIP),
+            contour.route("new", "/a", contour.header("x-new", present=True), **STRIP),
+            contour.route("new", "/a", contour.header("x-whole", present=True)),
+        ),
         b.service("tls", launch("tls", server).port),
         b.ca_bundle("roots", ca),
         ingress("main", "app"),
@@ -137,6 +144,15 @@ def test_the_longest_challenge_wins(site):
 
 def test_an_include_with_unreadable_conditions_does_not_fall_to_its_parent(site):
     assert site.outcome("http://parent.test/admin") == 502
+
+
+@pytest.mark.parametrize(
+    ("header", "backend", "sent"),
+    [("x-none", "app", "/c"), ("x-new", "new", "/c"), ("x-whole", "new", "/a/c")],
+)
+def test_routes_that_share_a_prefix_each_rewrite_it_cleanly(site, header, backend, sent):
+    reply = site.get("http://stripped.test/a/c", {header: "1"})
+    assert (reply.outcome, reply.seen["path"]) == (backend, sent)
 
 
 def test_a_policy_on_an_included_tcp_proxy_closes_it(site):

@@ -5,11 +5,13 @@ from typing import Any
 from ferrule.envoy import clusters, cookies, headers, paths
 from ferrule.envoy.resource import OFF, millionths, seconds
 from ferrule.model.actions import (
+    WHOLE,
     Backend,
     Delivery,
     Forward,
     HashKey,
     HashSource,
+    Mirror,
     Redirect,
     ReplacePath,
     RewritePath,
@@ -116,11 +118,16 @@ def _retry_policy(delivery: Delivery) -> dict[str, Any] | None:
     return policy or None
 
 
-def _delivery(delivery: Delivery) -> dict[str, Any]:
+def _mirrored(mirror: Mirror, match: Match) -> int:
+    """A request draws one number for both, so a mirror's share is laid over its route's."""
+    return mirror.taken + mirror.share * (match.share - mirror.taken) // WHOLE
+
+
+def _delivery(delivery: Delivery, match: Match) -> dict[str, Any]:
     mirrors = [
         {
             "cluster": clusters.cluster_name(mirror.hop),
-            "runtime_fraction": millionths(mirror.share),
+            "runtime_fraction": millionths(_mirrored(mirror, match)),
             "disable_shadow_host_suffix_append": True,
         }
         for mirror in delivery.mirrors
@@ -154,7 +161,7 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
     fields = {
         **target,
         **_path_rewrite(match, action.path),
-        **_delivery(action.delivery),
+        **_delivery(action.delivery, match),
         "append_x_forwarded_host": True,  # only where Host is rewritten
     }
     return {"route": fields, **header_fields(edits)}

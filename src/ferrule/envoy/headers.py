@@ -12,7 +12,8 @@ LISTENER_HEADER = f"{PRIVATE_PREFIX}listener"
 
 # Envoy respells three old commands even where they are escaped, unless their names are split.
 _LEGACY_COMMAND = re.compile("%(?:PER|UPSTREAM|DYNAMIC)(?=_)")
-_NOTHING = f"%REQ({PRIVATE_PREFIX}absent)%"
+# No request keeps a name with an underscore. It is short, so 4,096 characters fit Envoy's 16 KiB.
+_NOTHING = "%REQ(_)%"
 _COMMANDS = {
     Variable.CLIENT_ADDRESS: "DOWNSTREAM_REMOTE_ADDRESS",
     Variable.CLIENT_IP: "DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT",

@@ -32,6 +32,7 @@ class Backend(Value, frozen=True):
 class Mirror(Value, frozen=True):
     hop: Hop
     share: int = WHOLE
+    taken: int = 0  # the share of the match that earlier routes took
 
 
 class Failure(Enum):

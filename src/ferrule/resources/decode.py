@@ -189,10 +189,11 @@ def _refuse_misspelt_aim(raw: dict[str, Any], ref: Ref) -> None:
     """A stray `hostname` or a misplaced `rules` would close the wrong traffic, or none."""
     spec = raw.get("spec")
     rules = spec.get("rules") if isinstance(spec, dict) else None
+    parents = "parentRef" if ref.kind == "ListenerSet" else "parentRefs"
     places = [
         ("", raw, {"metadata", "spec"}),
         ("metadata", raw.get("metadata"), {"namespace", "name"}),
-        ("spec", spec, {"parentRefs", "hostnames", "rules", "targetRefs"}),
+        ("spec", spec, {parents, "hostnames", "rules", "targetRefs"}),
     ]
     if isinstance(rules, list):
         own = {"host", "http"} if ref.kind == "Ingress" else {"matches", "name"}

@@ -80,7 +80,8 @@ class _Translator(NamedTuple):
             narrowed(outer, each.conditions, f"spec.routes[{index}].conditions", self.notes, False)
             for index, each in enumerate(proxy.spec.routes)
         ]
-        spellings = Counter(match.path.value.rstrip("/") for match, _ in narrowings)
+        paths = {match.path.value for match, _ in narrowings}
+        spellings = Counter(each.rstrip("/") for each in paths)
         for index, (match, unusable) in enumerate(narrowings):
             make = partial(self._route, proxy.spec.routes[index], index, match)
             known = flaw or unusable
@@ -114,8 +115,10 @@ class _Translator(NamedTuple):
             yield route
             return
         new = action.path.value.rstrip("/")
-        for prefix, replacement in ((f"{old}/", f"{new}/"), (old, new or "/")):
+        for part, (prefix, replacement) in enumerate([(f"{old}/", f"{new}/"), (old, new or "/")]):
             narrower = replace(match, path=Pattern(Compare.STARTS, prefix))
             forward = replace(action, path=ReplacePath(replacement, prefix_only=True))
             twin = bare_route(self.host, self.visit, route.rule, narrower, forward)
-            yield replace(route, precedence=twin.precedence, match=twin.match, action=forward)
+            # The added slash must not lift it over a route with more conditions.
+            precedence = (*max(twin.precedence, route.precedence), part)
+            yield replace(route, precedence=precedence, match=twin.match, action=forward)
