@@ -15,7 +15,7 @@ from tests.auth.builders import (
     site,
     users,
 )
-from tests.auth.servers import Document, Limiter, closed_port, fail_open_counts
+from tests.auth.servers import Document, ForwardAuth, Limiter, closed_port, fail_open_counts
 from tests.support.builders import (
     backend,
     external_auth,
@@ -32,6 +32,7 @@ from tests.support.builders import (
 )
 from tests.support.running import Load
 from tests.support.servers import GrpcAuth
+from tests.support.waiting import eventually
 
 ISSUER = Issuer()
 BY_KEY, BY_CLIENT, BY_USER = {"header": "X-Api-Key"}, {"clientAddress": True}, {"jwtClaim": "sub"}
@@ -262,4 +263,22 @@ def test_editing_a_policy_fails_no_request(ferrule, app):
             ferrule.save(manifests(requests))
             while ferrule.get("busy.test/").headers["x-ratelimit-limit"] != str(requests):
                 load.runs_on(5)
+    assert set(load.outcomes) == {"app"}
+
+
+def test_editing_the_guards_that_run_in_checkpoints_fails_no_request(ferrule, app, launch):
+    keys = launch("keys", kind=Document).serves(ISSUER.jwks)
+    server = launch("server", kind=ForwardAuth)
+
+    def manifests(path):
+        asking = {"protocol": "ForwardAuth", "url": url_of(server)["url"] + path, "timeout": "20s"}
+        tokens = ISSUER.required({"url": url_of(keys)["url"] + path})
+        return [gateway(), service("shop/app", app.port), site("a", jwt=tokens, external=asking)]
+
+    ferrule.start(manifests("first"))
+    with Load(ferrule, "a.test/", ISSUER.bearer() | {"cookie": "verdict=200"}) as load:
+        for path in ("second", "third"):
+            ferrule.save(manifests(path))
+            eventually(lambda path=path: server.requests[-1]["path"] == f"/{path}")
+            load.runs_on(10)
     assert set(load.outcomes) == {"app"}

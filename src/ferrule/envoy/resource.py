@@ -31,7 +31,7 @@ class Resource(NamedTuple):
     name: str
     body: bytes
     needs: tuple[Key, ...] = ()  # what Envoy will ask for before this can serve
-    resolves_dns: bool = False
+    resolves_dns: bool = False  # or checks its servers' health: either way it warms slowly
 
     @property
     def version(self) -> str:
