@@ -207,3 +207,21 @@ def test_a_later_file_takes_no_host_from_what_is_serving(site):
     assert site.ferrule.awaits("problem", reason="DuplicateVhost", name="late")
     assert site.ferrule.awaits("problem", reason="TLSConflict", name="late")
     assert site.outcome("http://held.test/") == site.outcome("https://first.test/") == "app"
+
+
+def test_a_solver_passes_the_gateways_default_policy_but_no_mandatory_one(ferrule, launch):
+    def objects(**more):
+        return [
+            b.gateway(b.listener(), path="ferrule-system/ingress"),
+            auth_policy("ferrule-system/all", "Gateway/ingress", addresses=NOBODY, **more),
+            ingress("guarded", "app"),
+            solver("solver", "guarded.test", "app"),
+            service,
+        ]
+
+    service, challenge = b.service("app", launch("app").port), f"guarded.test{CHALLENGES}token"
+    ferrule.start(objects())
+    outcomes = [ferrule.outcome(each) for each in (challenge, f"{challenge}2", "guarded.test/")]
+    assert outcomes == ["app", 403, 403]
+    ferrule.save(objects(mandatory=True))
+    ferrule.comes_to(403, challenge)
