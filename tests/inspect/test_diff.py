@@ -312,6 +312,10 @@ def test_the_gate_fails_where_it_can_see_no_route(command):
     assert command("diff", old, new)[0] == 0
 
 
+def test_policies_alone_are_said_to_show_nothing(command):
+    assert "Neither side serves a route" in command("diff", [guard("admin")], [SERVERS])[1]
+
+
 def test_a_file_that_cannot_be_read_fails_the_gate(command, tmp_path):
     (tmp_path / "bad.yaml").write_text("kind: [")
     assert command("diff", GUARDED, str(tmp_path / "bad.yaml"), "--fail-on-weaker")[0] == 1

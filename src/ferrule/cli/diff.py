@@ -51,5 +51,7 @@ def diff(
         print_json({"weaker": is_weaker, "changes": changes})
     else:
         print_changes(Terminal(), changes)
+    if not (changes or old.has_routes):
+        Terminal(sys.stderr).line(("Neither side serves a route, so none was compared.", "yellow"))
     is_blind = not source.cluster and warn_of_unserved(new) and not changes
     return BAD_CONFIGURATION if fail_on_weaker and (is_weaker or is_blind) else FINE

@@ -74,6 +74,10 @@ class Traffic:
                 if role == "telemetry":
                     self.telemetry[consumer.gateway].append(hop)
 
+    @property
+    def has_routes(self) -> bool:
+        return any(site.routes for site in self.sites.values())
+
     def site_at(self, entrance: Entrance, name: str) -> Site | None:
         found = (self.sites.get((entrance, pattern)) for pattern in covering(name))
         return next(filter(None, found), None)
