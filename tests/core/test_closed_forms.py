@@ -13,6 +13,27 @@ def routes_of(result, host):
     return host_at(result.world, Entrance(ref("Gateway infra/edge"), 80), host).routes
 
 
+def test_an_invalid_listener_set_keeps_its_hostname_from_all_others_and_serves_nothing():
+    admin = b.listener("admin", 80, "admin.test")
+    result = Translated(
+        EDGE,
+        b.listener_set("old", admin | {"allowedRoutes": {"typo": 1}}, created=2020),
+        b.listener_set("new", admin, created=2021),
+        b.service("app", 80),
+        [
+            b.route(name, b.rule("app"), parent=parent)
+            for name, parent in (
+                ("wide", "infra/edge"),
+                ("own", "ListenerSet old"),
+                ("rival", "ListenerSet new"),
+            )
+        ],
+    )
+    assert routes_of(result, "admin.test") == ()
+    assert routes_of(result, "other.test") != ()
+    assert result.conditions("HTTPRoute default/own")["Accepted"][0] == "False"
+
+
 def test_an_invalid_grpc_route_is_unavailable():
     invalid = b.route("app", b.rule("app", typo=1), kind="GRPCRoute")
     (route,) = routes_of(Translated(EDGE, invalid), "any.test")

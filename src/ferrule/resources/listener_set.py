@@ -1,11 +1,20 @@
 """ListenerSet."""
 
 from collections.abc import Hashable, Set
+from typing import Annotated, Any, Self
 
-from ferrule.resources.base import GATEWAY_GROUP, Resource, Spec
-from ferrule.resources.gateway import Listeners, require_distinct_listeners
+from msgspec import Meta, convert
+
+from ferrule.resources.base import GATEWAY_GROUP, Guarding, Metadata, Partial, Spec, at_field
+from ferrule.resources.gateway import (
+    AllowedRoutes,
+    Listener,
+    Listeners,
+    RouteNamespaces,
+    require_distinct_listeners,
+)
 from ferrule.resources.references import ObjectRef
-from ferrule.resources.strings import Group, Kind
+from ferrule.resources.strings import Group, Hostname, Kind, Port, Protocol, SectionName
 
 
 class GatewayRef(ObjectRef, frozen=True, kw_only=True):
@@ -17,14 +26,48 @@ class ListenerSetSpec(Spec, frozen=True):
     parent_ref: GatewayRef
     listeners: Listeners
 
+
+class _ListenerAim(Spec, frozen=True):
+    """A stray field is an error here too: it may be a misspelt hostname."""
+
+    name: SectionName
+    port: Port
+    protocol: Protocol
+    hostname: Hostname | None = None
+    tls: Any = None
+    allowed_routes: Any = None
+
+
+class _Aim(Partial, frozen=True):
+    parent_ref: GatewayRef
+    listeners: Annotated[tuple[_ListenerAim, ...], Meta(max_length=128)]
+
+
+class HeldListener(Listener, frozen=True):
+    """Keeps its port and hostname from other listeners, and takes no route."""
+
+    allowed_routes: AllowedRoutes = AllowedRoutes(RouteNamespaces("Selector"))
+
     def __post_init__(self) -> None:
-        require_distinct_listeners(self.listeners)
+        """It needs no TLS."""
 
 
-class ListenerSet(Resource, frozen=True):
+class ListenerSet(Guarding, frozen=True):
     group = GATEWAY_GROUP
 
     spec: ListenerSetSpec
+
+    @classmethod
+    def closed(cls, metadata: Metadata, spec: dict[str, Any]) -> Self:
+        aim = convert(spec, _Aim)
+        held = tuple(
+            HeldListener(it.name, it.port, it.protocol, it.hostname) for it in aim.listeners
+        )
+        return cls(metadata, ListenerSetSpec(aim.parent_ref, held))
+
+    def validate(self) -> None:
+        with at_field("spec"):
+            require_distinct_listeners(self.spec.listeners)
 
     def sections(self) -> Set[Hashable]:
         return {listener.name for listener in self.spec.listeners}
