@@ -31,7 +31,7 @@ def cors(**settings):
 @pytest.fixture(scope="module")
 def shop(shared_ferrule, launch, ca):
     certificate = ca.issue_cert("server.test")
-    servers = {name: launch(name) for name in ("a", "b", "c", "sample")}
+    servers = {name: launch(name) for name in ("a", "b", "c", "sample", "half", "none")}
     servers |= {name: launch(name, certificate) for name in ("copy", "untrusted")}
     servers |= {
         "flaky": launch("flaky", kind=Flaky),
@@ -50,6 +50,10 @@ def shop(shared_ferrule, launch, ca):
         "mirror": b.rule("a", filters=[auth, *map(b.mirror, ("copy", "untrusted", "missing"))]),
         "sample": b.rule(
             "a", filters=[b.mirror("sample", fraction={"numerator": 1, "denominator": 4})]
+        ),
+        "half": b.rule(
+            b.backend("a", filters=[b.mirror("none", percent=0)]),
+            b.backend("b", filters=[b.mirror("half", percent=50)]),
         ),
         "timeout": b.rule("a", timeouts={"request": "200ms"}),
         "attempt": b.rule("a", timeouts={"backendRequest": "200ms"}),
@@ -105,6 +109,13 @@ def test_a_mirror_gets_its_fraction(shop):
     assert shop.edge.shares("sample.test") == {"a": 1}
     eventually(lambda: len(shop.sample.requests) > 55)
     assert len(shop.sample.requests) < 150
+
+
+def test_a_backends_mirror_gets_its_fraction_of_that_backends_requests(shop):
+    assert shop.edge.shares("half.test").keys() == {"a", "b"}
+    eventually(lambda: len(shop.half.requests) > 55)
+    assert len(shop.half.requests) < 150
+    assert shop.none.requests == []
 
 
 @pytest.mark.parametrize("host", ["timeout.test", "attempt.test"])

@@ -52,6 +52,7 @@ RULES = {
     ),
     "body": b.rule("a", filters=[b.external_auth("auth", "HTTP", body=MOST)] * 16),
     "wide-header": b.rule("a", filters=[b.request_headers({"x-a": "😀" * 4096, "x-b": " a  b "})]),
+    "commands": b.rule("a", filters=[b.request_headers({"x-a": "%PER_" * 819})]),
     "rewrite": b.rule("a", match=LONG_PATH, filters=[b.rewrite(prefix="/%25$1" * 170)]),
 }
 

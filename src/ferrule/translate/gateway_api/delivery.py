@@ -5,6 +5,7 @@ import re
 
 from ferrule.model.actions import MAX_ATTEMPTS, PLAIN_DELIVERY, Delivery, Mirror, Retry, Session
 from ferrule.model.headers import never_arrives
+from ferrule.ref import Ref
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
 from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts, milliseconds
 from ferrule.resources.strings import HEADER_NAME
@@ -23,9 +24,7 @@ def delivery_of(
         timeout=milliseconds(timeouts.request or ""),
         attempt_timeout=milliseconds(timeouts.backend_request or ""),
         retry=retry,
-        session=_session(rule, f"{route.ref}/{rule.name or index}")
-        if rule.session_persistence
-        else None,
+        session=_session(rule, route.ref, index),
         mirrors=mirrors,
         refusal_status=refusal_status,
     )
@@ -41,11 +40,12 @@ def _retry(rule: RouteRule) -> Retry | None:
     return Retry(attempts, rule.retry.codes, milliseconds(rule.retry.backoff or "") or None)
 
 
-def _session(rule: RouteRule | GrpcRule, identity: str) -> Session | None:
+def _session(rule: RouteRule | GrpcRule, route: Ref, index: int) -> Session | None:
     stated = rule.session_persistence
     if stated is None:
         return None
     # Each rule has its own session, so the default name is made from the rule's.
+    identity = f"{route}/{rule.name or index}"
     name = stated.session_name or f"session-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
     if not re.fullmatch(HEADER_NAME, name):
         raise UnsupportedError(f"{name!r} cannot name a cookie or a header.")

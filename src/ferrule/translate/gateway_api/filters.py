@@ -22,8 +22,6 @@ from ferrule.resources.http_route import RouteBackend
 from ferrule.resources.strings import URL_PATH
 from ferrule.translate.headers import UnsupportedError, editable, header_names
 
-__all__ = ["UnsupportedError"]
-
 
 def _header_edits(modifier: HeaderModifier, but_for: str = "") -> HeaderEdits:
     to_set = {each.name.lower(): each.value for each in reversed(modifier.set)}

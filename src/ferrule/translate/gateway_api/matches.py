@@ -15,12 +15,8 @@ from ferrule.translate.matches import (
     EVERYTHING,
     PATH_ORDER,
     Specificity,
-    match_fault,
     specificity,
-    widened,
 )
-
-__all__ = ["EVERYTHING", "match_fault", "matches_of", "widened"]
 
 _COMPARE = {
     "Exact": Compare.EXACT,

@@ -1,7 +1,7 @@
 """One rule of an HTTPRoute or a GRPCRoute, as one parent serves it."""
 
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
@@ -14,9 +14,12 @@ from ferrule.resources.filters import Filter
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
 from ferrule.resources.http_route import HTTPRoute, RouteBackend, RouteRule
 from ferrule.resources.status import Problem
-from ferrule.translate.gateway_api import filters, matches
+from ferrule.translate.gateway_api import filters
 from ferrule.translate.gateway_api.delivery import delivery_of
+from ferrule.translate.gateway_api.matches import matches_of
 from ferrule.translate.gateway_api.references import References
+from ferrule.translate.headers import UnsupportedError
+from ferrule.translate.matches import EVERYTHING, match_fault, widened
 
 # The condition of a problem that makes a rule invalid. With every rule invalid, so is the route.
 INVALID_RULE = "PartiallyInvalid"
@@ -53,14 +56,14 @@ class RuleTranslator:
 
     def routes(self) -> Iterator[Route]:
         shares = list(self._shares())
-        for number, (match, specificity) in enumerate(matches.matches_of(self._rule)):
+        for number, (match, specificity) in enumerate(matches_of(self._rule)):
             precedence = (*specificity, *self._route.age, self._index, number)
-            if fault := matches.match_fault(match):
+            if fault := match_fault(match):
                 self._note_invalid(fault, f"{self._field}.matches[{number}]")
                 stated = self._rule.all_filters
                 is_guarded = any(each.external_auth or each.extension_ref for each in stated)
                 closed = self._closed("UnsupportedValue") if is_guarded else self._blank(DROPPED)
-                yield replace(closed, match=matches.widened(match), precedence=precedence)
+                yield replace(closed, match=widened(match), precedence=precedence)
                 continue
             for part, (share, route) in enumerate(shares):
                 limited = match if share == WHOLE else replace(match, share=share)
@@ -77,14 +80,15 @@ class RuleTranslator:
         if not any(weights) or all(map(filters.only_edits_headers, backends.values())):
             yield WHOLE, self._route_for(own, backends)
             return
-        for (field, backend), reach in zip(backends.items(), accumulate(weights), strict=True):
+        bounds = pairwise(WHOLE * each // sum(weights) for each in accumulate(weights, initial=0))
+        for (field, backend), (taken, reach) in zip(backends.items(), bounds, strict=True):
             steps = own + _placed(field, backend.filters)
-            route = self._route_for(steps, {field: replace(backend, filters=())})
+            route = self._route_for(steps, {field: replace(backend, filters=())}, taken)
             if backend.weight:
-                yield WHOLE * reach // sum(weights), route
+                yield reach, route
 
     def _blank(self, action: Action) -> Route:
-        return Route(self._references.owner, self._name(), (), matches.EVERYTHING, (), action)
+        return Route(self._references.owner, self._name(), (), EVERYTHING, (), action)
 
     def _name(self) -> str:
         """Its own or else its number, but never that of another rule, which policies may target."""
@@ -97,12 +101,14 @@ class RuleTranslator:
     def _note_invalid(self, message: str, field: str) -> None:
         self._references.problems.append(Problem(INVALID_RULE, "UnsupportedValue", message, field))
 
-    def _route_for(self, steps: _Placed, backends: dict[str, RouteBackend]) -> Route:
+    def _route_for(
+        self, steps: _Placed, backends: dict[str, RouteBackend], taken: int = 0
+    ) -> Route:
         try:
-            action = self._action(steps, backends)
+            action = self._action(steps, backends, taken)
             guards, edits = self._guards_and_edits(steps)
             cors = [filters.cors_of(each.cors) for _, each in steps if each.cors]
-        except filters.UnsupportedError as error:
+        except UnsupportedError as error:
             self._note_invalid(str(error), self._field)
             return self._closed("UnsupportedValue")
         except _ClosedError as error:
@@ -135,7 +141,7 @@ class RuleTranslator:
         return tuple(guards), edits
 
     def _action(
-        self, steps: _Placed, stated: dict[str, RouteBackend]
+        self, steps: _Placed, stated: dict[str, RouteBackend], taken: int
     ) -> Forward | Redirect | Closed:
         path, mirrors = None, []
         for field, each in steps:
@@ -147,7 +153,7 @@ class RuleTranslator:
                 where = f"{field}.requestMirror.backendRef"
                 hop = self._references.hop(mirror.backend_ref, where, self._protocol)
                 if isinstance(hop, Hop):  # a refused mirror is dropped, and the rule serves
-                    mirrors.append(Mirror(hop, filters.share_of(mirror)))
+                    mirrors.append(Mirror(hop, filters.share_of(mirror), taken))
         backends = []
         for field, backend in stated.items():
             hop = self._references.hop(backend, field, self._protocol)
