@@ -35,6 +35,10 @@ class HostClaim(NamedTuple):
     def rank(self) -> tuple[Age, Ref]:
         return self.age, self.owner
 
+    def binds(self, hostname: str, namespace: str) -> bool:
+        """A wildcard's client check must not close the plaintext of another tenant's host."""
+        return hostname == self.hostname or namespace == self.owner.namespace
+
 
 def one_label(hostname: str) -> tuple[tuple[str, Pattern], ...]:
     """A test of Host. In these APIs a wildcard stands for one label, and in the model for any."""

@@ -61,6 +61,7 @@ def place_routes(
     held = plan.holder.tls if plan else None
     wanted = claim.tls.client_check if claim.tls else None
     check = held.client_check if held else None
+    is_bound = plan and plan.holder.binds(claim.hostname, claim.owner.namespace)
 
     def put(listener: ListenerId, adapt: Callable[[Route], Iterable[Route]]) -> None:
         guarded = guard_routes(world, listener, routes)
@@ -78,7 +79,7 @@ def place_routes(
             yield route
             return
         # By route and not only by host: a wildcard's routes also serve the hosts under it.
-        served = replace(route, action=NO_PLAINTEXT) if wanted or check else route
+        served = replace(route, action=NO_PLAINTEXT) if wanted or (check and is_bound) else route
         status = upgrade(route)
         if status and balancers:
             yield through_balancer(served, balancers)
