@@ -118,3 +118,18 @@ def test_ipv6(ferrule, launch):
         b.route("app", b.rule("app")),
     )
     assert Client("::1", port).ask(f"[::1]:{port}").outcome == "app"
+
+
+def test_a_set_that_is_invalid_from_the_start_does_not_fall_to_a_wider_listener(ferrule, launch):
+    ferrule.start(
+        b.gateway(allowedListeners={"namespaces": {"from": "All"}}),
+        b.listener_set(
+            "set",
+            b.listener("admin", 80, "admin.test", admits="Nobody"),
+            b.listener("secure", 443, "admin.test", protocol="TLS"),
+        ),
+        b.service("app", launch("app").port),
+        b.route("app", b.rule("app")),
+    )
+    assert (ferrule.outcome("any.test"), ferrule.outcome("admin.test")) == ("app", 404)
+    assert ferrule.outcome("admin.test", port=443) is None

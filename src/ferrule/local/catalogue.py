@@ -72,7 +72,7 @@ class Catalogue:
             return None
         decoded = self._definitions[ref][0].decoded
         if isinstance(decoded, Invalid) and ref.kind in _KEPT_WHEN_INVALID:
-            return replace(decoded, stand_in=in_force(self._served.get(ref)))
+            return replace(decoded, stand_in=in_force(self._served.get(ref)) or decoded.stand_in)
         return decoded
 
     def _dated(self, decoded: Decoded | None) -> Decoded | None:
