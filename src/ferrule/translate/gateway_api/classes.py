@@ -31,7 +31,8 @@ def _report_class(world: World, ref: Ref) -> Iterator[Entry]:
     gateway_class = table(GatewayClass).require(world, ref)
     if is_ours(world, gateway_class):
         config = class_config(world, gateway_class)
-        problem = flaws.get(world, ref)
+        # In a folder, the last good version of an invalid class goes on serving.
+        problem = flaws.get(world, ref) if settings_of(world).in_cluster else None
         if problem is None and isinstance(config, str):
             problem = Problem("Accepted", "InvalidParameters", config, "spec.parametersRef")
         problems = (problem,) if problem else ()
