@@ -32,6 +32,7 @@ def test_an_invalid_listener_set_keeps_its_hostname_from_all_others_and_serves_n
     assert routes_of(result, "admin.test") == ()
     assert routes_of(result, "other.test") != ()
     assert result.conditions("HTTPRoute default/own")["Accepted"][0] == "False"
+    assert result.conditions("ListenerSet default/old")["Accepted"][0] == "False"
 
 
 def test_an_invalid_grpc_route_is_unavailable():

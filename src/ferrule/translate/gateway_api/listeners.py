@@ -9,6 +9,7 @@ from ferrule.model.hops import Refused
 from ferrule.model.ports import Termination
 from ferrule.ref import Ref
 from ferrule.resources.gateway import Listener
+from ferrule.resources.listener_set import HeldListener
 from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.conflicts import conflict_of
 from ferrule.translate.gateway_api.gateways import (
@@ -90,6 +91,9 @@ def _plan_listener(world: World, parent: Parent, listener: Listener, field: str)
 
 def _refusals(world: World, listener: Listener) -> Iterator[tuple[str, str]]:
     name = f"Listener {listener.name}"
+    if isinstance(listener, HeldListener):
+        yield "Invalid", f"{name} only keeps its hostname, since its ListenerSet is invalid."
+        return
     if listener.protocol not in ROUTE_KINDS:
         yield "UnsupportedProtocol", f"{name} must be one of {', '.join(ROUTE_KINDS)}."
     if listener.port + settings_of(world).port_offset > 65535:

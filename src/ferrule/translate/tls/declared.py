@@ -12,8 +12,7 @@ from ferrule.resources.tls_policies import CaRef, OverrideValidation, SubjectAlt
 from ferrule.translate.inputs import absence, flaws, table
 from ferrule.translate.tls import pem
 from ferrule.translate.tls.policies import stated_verdict
-
-_OPENSHIFT_CA = "ferrule.dev/openshift-service-ca"
+from ferrule.translate.tls.trust import OPENSHIFT_SERVICE_CA
 
 
 def declared_security(world: World, service: Ref) -> Security | None:
@@ -39,7 +38,7 @@ def _declared(world: World, service: Ref) -> Security | None:
         if authorino := table(Authorino).get(world, ref):
             return _listener_security(world, ref, authorino.spec.listener.tls, service)
     if _serving_secret(world, service):
-        return _verified(world, service, service, well_known_ca=_OPENSHIFT_CA)
+        return _verified(world, service, service, well_known_ca=OPENSHIFT_SERVICE_CA)
     return None
 
 
@@ -53,7 +52,7 @@ def _listener_security(world: World, authorino: Ref, tls: ListenerTls, service: 
     if secret and secret.read("ca.crt"):
         return _verified(world, authorino, service, stored=(CaRef(name),))
     if _serving_secret(world, service) == name:
-        return _verified(world, authorino, service, well_known_ca=_OPENSHIFT_CA)
+        return _verified(world, authorino, service, well_known_ca=OPENSHIFT_SERVICE_CA)
     if secret is None:
         return _broken(authorino, absence(world, ref))
     if certificate := _self_signed(secret.read("tls.crt") or b""):

@@ -17,7 +17,7 @@ from ferrule.translate import grants
 from ferrule.translate.inputs import absence, clock, find, system_roots
 from ferrule.translate.tls import pem
 
-_OPENSHIFT_SERVICE_CA = "ferrule.dev/openshift-service-ca"
+OPENSHIFT_SERVICE_CA = "ferrule.dev/openshift-service-ca"
 
 
 class _Bundle(NamedTuple):
@@ -97,11 +97,11 @@ def _roots(
 
     problems: list[Problem] = []
     bundles: dict[str, _Bundle] = {}
-    if validation.well_known_ca == _OPENSHIFT_SERVICE_CA:
+    if validation.well_known_ca == OPENSHIFT_SERVICE_CA:
         holder = ConfigMap.named(namespace, "openshift-service-ca.crt")
         bundles[well_known] = _stored_bundle(world, (holder, "service-ca.crt"))
     elif validation.well_known_ca:
-        message = f"wellKnownCACertificates must be System or {_OPENSHIFT_SERVICE_CA}."
+        message = f"wellKnownCACertificates must be System or {OPENSHIFT_SERVICE_CA}."
         return None, [Problem("Accepted", "Invalid", message, well_known)]
     if isinstance(validation, OverrideValidation) and validation.ca_certificates:
         inline = validation.ca_certificates.encode(errors="replace")
