@@ -1,9 +1,64 @@
-"""`make test-cluster` runs the tests that use the `cluster` fixture, and `make test` the rest."""
+"""Shared fixtures. `make test-cluster` runs the tests that use `cluster`, `make test` the rest."""
+
+import contextlib
 
 import pytest
+import trustme
 
 from tests.cluster.cluster import Cluster
 from tests.cluster.layout import IN_SANDBOX
+from tests.support.running import Ferrule
+from tests.support.servers import Backend
+
+
+@contextlib.contextmanager
+def _ferrule(tmp_path_factory):
+    instance = Ferrule(tmp_path_factory.mktemp("manifests"))
+    try:
+        yield instance
+    finally:
+        instance.stop()
+
+
+@contextlib.contextmanager
+def _launcher():
+    with contextlib.ExitStack() as stack:
+
+        def launch(name, *arguments, kind=Backend, **options):
+            server = kind(name, *arguments, **options)
+            stack.callback(server.stop)
+            return server
+
+        yield launch
+
+
+@pytest.fixture
+def ferrule(tmp_path_factory):
+    with _ferrule(tmp_path_factory) as instance:
+        yield instance
+
+
+@pytest.fixture(scope="module")
+def shared_ferrule(tmp_path_factory):
+    with _ferrule(tmp_path_factory) as instance:
+        yield instance
+
+
+@pytest.fixture(scope="module")
+def launch():
+    """Starts a server that lives as long as the module's tests."""
+    with _launcher() as launcher:
+        yield launcher
+
+
+@pytest.fixture(scope="session")
+def ca():
+    return trustme.CA()
+
+
+@pytest.fixture(scope="session")
+def other_ca():
+    return trustme.CA()
 
 
 @pytest.fixture(scope="module")

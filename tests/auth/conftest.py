@@ -1,9 +1,5 @@
 import pytest
 
-from tests.traffic.conftest import ca, ferrule, launch, other_ca, shared_ferrule
-
-__all__ = ["ca", "ferrule", "launch", "other_ca", "shared_ferrule"]
-
 
 @pytest.fixture(scope="module")
 def app(launch):

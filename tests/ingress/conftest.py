@@ -3,9 +3,8 @@ import pytest
 from tests.ingress.builders import PORTS, Visitor
 from tests.kube.conftest import bare_site
 from tests.support.builders import service
-from tests.traffic.conftest import ca, ferrule, launch, other_ca, shared_ferrule
 
-__all__ = ["bare_site", "ca", "ferrule", "launch", "other_ca", "shared_ferrule"]
+__all__ = ["bare_site"]
 
 
 @pytest.fixture(scope="module")

@@ -7,9 +7,6 @@ import yaml
 
 from ferrule.cli import app
 from tests.support.builders import flattened
-from tests.traffic.conftest import ca, launch, other_ca, shared_ferrule
-
-__all__ = ["ca", "launch", "other_ca", "shared_ferrule"]
 
 
 @pytest.fixture

@@ -38,6 +38,31 @@ def controllers(site):
     return [process for name in site.replicas() for process in site.cluster.processes(name)]
 
 
+def test_endpoints_roll(site, door):
+    # Before the outages: for a while after one, Kubernetes is slow to update its own slices.
+    labels = {"app": "echo"}
+    container = {
+        "name": "echo",
+        "image": "echo-basic",
+        "readinessProbe": {"tcpSocket": {"port": 3000}, "periodSeconds": 1},
+        "lifecycle": {"preStop": {"sleep": {"seconds": 10}}},
+    }
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
+    ports = [{"port": 80, "targetPort": 3000}]
+    site.apply(
+        manifest("apps/v1", "Deployment", "shop/echo", spec=spec),
+        manifest("v1", "Service", "shop/echo", spec={"selector": labels, "ports": ports}),
+        route("shop/echo", rule("echo"), host="echo.test"),
+    )
+    site.cluster.await_rollout("echo", "shop")
+    door.comes_to(200, "echo.test")
+    old = [pod["metadata"]["name"] for pod in site.pods("shop", **labels)]
+    with unbroken(door, "echo.test", 200):
+        site.cluster.kubectl("rollout", "restart", "-n", "shop", "deployment/echo")
+        soon(lambda: not any(site.get(f"pods shop/{name}") for name in old))
+
+
 def test_every_replica_is_killed(site, door):
     with unbroken(door):
         for process in controllers(site):
@@ -100,27 +125,3 @@ def test_an_object_deleted_while_the_watch_was_down_is_noticed(site, door):
             process.resume()
     door.comes_to(404, "doomed.test")
     assert all(process.is_running() for process in frozen)
-
-
-def test_endpoints_roll(site, door):
-    labels = {"app": "echo"}
-    container = {
-        "name": "echo",
-        "image": "echo-basic",
-        "readinessProbe": {"tcpSocket": {"port": 3000}, "periodSeconds": 1},
-        "lifecycle": {"preStop": {"sleep": {"seconds": 10}}},
-    }
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
-    spec = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
-    ports = [{"port": 80, "targetPort": 3000}]
-    site.apply(
-        manifest("apps/v1", "Deployment", "shop/echo", spec=spec),
-        manifest("v1", "Service", "shop/echo", spec={"selector": labels, "ports": ports}),
-        route("shop/echo", rule("echo"), host="echo.test"),
-    )
-    site.cluster.await_rollout("echo", "shop")
-    door.comes_to(200, "echo.test")
-    old = [pod["metadata"]["name"] for pod in site.pods("shop", **labels)]
-    with unbroken(door, "echo.test", 200):
-        site.cluster.kubectl("rollout", "restart", "-n", "shop", "deployment/echo")
-        soon(lambda: not any(site.get(f"pods shop/{name}") for name in old))

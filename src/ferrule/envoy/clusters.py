@@ -79,7 +79,7 @@ def cluster(hop: Hop) -> Resource:
     # Protobuf merges what is joined.
     body = serialise(Cluster(name=name, **fields)) + _encoded_pool(hop.pool, hop.protocol)
     warms_slowly = bool(dns_names or hop.pool.health_check)
-    return Resource(Kind.CLUSTER, name, body, tuple(needs), resolves_dns=warms_slowly)
+    return Resource(Kind.CLUSTER, name, body, tuple(needs), warms_slowly=warms_slowly)
 
 
 def members(addresses: Iterable[Address]) -> list[dict[str, Any]]:

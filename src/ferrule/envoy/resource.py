@@ -31,7 +31,7 @@ class Resource(NamedTuple):
     name: str
     body: bytes
     needs: tuple[Key, ...] = ()  # what Envoy will ask for before this can serve
-    resolves_dns: bool = False  # or checks its servers' health: either way it warms slowly
+    warms_slowly: bool = False  # it resolves DNS names, or checks its servers' health
 
     @property
     def version(self) -> str:

@@ -6,7 +6,6 @@ from ferrule.model.actions import Backend
 from ferrule.model.base import Value
 from ferrule.model.certificates import AltName, Identity, Revocations, Roots
 from ferrule.model.edge import Edge
-from ferrule.model.edge import LogFormat as LogFormat
 from ferrule.model.hops import Refused
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
@@ -61,7 +60,6 @@ class Termination(Value, frozen=True):
     client_check: ClientCheck | Refused | None = None  # a refused one closes the host
     versions: tuple[TlsVersion, ...] = TLS_VERSIONS  # in order
     allows_fallback: bool = True  # its hosts also serve clients without SNI
-    owner: Ref | None = None  # the Ingress or HTTPProxy that states it
 
 
 class StreamRoute(Value, frozen=True):

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 from msgspec import Struct
 
 from ferrule.incremental import Entry, Index, Table, World, for_each
-from ferrule.model.ports import LogFormat
+from ferrule.model.edge import LogFormat
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
 from ferrule.resources.gateway import Gateway, GatewaySpec, OwnerMetadata

@@ -24,7 +24,7 @@ from ferrule.xds.store import LINGER_SECONDS, Store
 
 _UNORDERED_KINDS = (Kind.ENDPOINTS, Kind.SECRET)
 _SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
-_DNS_SECONDS = 2  # how long one tenant's slow name may hold back the others' changes
+_WARMING_SECONDS = 2  # how long one tenant's slow name may hold back the others' changes
 _RETRY_SECONDS = 1
 
 
@@ -193,8 +193,8 @@ class Stream:
             return not awaited or nonce == self._refused_nonce
 
         await self._until(is_loaded, _SUBSCRIBE_SECONDS)
-        if any(resource and resource.resolves_dns for resource in update.values()):
-            await self._until(lambda: nonce not in self._ledger.unanswered, _DNS_SECONDS)
+        if any(resource and resource.warms_slowly for resource in update.values()):
+            await self._until(lambda: nonce not in self._ledger.unanswered, _WARMING_SECONDS)
 
     async def _until(self, holds: Callable[[], bool], seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
