@@ -23,6 +23,7 @@ CLIENTS = trustme.CA()
 ADA, EVE = (CLIENTS.issue_cert(f"{name}.test") for name in ("ada", "eve"))
 NOBODY = {"allow": ["192.0.2.1"]}
 STRIP = {"pathRewritePolicy": {"replacePrefix": [{"replacement": "/"}]}}
+OUR_CLIENTS = {"caCertificateRefs": [{"kind": "Secret", "name": "clients"}]}
 SOLVER = {"acme.cert-manager.io/http01-solver": "true"}
 
 
@@ -105,6 +106,18 @@ def site(serve, launch, ca):
         ingress("grpcs", "grpc", notes=nginx(**verified)),
         b.service("pair", launch("left").port, launch("right").port),
         ingress("ewma", "pair", notes=nginx(load_balance="ewma")),
+        b.tls_secret("a/cert", ca.issue_cert("*.noted.test", "*.policed.test")),
+        ca_secret("a/clients", CLIENTS),
+        ingress("a/noted", "new", host="*.noted.test", secret="cert", notes=nginx(**mutual)),
+        ingress("a/policed", "new", host="*.policed.test", secret="cert"),
+        auth_policy("a/policed", "Ingress/policed", clientCertificate=OUR_CLIENTS),
+        [
+            [
+                ingress(f"z/{name}", path("/own", "app"), host=f"z.{name}.test"),
+                ingress(f"z/{name}-lodger", path("/lodger", "app"), host=f"*.{name}.test"),
+            ]
+            for name in ("noted", "policed")
+        ],
         contour.root("z/serving", contour.route("app"), host={"fqdn": "held.test"}),
         ingress("serving", "app", host="first.test", secret="cert"),
         apps=("app", "new", "z/app", "a/new"),
@@ -116,6 +129,12 @@ def site(serve, launch, ca):
 )
 def test_a_missing_server_certificate_does_not_lift_the_client_check(site, url):
     assert site.outcome(url) in (403, 500)
+
+
+@pytest.mark.parametrize("host", ["z.noted.test", "z.policed.test"])
+def test_a_wildcards_client_check_closes_its_own_paths_and_no_other_tenants_host(site, host):
+    outcomes = [site.outcome(f"http://{host}/{each}") for each in ("own", "", "lodger")]
+    assert outcomes == ["app", 403, 403]
 
 
 def test_a_revoked_client_is_refused(site):

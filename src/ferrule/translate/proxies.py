@@ -27,6 +27,7 @@ from ferrule.translate.client_certificates import admission_of, fallback_on, wit
 from ferrule.translate.edges import edge_of
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.hosting.claims import is_challenge
+from ferrule.translate.hosting.holders import tls_holder
 from ferrule.translate.inputs import port_offset_of, settings_of, table
 from ferrule.translate.listeners import entrances, gateways, listener_hostnames, listeners_on
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
@@ -116,6 +117,20 @@ def _admission_at(world: World, entrance: Entrance, name: str) -> Admission:
     return next(iter(admissions), ORDINARY)
 
 
+def _needing_certificates(world: World, plain: Entrance, host: Host) -> Iterator[Route]:
+    for entrance in entrances.get(world, plain.gateway):
+        found = _owner_of(world, entrance, host.name)
+        if not (found and _admission_at(world, entrance, host.name).client_check):
+            continue
+        holder = None if found[0].name else tls_holder(world, found[0].hostname)
+        for route in host.routes:
+            tenant = (route.origin, *route.within)[-1].namespace
+            if not holder or holder.binds(host.name, tenant):
+                yield route
+        if holder and (owner := _owner_of(world, plain, host.name)):
+            yield from routes_at.get(world, (owner[0], holder.hostname))
+
+
 def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
     """A host that asks for certificates on one port is closed to plaintext on all."""
     admission = _admission_at(world, entrance, host.name)
@@ -123,14 +138,12 @@ def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
     if isinstance(admission.client_check, Refused):
         closed = Closed(admission.client_check.reason)
         routes = (replace(each, action=closed) for each in routes)
-    elif family_of(world, entrance) == "HTTP" and any(
-        _admission_at(world, each, host.name).client_check
-        for each in entrances.get(world, entrance.gateway)
-    ):
+    elif family_of(world, entrance) == "HTTP":
+        withheld = set(_needing_certificates(world, entrance, host))
         routes = (
-            each
-            if isinstance(each.action, Redirect) or is_challenge(each)
-            else replace(each, action=NO_PLAINTEXT)
+            replace(each, action=NO_PLAINTEXT)
+            if each in withheld and not (isinstance(each.action, Redirect) or is_challenge(each))
+            else each
             for each in routes
         )
     return replace(host, routes=tuple(routes), admission=admission)
