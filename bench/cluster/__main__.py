@@ -2,7 +2,7 @@ import argparse
 from pathlib import Path
 
 from bench.cluster.controllers import Ferrule, Istiod
-from bench.cluster.measure import WARM_UP, measure
+from bench.cluster.measure import WARM_UP_ROUNDS, measure
 from bench.cluster.stage import Stage
 from bench.measure import ADDITIONS_A_ROUND
 
@@ -25,7 +25,7 @@ print(
 )
 with Stage() as stage:
     for routes in sorted(options.routes):
-        stage.grow(routes, spare_services=WARM_UP + options.rounds * ADDITIONS_A_ROUND)
+        stage.grow(routes, spare_services=sum(WARM_UP_ROUNDS) + options.rounds * ADDITIONS_A_ROUND)
         for controller in controllers:
             got = measure(stage, controller, options.rounds)
             print(

@@ -21,7 +21,8 @@ from tests.cluster.layout import NODE_IP
 from tests.kube.site import soon
 from tests.support.running import Client
 
-WARM_UP = 5
+# The first waits alone for every other route's status, which may outlast an idle connection.
+WARM_UP_ROUNDS = (1, 4)
 _IDLE_SECONDS, _IDLE_PERCENT = 0.3, 5
 _PAUSE_SECONDS = 0.01  # in which a controller hears of its own status write
 
@@ -126,6 +127,7 @@ def _round(stage, process, envoy, numbers):
         cpu = cpu_seconds(process) - before
         for number in numbers:
             stage.remove(number)
+    with contextlib.closing(Client(NODE_IP, 80)) as client:
         soon(lambda: client.ask(hostname(numbers[-1])).status == 404)
     _await_idle(process, envoy)
     return additions, cpu
@@ -141,11 +143,10 @@ def measure(stage, controller, rounds):
             bootstrap = controller.bootstrap(stage, folder)
             with _envoy(bootstrap) as envoy:
                 _await_routes(stage, envoy)
-                # The warm-up's statuses queue behind those of all the other routes.
-                _, *results = (
+                results = [
                     _round(stage, process, envoy, list(itertools.islice(numbers, size)))
-                    for size in (WARM_UP, *[ADDITIONS_A_ROUND] * rounds)
-                )
+                    for size in (*WARM_UP_ROUNDS, *[ADDITIONS_A_ROUND] * rounds)
+                ][-rounds:]
                 memory = process.memory_info().rss
 
         started = time.perf_counter()

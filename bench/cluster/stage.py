@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
@@ -50,6 +51,8 @@ class Stage(Cluster):
         self.routes = self._services = 0
 
     def _boot(self):
+        # Fewer collections in etcd and the API server. No controller inherits this.
+        os.environ["GOGC"] = "400"
         self._start("etcd")
         self.start_api_server()
         self.install_gateway_api(self._channel)
