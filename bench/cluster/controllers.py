@@ -13,7 +13,7 @@ from tests.cluster.cluster import NAMESPACE
 from tests.cluster.layout import KUBECONFIG, NODE_IP
 from tests.kuadrant.proxy import static_cluster
 from tests.kube.site import CONTROLLER, Site, soon
-from tests.support.builders import manifest
+from tests.support.builders import gateway, manifest
 
 _ISTIO_PROXY = {"app": "edge"}
 _ISTIO_XDS_PORT = 15010  # plaintext
@@ -30,6 +30,9 @@ class Ferrule:
     def prepare(self, stage, folder):
         """Returns its environment."""
         return {"POD_NAMESPACE": NAMESPACE}
+
+    def finish_starting(self, stage):
+        """It is done once it is ready."""
 
     def bootstrap(self, stage, folder):
         """Lays out the files that Ferrule made for the proxy's Pod, and names the first."""
@@ -74,6 +77,12 @@ class Istiod:
             "PILOT_ENABLE_METADATA_EXCHANGE": "false",
             "PILOT_ENABLE_ALPN_FILTER": "false",
         }
+
+    def finish_starting(self, stage):
+        """At this debounce it often starts with no listener, until some Gateway changes."""
+        passing = gateway(path="infra/passing")
+        stage.apply(passing)
+        stage.delete(passing)
 
     def bootstrap(self, stage, folder):
         ads = {

@@ -140,6 +140,7 @@ def measure(stage, controller, rounds):
         env = controller.prepare(stage, folder)
         with _running(controller.command, folder, env) as process:
             _await_ready(controller, process)
+            controller.finish_starting(stage)
             bootstrap = controller.bootstrap(stage, folder)
             with _envoy(bootstrap) as envoy:
                 _await_routes(stage, envoy)
@@ -153,10 +154,13 @@ def measure(stage, controller, rounds):
         with _running(controller.command, folder, env) as process:
             _await_ready(controller, process)
             ready = time.perf_counter() - started
-            # Only now, or the figure would be Envoy's random wait between tries to connect.
+            controller.finish_starting(stage)
+            _await_idle(process)
+            # Timed apart, or the figure would be Envoy's random wait between tries to connect.
+            started = time.perf_counter()
             with _envoy(bootstrap) as envoy:
                 _await_routes(stage, envoy)
-                cold_start = time.perf_counter() - started
+                cold_start = ready + time.perf_counter() - started
 
     delivered, served = zip(*(each for additions, _ in results for each in additions), strict=True)
     return Figures(
