@@ -46,7 +46,7 @@ class ClientCheck(Value, frozen=True):
     per_host: bool = False  # not the whole port's. It closes the host to every other way in
     names: tuple[AltName, ...] = ()  # a certificate must hold one, if there are any
     revocations: Revocations | None = None
-    max_depth: int | None = None  # the most intermediate CAs
+    max_depth: int | None = None  # the most CAs in a chain, the root included
     forwarded: tuple[ForwardedDetail, ...] = ()  # in x-forwarded-client-cert
     headers: tuple[tuple[str, HeaderDetail], ...] = ()  # each in a header of its own
 
