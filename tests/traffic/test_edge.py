@@ -17,6 +17,8 @@ def edge(shared_ferrule, launch, ca):
             listener(),
             listener("own", 443, "own.shop.test", ["own", "missing"]),
             listener("wild", 443, "*.shop.test", ["wild"]),
+            listener("rival", 443, "contested.shop.test", ["wild"]),
+            listener("rival-tls", 443, "contested.shop.test", ["wild"], protocol="TLS"),
             listener("broken", 443, "broken.shop.test", ["mismatched"]),
         ),
         tls_secret("infra/own", ca.issue_cert("own.shop.test")),
@@ -116,10 +118,11 @@ def test_a_host_of_another_listener_is_misdirected(edge, ca):
     assert https(edge, ca, "nobody.test", sni="any.shop.test").status == 404
 
 
-def test_a_broken_listeners_host_does_not_fall_to_the_wildcard(edge, ca):
-    assert https(edge, ca, "broken.shop.test", sni="any.shop.test").status == 421
+@pytest.mark.parametrize("host", ["broken.shop.test", "contested.shop.test"])
+def test_a_broken_listeners_host_does_not_fall_to_the_wildcard(edge, ca, host):
+    assert https(edge, ca, host, sni="any.shop.test").status == 421
     with pytest.raises((ConnectionError, ssl.SSLEOFError)):
-        https(edge, ca, "broken.shop.test")
+        https(edge, ca, host)
 
 
 def test_http2(edge, ca):

@@ -80,3 +80,11 @@ def conflict_of(world: World, id: ListenerId, protocol: str) -> tuple[str, str] 
     if _winner(_hostname_claims.get(world, (id.entrance, family, id.hostname))) != id:
         return "HostnameConflict", f"Another listener claims {id.hostname} on port {port}."
     return None
+
+
+def keeps_hostname(world: World, id: ListenerId, protocol: str) -> bool:
+    """Where nobody wins a hostname, one of the rivals still keeps it from wider listeners."""
+    family = FAMILIES[protocol]
+    claims = _hostname_claims.get(world, (id.entrance, family, id.hostname))
+    first = min(claims, key=lambda claim: (claim[0], claim[1].name), default=None)
+    return family_of(world, id.entrance) == family and first is not None and first[1] == id

@@ -11,7 +11,7 @@ from ferrule.ref import Ref
 from ferrule.resources.gateway import Listener
 from ferrule.resources.listener_set import HeldListener
 from ferrule.resources.status import Problem
-from ferrule.translate.gateway_api.conflicts import conflict_of
+from ferrule.translate.gateway_api.conflicts import conflict_of, keeps_hostname
 from ferrule.translate.gateway_api.gateways import (
     ROUTE_KINDS,
     Door,
@@ -83,7 +83,7 @@ def _plan_listener(world: World, parent: Parent, listener: Listener, field: str)
     is_served = all(each.condition != "Accepted" for each in problems) and (
         termination is None or bool(termination.certificates)
     )
-    owns_hostname = is_known and not conflict
+    owns_hostname = is_known and keeps_hostname(world, door.id, listener.protocol)
     return ListenerPlan(
         door, listener.protocol, owns_hostname, is_served, termination, tuple(problems), field
     )
