@@ -7,7 +7,7 @@ PACKAGES := \
 	$(patsubst tests/%/environment.yml,.tools/%.conda,$(wildcard tests/*/environment.yml))
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-tools test-cluster cluster conformance crds lint format bench bench-cluster
+.PHONY: demo test test-tools test-cluster cluster conformance generate lint format bench bench-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
@@ -27,8 +27,8 @@ cluster: $(CLUSTER)
 conformance: $(CLUSTER) .tools/conformance
 	$(SANDBOX) $(BIN)/python -m tests.cluster.conformance $(TEST:%=--run-test=%) $(ARGS)
 
-crds: $(INSTALLED)
-	$(BIN)/python -m ferrule.crds deploy/chart/crds
+generate: $(INSTALLED)
+	$(BIN)/python -m ferrule.generated
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

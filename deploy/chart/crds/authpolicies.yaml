@@ -1,4 +1,4 @@
-# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+# Written by `make generate` from the types in src/ferrule/resources. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -82,18 +82,18 @@ spec:
                       minLength: 1
                       maxLength: 253
                     group:
-                      description: The API group of the object referred to. Empty for the core group.
+                      description: By default, the kind's own.
                       type: string
                       maxLength: 253
                       pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     sectionName:
-                      description: 'One part of the object referred to: a listener, a rule or a named
-                        port.'
+                      description: One listener, or one named rule.
                       type: string
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
               mandatory:
-                description: Runs first and in addition, whatever routes say.
+                description: 'For a Gateway or a ListenerSet: runs first and in addition, whatever routes
+                  say.'
                 type: boolean
                 default: false
               disabled:
@@ -115,7 +115,7 @@ spec:
                       maxLength: 1024
                       pattern: ^(?:(?:[-A-Za-z0-9/._~!$&'()*+,;=:@]|%[0-9a-fA-F]{2})+)$
                     type:
-                      description: Which kind of entry this is.
+                      description: A prefix matches whole segments.
                       type: string
                       enum:
                       - Exact
@@ -135,7 +135,7 @@ spec:
                     - GRPC
                     - HTTP
                   backendRef:
-                    description: The server to call.
+                    description: 'The server: a Service or an XBackend.'
                     type: object
                     required:
                     - name
@@ -184,7 +184,7 @@ spec:
                         - hostname
                         properties:
                           hostname:
-                            description: A DNS name that the server's certificate must have.
+                            description: The SNI, and the name to check unless `subjectAltNames` is set.
                             type: string
                             maxLength: 253
                             pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -203,7 +203,7 @@ spec:
                                   minLength: 1
                                   maxLength: 253
                                 kind:
-                                  description: The kind of the object referred to.
+                                  description: Secret or ConfigMap, in this object's namespace.
                                   type: string
                                   maxLength: 63
                                   pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -220,7 +220,8 @@ spec:
                             type: string
                             maxLength: 1048576
                           wellKnownCACertificates:
-                            description: A named set of CAs to trust, such as System.
+                            description: '`System` is the controller''s bundle, or `SSL_CERT_FILE`. `ferrule.dev/openshift-service-ca`
+                              is the ConfigMap `openshift-service-ca.crt` beside this object.'
                             type: string
                             maxLength: 253
                             pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
@@ -234,19 +235,18 @@ spec:
                               - type
                               properties:
                                 type:
-                                  description: Which kind of entry this is.
+                                  description: Which of the other two fields is given.
                                   type: string
                                   enum:
                                   - Hostname
                                   - URI
                                 hostname:
-                                  description: A DNS name that the server's certificate must have.
+                                  description: A DNS name that the certificate holds.
                                   type: string
                                   maxLength: 253
                                   pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                                 uri:
-                                  description: A URI that the server's certificate must have, such as
-                                    a SPIFFE ID.
+                                  description: A URI that it holds, such as a SPIFFE ID.
                                   type: string
                                   maxLength: 253
                                   pattern: ^(?:[^:/?#]+://.*)$
@@ -261,7 +261,7 @@ spec:
                             > 0].exists_one(given, given)'
                           message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
                       clientCertificateRef:
-                        description: A TLS Secret with the certificate to present to the server.
+                        description: A Secret with `tls.crt` and `tls.key`, to present to the server.
                         type: object
                         required:
                         - name
@@ -289,12 +289,14 @@ spec:
                             maxLength: 63
                             pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                   path:
-                    description: For HTTP, a prefix to the request's path. For ForwardAuth, the path.
+                    description: For HTTP, put before the request's path. For ForwardAuth, the whole path
+                      and query. By default, the URL's.
                     type: string
                     maxLength: 4096
                     pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
                   headersToAuth:
-                    description: What the server is shown.
+                    description: What the server is shown, beside Authorization over HTTP. By default
+                      all, but for HTTP only Host and Authorization.
                     type: array
                     maxItems: 64
                     items:
@@ -327,7 +329,8 @@ spec:
                     type: boolean
                     default: false
                   signInURL:
-                    description: For ForwardAuth, where a 401 sends the client.
+                    description: 'For ForwardAuth: a 401 becomes a redirect there, with the original URL
+                      in `rd`.'
                     type: string
                     maxLength: 4096
                     pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
@@ -336,7 +339,7 @@ spec:
                     type: object
                     properties:
                       maxSize:
-                        description: In bytes. A longer body is refused.
+                        description: In bytes. A longer body gets 413. With 0, no body is sent.
                         type: integer
                         minimum: 0
                         maximum: 2147483647
@@ -376,7 +379,7 @@ spec:
                               type: string
                               maxLength: 65536
                             url:
-                              description: Where the proxies fetch a JWKS.
+                              description: Each proxy fetches a JWKS there, and again every 5 minutes.
                               type: string
                               minLength: 1
                               maxLength: 2048
@@ -392,7 +395,8 @@ spec:
                                   - hostname
                                   properties:
                                     hostname:
-                                      description: A DNS name that the server's certificate must have.
+                                      description: The SNI, and the name to check unless `subjectAltNames`
+                                        is set.
                                       type: string
                                       maxLength: 253
                                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -412,7 +416,7 @@ spec:
                                             minLength: 1
                                             maxLength: 253
                                           kind:
-                                            description: The kind of the object referred to.
+                                            description: Secret or ConfigMap, in this object's namespace.
                                             type: string
                                             maxLength: 63
                                             pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -429,7 +433,9 @@ spec:
                                       type: string
                                       maxLength: 1048576
                                     wellKnownCACertificates:
-                                      description: A named set of CAs to trust, such as System.
+                                      description: '`System` is the controller''s bundle, or `SSL_CERT_FILE`.
+                                        `ferrule.dev/openshift-service-ca` is the ConfigMap `openshift-service-ca.crt`
+                                        beside this object.'
                                       type: string
                                       maxLength: 253
                                       pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
@@ -443,20 +449,18 @@ spec:
                                         - type
                                         properties:
                                           type:
-                                            description: Which kind of entry this is.
+                                            description: Which of the other two fields is given.
                                             type: string
                                             enum:
                                             - Hostname
                                             - URI
                                           hostname:
-                                            description: A DNS name that the server's certificate must
-                                              have.
+                                            description: A DNS name that the certificate holds.
                                             type: string
                                             maxLength: 253
                                             pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                                           uri:
-                                            description: A URI that the server's certificate must have,
-                                              such as a SPIFFE ID.
+                                            description: A URI that it holds, such as a SPIFFE ID.
                                             type: string
                                             maxLength: 253
                                             pattern: ^(?:[^:/?#]+://.*)$
@@ -472,7 +476,8 @@ spec:
                                       > 0].exists_one(given, given)'
                                     message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
                                 clientCertificateRef:
-                                  description: A TLS Secret with the certificate to present to the server.
+                                  description: A Secret with `tls.crt` and `tls.key`, to present to the
+                                    server.
                                   type: object
                                   required:
                                   - name
@@ -502,7 +507,7 @@ spec:
                                       maxLength: 63
                                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                             secretRef:
-                              description: Holds it under `jwks`.
+                              description: A Secret with a JWKS under `jwks`.
                               type: object
                               required:
                               - name
@@ -536,7 +541,8 @@ spec:
                               > 0, has(self.secretRef)].exists_one(given, given)'
                             message: give one of inline, url, secretRef
                         audiences:
-                          description: The token's `aud` must have one of these.
+                          description: The token's `aud` must have one of these. Without them, a token
+                            meant for any service passes.
                           type: array
                           maxItems: 64
                           items:
@@ -555,17 +561,18 @@ spec:
                             - header
                             properties:
                               claim:
-                                description: Dots lead into nested claims.
+                                description: The claim. Dots lead into nested ones, unless it is a URL.
                                 type: string
                                 minLength: 1
                                 maxLength: 253
                               header:
-                                description: The header to set.
+                                description: The header to set. A list or an object is sent as JSON in
+                                  base64.
                                 type: string
                                 maxLength: 256
                                 pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
                         requiredClaims:
-                          description: A token without it gets 403.
+                          description: A claim that a token must have, or it gets 403.
                           type: array
                           maxItems: 16
                           items:
@@ -575,12 +582,13 @@ spec:
                             - values
                             properties:
                               name:
-                                description: Dots lead into nested claims.
+                                description: The claim. Dots lead into nested ones, unless it is a URL.
                                 type: string
                                 minLength: 1
                                 maxLength: 253
                               values:
-                                description: The claim must be one of these, or list one.
+                                description: The claim must be one of these, or list one. `scope` and
+                                  `scp` are split at spaces.
                                 type: array
                                 minItems: 1
                                 maxItems: 64
@@ -602,12 +610,12 @@ spec:
                     minLength: 1
                     maxLength: 2048
                   clientID:
-                    description: As registered.
+                    description: As registered. One that needs escaping in a URL is refused.
                     type: string
                     minLength: 1
                     maxLength: 1024
                   clientSecretRef:
-                    description: Holds it under `client-secret`.
+                    description: A Secret with `client-secret`. Changing it ends all sessions.
                     type: object
                     required:
                     - name
@@ -646,7 +654,7 @@ spec:
                         - hostname
                         properties:
                           hostname:
-                            description: A DNS name that the server's certificate must have.
+                            description: The SNI, and the name to check unless `subjectAltNames` is set.
                             type: string
                             maxLength: 253
                             pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -665,7 +673,7 @@ spec:
                                   minLength: 1
                                   maxLength: 253
                                 kind:
-                                  description: The kind of the object referred to.
+                                  description: Secret or ConfigMap, in this object's namespace.
                                   type: string
                                   maxLength: 63
                                   pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -682,7 +690,8 @@ spec:
                             type: string
                             maxLength: 1048576
                           wellKnownCACertificates:
-                            description: A named set of CAs to trust, such as System.
+                            description: '`System` is the controller''s bundle, or `SSL_CERT_FILE`. `ferrule.dev/openshift-service-ca`
+                              is the ConfigMap `openshift-service-ca.crt` beside this object.'
                             type: string
                             maxLength: 253
                             pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
@@ -696,19 +705,18 @@ spec:
                               - type
                               properties:
                                 type:
-                                  description: Which kind of entry this is.
+                                  description: Which of the other two fields is given.
                                   type: string
                                   enum:
                                   - Hostname
                                   - URI
                                 hostname:
-                                  description: A DNS name that the server's certificate must have.
+                                  description: A DNS name that the certificate holds.
                                   type: string
                                   maxLength: 253
                                   pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                                 uri:
-                                  description: A URI that the server's certificate must have, such as
-                                    a SPIFFE ID.
+                                  description: A URI that it holds, such as a SPIFFE ID.
                                   type: string
                                   maxLength: 253
                                   pattern: ^(?:[^:/?#]+://.*)$
@@ -723,7 +731,7 @@ spec:
                             > 0].exists_one(given, given)'
                           message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
                       clientCertificateRef:
-                        description: A TLS Secret with the certificate to present to the server.
+                        description: A Secret with `tls.crt` and `tls.key`, to present to the server.
                         type: object
                         required:
                         - name
@@ -786,17 +794,17 @@ spec:
                       - header
                       properties:
                         claim:
-                          description: Dots lead into nested claims.
+                          description: The claim. Dots lead into nested ones, unless it is a URL.
                           type: string
                           minLength: 1
                           maxLength: 253
                         header:
-                          description: The header to set.
+                          description: The header to set. A list or an object is sent as JSON in base64.
                           type: string
                           maxLength: 256
                           pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
                   requiredClaims:
-                    description: A token without it gets 403.
+                    description: A claim that a token must have, or it gets 403.
                     type: array
                     maxItems: 16
                     items:
@@ -806,12 +814,13 @@ spec:
                       - values
                       properties:
                         name:
-                          description: Dots lead into nested claims.
+                          description: The claim. Dots lead into nested ones, unless it is a URL.
                           type: string
                           minLength: 1
                           maxLength: 253
                         values:
-                          description: The claim must be one of these, or list one.
+                          description: The claim must be one of these, or list one. `scope` and `scp`
+                            are split at spaces.
                           type: array
                           minItems: 1
                           maxItems: 64
@@ -826,7 +835,7 @@ spec:
                 - secretRef
                 properties:
                   secretRef:
-                    description: Holds {SHA} hashes under `.htpasswd`.
+                    description: A Secret with {SHA} hashes under `.htpasswd`.
                     type: object
                     required:
                     - name
@@ -854,7 +863,7 @@ spec:
                         maxLength: 63
                         pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                   userHeader:
-                    description: Tells the backend who.
+                    description: Tells the backend the user's name.
                     type: string
                     maxLength: 256
                     pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
@@ -865,7 +874,7 @@ spec:
                 - secretRef
                 properties:
                   secretRef:
-                    description: Holds a key under each client's name.
+                    description: A Secret with a key under each client's name.
                     type: object
                     required:
                     - name
@@ -899,7 +908,7 @@ spec:
                     pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
                     default: x-api-key
                   clientHeader:
-                    description: Tells the backend who.
+                    description: Tells the backend the client's name.
                     type: string
                     maxLength: 256
                     pattern: ^(?:[A-Za-z0-9!#$%&'*+\-.^_`|~]+)$
@@ -925,7 +934,7 @@ spec:
                           minLength: 1
                           maxLength: 253
                         kind:
-                          description: The kind of the object referred to.
+                          description: Secret or ConfigMap, in this object's namespace.
                           type: string
                           maxLength: 63
                           pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -937,7 +946,7 @@ spec:
                           pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                           default: ''
                   subjectAltNames:
-                    description: Names of which the certificate must have one.
+                    description: The certificate must hold one of these. `*.` stands for any labels.
                     type: array
                     maxItems: 64
                     items:
@@ -946,19 +955,18 @@ spec:
                       - type
                       properties:
                         type:
-                          description: Which kind of entry this is.
+                          description: Which of the other two fields is given.
                           type: string
                           enum:
                           - Hostname
                           - URI
                         hostname:
-                          description: A DNS name that the server's certificate must have.
+                          description: A DNS name that the certificate holds.
                           type: string
                           maxLength: 253
                           pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                         uri:
-                          description: A URI that the server's certificate must have, such as a SPIFFE
-                            ID.
+                          description: A URI that it holds, such as a SPIFFE ID.
                           type: string
                           maxLength: 253
                           pattern: ^(?:[^:/?#]+://.*)$
@@ -968,7 +976,7 @@ spec:
                       - rule: (self.type == 'URI') == has(self.uri)
                         message: uri goes with type URI, which needs it
                   crlRef:
-                    description: Holds revocation lists, as PEM.
+                    description: A Secret or a ConfigMap with PEM revocation lists under `ca.crl`.
                     type: object
                     required:
                     - name
@@ -979,7 +987,7 @@ spec:
                         minLength: 1
                         maxLength: 253
                       kind:
-                        description: The kind of the object referred to.
+                        description: Secret or ConfigMap, in this object's namespace.
                         type: string
                         maxLength: 63
                         pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -991,11 +999,11 @@ spec:
                         pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                         default: ''
                   optional:
-                    description: Lets in a client that has none.
+                    description: Lets in a client that has none. A bad one is refused.
                     type: boolean
                     default: false
                   forward:
-                    description: Describes it to the backend, in x-forwarded-client-cert.
+                    description: Describes it to backends and auth servers, in x-forwarded-client-cert.
                     type: boolean
                     default: false
               addresses:
@@ -1094,10 +1102,10 @@ spec:
                         - reason
                         properties:
                           type:
-                            description: Which kind of entry this is.
+                            description: What the condition is about, such as Accepted.
                             type: string
                           status:
-                            description: What the controller found.
+                            description: Whether it holds.
                             type: string
                             enum:
                             - 'False'

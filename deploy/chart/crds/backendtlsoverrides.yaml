@@ -1,4 +1,4 @@
-# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+# Written by `make generate` from the types in src/ferrule/resources. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -62,7 +62,7 @@ spec:
             - targetRefs
             properties:
               targetRefs:
-                description: The objects that this applies to.
+                description: The Services whose hops this decides.
                 type: array
                 minItems: 1
                 maxItems: 16
@@ -94,14 +94,13 @@ spec:
                       maxLength: 63
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)$
                     sectionName:
-                      description: 'One part of the object referred to: a listener, a rule or a named
-                        port.'
+                      description: One port of the Service, by name.
                       type: string
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     from:
-                      description: The object whose connections this is about. By default, all of this
-                        namespace's.
+                      description: The object, in this namespace, whose hops this is about. By default,
+                        all of them.
                       type: object
                       required:
                       - kind
@@ -118,13 +117,12 @@ spec:
                           minLength: 1
                           maxLength: 253
                         group:
-                          description: The API group of the object referred to. Empty for the core group.
+                          description: By default, the kind's own.
                           type: string
                           maxLength: 253
                           pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                         sectionName:
-                          description: 'One part of the object referred to: a listener, a rule or a named
-                            port.'
+                          description: One named rule of a route.
                           type: string
                           maxLength: 253
                           pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -154,7 +152,7 @@ spec:
                 - hostname
                 properties:
                   hostname:
-                    description: A DNS name that the server's certificate must have.
+                    description: The SNI, and the name to check unless `subjectAltNames` is set.
                     type: string
                     maxLength: 253
                     pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -173,7 +171,7 @@ spec:
                           minLength: 1
                           maxLength: 253
                         kind:
-                          description: The kind of the object referred to.
+                          description: Secret or ConfigMap, in this object's namespace.
                           type: string
                           maxLength: 63
                           pattern: ^(?:[a-zA-Z](?:[-a-zA-Z0-9]*[a-zA-Z0-9])?)$
@@ -189,7 +187,8 @@ spec:
                     type: string
                     maxLength: 1048576
                   wellKnownCACertificates:
-                    description: A named set of CAs to trust, such as System.
+                    description: '`System` is the controller''s bundle, or `SSL_CERT_FILE`. `ferrule.dev/openshift-service-ca`
+                      is the ConfigMap `openshift-service-ca.crt` beside this object.'
                     type: string
                     maxLength: 253
                     pattern: ^(?:System|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*/(?:[A-Za-z0-9][-A-Za-z0-9_.]{0,61})?[A-Za-z0-9])$
@@ -203,19 +202,18 @@ spec:
                       - type
                       properties:
                         type:
-                          description: Which kind of entry this is.
+                          description: Which of the other two fields is given.
                           type: string
                           enum:
                           - Hostname
                           - URI
                         hostname:
-                          description: A DNS name that the server's certificate must have.
+                          description: A DNS name that the certificate holds.
                           type: string
                           maxLength: 253
                           pattern: ^(?:(?:\*\.)?[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                         uri:
-                          description: A URI that the server's certificate must have, such as a SPIFFE
-                            ID.
+                          description: A URI that it holds, such as a SPIFFE ID.
                           type: string
                           maxLength: 253
                           pattern: ^(?:[^:/?#]+://.*)$
@@ -230,7 +228,7 @@ spec:
                     > 0].exists_one(given, given)'
                   message: give one of caCertificateRefs, caCertificates, wellKnownCACertificates
               clientCertificateRef:
-                description: A TLS Secret with the certificate to present to the server.
+                description: A Secret with `tls.crt` and `tls.key`, to present to the server.
                 type: object
                 required:
                 - name
@@ -331,10 +329,10 @@ spec:
                         - reason
                         properties:
                           type:
-                            description: Which kind of entry this is.
+                            description: What the condition is about, such as Accepted.
                             type: string
                           status:
-                            description: What the controller found.
+                            description: Whether it holds.
                             type: string
                             enum:
                             - 'False'

@@ -1,4 +1,4 @@
-# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+# Written by `make generate` from the types in src/ferrule/resources. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -53,12 +53,13 @@ spec:
                 type: object
                 properties:
                   replicas:
-                    description: How many proxies to run.
+                    description: How many proxies to run. Without it Kubernetes starts one, and an autoscaler
+                      may own the number.
                     type: integer
                     minimum: 0
                     maximum: 1000
                   resources:
-                    description: The proxy container's requests and limits.
+                    description: The container's. By default, requests of 100m and 128Mi.
                     type: object
                     properties:
                       requests:
@@ -72,12 +73,14 @@ spec:
                         additionalProperties:
                           x-kubernetes-int-or-string: true
                   image:
-                    description: The Envoy image to run.
+                    description: The Envoy image, if not the controller's `--proxy-image`. A Gateway may
+                      name one only if its class sets `allowGatewayImage`.
                     type: string
                     minLength: 1
                     maxLength: 1024
                   serviceType:
-                    description: The type of the proxies' Service.
+                    description: By default, LoadBalancer. With another, the Gateway's addresses are the
+                      Service's cluster IPs.
                     type: string
                     enum:
                     - ClusterIP
@@ -99,7 +102,8 @@ spec:
                     type: boolean
                     default: false
               externalBackends:
-                description: The hosts outside the cluster that other namespaces may name.
+                description: In a cluster, the outside hosts that other namespaces may name, like `*.example.com`.
+                  None by default.
                 type: array
                 items:
                   type: string
@@ -170,7 +174,7 @@ spec:
                       type: object
                       properties:
                         format:
-                          description: Of each line.
+                          description: The form of each line.
                           type: string
                           enum:
                           - JSON
@@ -300,13 +304,13 @@ spec:
                         minimum: 1
                         maximum: 65535
                   percent:
-                    description: Of the requests that bring no `traceparent`.
+                    description: How many to trace, of the requests that bring no `traceparent`.
                     type: number
                     minimum: 0
                     maximum: 100
                     default: 100
                   serviceName:
-                    description: By default, the Gateway's name.namespace.
+                    description: The spans' `service.name`. By default, the Gateway's name.namespace.
                     type: string
                     maxLength: 4096
                     pattern: ^(?:[!-~]+(?:[\t ][!-~]+)*)$
@@ -362,7 +366,8 @@ spec:
                     pattern: ^(?:(?:[0-9]{1,5}(?:h|m|s|ms)){1,4})$
                     default: 1s
                   failOpen:
-                    description: Lets requests pass if the server fails.
+                    description: Lets requests pass if the server fails, in place of 503. A policy's own
+                      `failOpen` wins.
                     type: boolean
                     default: false
           status:
@@ -434,10 +439,10 @@ spec:
                         - reason
                         properties:
                           type:
-                            description: Which kind of entry this is.
+                            description: What the condition is about, such as Accepted.
                             type: string
                           status:
-                            description: What the controller found.
+                            description: Whether it holds.
                             type: string
                             enum:
                             - 'False'

@@ -1,4 +1,4 @@
-# Written by `make crds` from the types in src/ferrule/resources. Do not edit.
+# Written by `make generate` from the types in src/ferrule/resources. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -86,13 +86,12 @@ spec:
                       minLength: 1
                       maxLength: 253
                     group:
-                      description: The API group of the object referred to. Empty for the core group.
+                      description: By default, the kind's own.
                       type: string
                       maxLength: 253
                       pattern: ^(?:|[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
                     sectionName:
-                      description: 'One part of the object referred to: a listener, a rule or a named
-                        port.'
+                      description: One listener, or one named rule.
                       type: string
                       maxLength: 253
                       pattern: ^(?:[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*)$
@@ -113,7 +112,7 @@ spec:
                       minimum: 1
                       maximum: 2147483647
                     unit:
-                      description: Of time.
+                      description: The time in which that many may pass.
                       type: string
                       enum:
                       - Day
@@ -121,7 +120,8 @@ spec:
                       - Minute
                       - Second
                     per:
-                      description: What is counted apart. Requests without it share one count.
+                      description: Each combination of these values has its own count. Requests without
+                        a value share one.
                       type: array
                       maxItems: 4
                       items:
@@ -153,7 +153,8 @@ spec:
                 - Local
                 default: Local
               failOpen:
-                description: For Global. By default, as the rateLimitService says.
+                description: 'For Global: lets requests pass if the server fails. By default, as the rateLimitService
+                  says.'
                 type: boolean
           status:
             description: What the controller found.
@@ -224,10 +225,10 @@ spec:
                         - reason
                         properties:
                           type:
-                            description: Which kind of entry this is.
+                            description: What the condition is about, such as Accepted.
                             type: string
                           status:
-                            description: What the controller found.
+                            description: Whether it holds.
                             type: string
                             enum:
                             - 'False'

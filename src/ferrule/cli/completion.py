@@ -9,6 +9,11 @@ def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     ferrule completion zsh > ~/.zsh/completions/_ferrule
     ferrule completion fish > ~/.config/fish/completions/ferrule.fish
     ```
+
+    Parameters
+    ----------
+    shell
+        The shell that will run the script.
     """
     from ferrule.cli import app
 

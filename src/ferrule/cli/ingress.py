@@ -48,13 +48,15 @@ class IngressFlags:
     ingress_class: Annotated[
         tuple[str, ...],
         Parameter(
-            help="A class of Ingress and HTTPProxy to serve. May be repeated; '' stands for none."
+            help="A class of Ingress and HTTPProxy to serve. May be repeated; '' stands for none.",
+            show_default=", ".join,
         ),
     ] = ("ferrule",)
     ingress_gateway: Annotated[
         str | None,
         Parameter(
-            help="NAMESPACE/NAME of the Gateway that serves Ingresses and HTTPProxies.",
+            help="NAMESPACE/NAME of the Gateway that serves Ingresses and HTTPProxies. "
+            "By default the chart's, or without a cluster an implicit one.",
             validator=_must_be_path,
         ),
     ] = None

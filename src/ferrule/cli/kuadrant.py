@@ -85,7 +85,7 @@ def sync(
     admin_address: AdminAddress = "127.0.0.1:9900",
     log_level: Literal["debug", "info", "warning", "error"] = "info",
 ) -> int:
-    """Keep those filters applied, following Kuadrant's own, the TLS settings and their CAs.
+    """Keep the EnvoyFilters applied, following Kuadrant's own, the TLS settings and their CAs.
 
     Parameters
     ----------

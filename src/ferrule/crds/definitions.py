@@ -10,7 +10,9 @@ from ferrule.resources.base import FERRULE_GROUP, GATEWAY_GROUP, Resource
 from ferrule.resources.kinds import KINDS
 from ferrule.resources.status import PolicyStatus
 
-_HEADER = "# Written by `make crds` from the types in src/ferrule/resources. Do not edit.\n"
+OWN_KINDS = [kind for kind in KINDS.values() if kind.group == FERRULE_GROUP]
+
+_HEADER = "# Written by `make generate` from the types in src/ferrule/resources. Do not edit.\n"
 _ACCEPTED = '.status.ancestors[*].conditions[?(@.type=="Accepted")]'
 
 # Each is shown for the kinds whose spec has the field that its path starts at.
@@ -26,12 +28,11 @@ _SPEC_COLUMNS = (
 
 def manifests() -> dict[str, str]:
     """The text of each definition, by its file's name."""
-    own = [kind for kind in KINDS.values() if kind.group == FERRULE_GROUP]
-    return {f"{kind.plural}.yaml": _HEADER + _as_yaml(definition(kind)) for kind in own}
+    return {f"{kind.plural}.yaml": _HEADER + _as_yaml(definition(kind)) for kind in OWN_KINDS}
 
 
 def definition(kind: type[Resource]) -> Schema:
-    schema = _root_schema(kind)
+    schema = root_schema(kind)
     spec_fields = schema["properties"]["spec"]["properties"]
     metadata: Schema = {"name": f"{kind.plural}.{kind.group}"}
     if "targetRefs" in spec_fields:
@@ -62,7 +63,7 @@ def definition(kind: type[Resource]) -> Schema:
     }
 
 
-def _root_schema(kind: type[Resource]) -> Schema:
+def root_schema(kind: type[Resource]) -> Schema:
     schema = schema_of(type_info(kind))
     schema["properties"] |= {
         "metadata": {"type": "object"},

@@ -32,6 +32,10 @@ def schema_of(shape: types.Type, field: str = "") -> Schema:
     return _present(description=description) | schema
 
 
+def go_pattern(pattern: str) -> str:
+    return pattern.replace(r"\Z", "$")
+
+
 def _shape_of(shape: types.Type) -> Schema:
     match shape:
         case types.Metadata():
@@ -53,13 +57,11 @@ def _shape_of(shape: types.Type) -> Schema:
                 additionalProperties=_shape_of(shape.value_type),
             )
         case types.StrType():
-            # Go's `$` is Python's `\Z`.
-            pattern = shape.pattern and shape.pattern.replace(r"\Z", "$")
             return _present(
                 type="string",
                 minLength=shape.min_length,
                 maxLength=shape.max_length,
-                pattern=pattern,
+                pattern=shape.pattern and go_pattern(shape.pattern),
             )
         case types.IntType() | types.FloatType():
             return _number(shape)

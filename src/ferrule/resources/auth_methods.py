@@ -14,6 +14,9 @@ from ferrule.resources.tls_policies import CaRef, StatedTls, SubjectAltName
 _Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 _Texts = Annotated[tuple[_Text, ...], Meta(max_length=64)]
 _Headers = Annotated[tuple[HeaderName, ...], Meta(max_length=64)]
+_Claim = Annotated[
+    ClaimName, Meta(description="The claim. Dots lead into nested ones, unless it is a URL.")
+]
 _Networks = Annotated[tuple[Annotated[str, Meta(max_length=64)], ...], Meta(max_length=1024)]
 
 
@@ -21,7 +24,12 @@ class ForwardBody(Spec, frozen=True):
     """Sends the body too."""
 
     max_size: Annotated[
-        int, Meta(ge=0, le=2**31 - 1, description="In bytes. A longer body is refused.")
+        int,
+        Meta(
+            ge=0,
+            le=2**31 - 1,
+            description="In bytes. A longer body gets 413. With 0, no body is sent.",
+        ),
     ] = 0
 
 
@@ -32,14 +40,25 @@ class External(Spec, frozen=True):
         Literal["GRPC", "HTTP", "ForwardAuth"],
         Meta(description="GRPC and HTTP are Envoy's. ForwardAuth is nginx's and Traefik's."),
     ]
-    backend_ref: BackendRef | None = None
+    backend_ref: Annotated[
+        BackendRef | None, Meta(description="The server: a Service or an XBackend.")
+    ] = None
     url: Annotated[Url | None, Meta(description="The server, in place of backendRef.")] = None
     tls: StatedTls | None = None
     path: Annotated[
         HeaderValue | None,
-        Meta(description="For HTTP, a prefix to the request's path. For ForwardAuth, the path."),
+        Meta(
+            description="For HTTP, put before the request's path. For ForwardAuth, the whole path "
+            "and query. By default, the URL's."
+        ),
     ] = None
-    headers_to_auth: Annotated[_Headers, Meta(description="What the server is shown.")] = ()
+    headers_to_auth: Annotated[
+        _Headers,
+        Meta(
+            description="What the server is shown, beside Authorization over HTTP. By default all, "
+            "but for HTTP only Host and Authorization."
+        ),
+    ] = ()
     headers_to_backend: Annotated[
         _Headers, Meta(description="What the server sets. A client's own are always removed.")
     ] = ()
@@ -50,7 +69,11 @@ class External(Spec, frozen=True):
     timeout: Annotated[Duration, Meta(description="How long the server may take.")] = "5s"
     fail_open: Annotated[bool, Meta(description="Lets requests pass if the server fails.")] = False
     sign_in_url: Annotated[
-        HeaderValue | None, Meta(description="For ForwardAuth, where a 401 sends the client.")
+        HeaderValue | None,
+        Meta(
+            description="For ForwardAuth: a 401 becomes a redirect there, with the original URL in "
+            "`rd`."
+        ),
     ] = field(default=None, name="signInURL")
     forward_body: ForwardBody = ForwardBody()
 
@@ -75,9 +98,13 @@ class Jwks(Spec, frozen=True):
     """The keys that tokens are signed with."""
 
     inline: Annotated[str, Meta(max_length=1 << 16, description="A JWKS, as JSON.")] | None = None
-    url: Annotated[Url | None, Meta(description="Where the proxies fetch a JWKS.")] = None
+    url: Annotated[
+        Url | None, Meta(description="Each proxy fetches a JWKS there, and again every 5 minutes.")
+    ] = None
     tls: StatedTls | None = None
-    secret_ref: Annotated[SecretRef | None, Meta(description="Holds it under `jwks`.")] = None
+    secret_ref: Annotated[
+        SecretRef | None, Meta(description="A Secret with a JWKS under `jwks`.")
+    ] = None
 
     def __post_init__(self) -> None:
         sources = (self.inline, self.url, self.secret_ref)
@@ -89,16 +116,24 @@ class Jwks(Spec, frozen=True):
 class ClaimToHeader(Spec, frozen=True):
     """Tells the backend a claim. A client's own header of that name is always removed."""
 
-    claim: Annotated[ClaimName, Meta(description="Dots lead into nested claims.")]
-    header: Annotated[HeaderName, Meta(description="The header to set.")]
+    claim: _Claim
+    header: Annotated[
+        HeaderName,
+        Meta(description="The header to set. A list or an object is sent as JSON in base64."),
+    ]
 
 
 class RequiredClaim(Spec, frozen=True):
-    """A token without it gets 403."""
+    """A claim that a token must have, or it gets 403."""
 
-    name: Annotated[ClaimName, Meta(description="Dots lead into nested claims.")]
+    name: _Claim
     values: Annotated[
-        _Texts, Meta(min_length=1, description="The claim must be one of these, or list one.")
+        _Texts,
+        Meta(
+            min_length=1,
+            description="The claim must be one of these, or list one. `scope` and `scp` are split "
+            "at spaces.",
+        ),
     ]
 
 
@@ -111,7 +146,13 @@ class JwtProvider(Spec, frozen=True):
 
     issuer: Annotated[_Text, Meta(description="What the token's `iss` must be.")]
     jwks: Jwks
-    audiences: Annotated[_Texts, Meta(description="The token's `aud` must have one of these.")] = ()
+    audiences: Annotated[
+        _Texts,
+        Meta(
+            description="The token's `aud` must have one of these. Without them, a token meant for "
+            "any service passes."
+        ),
+    ] = ()
     claim_to_headers: _ClaimsToHeaders = ()
     required_claims: _RequiredClaims = ()
 
@@ -126,8 +167,12 @@ class Oidc(Spec, frozen=True):
     """Signs browsers in with an OpenID Connect provider."""
 
     issuer: Annotated[Url, Meta(description="The provider, whose endpoints are discovered.")]
-    client_id: Annotated[_Text, Meta(description="As registered.")] = field(name="clientID")
-    client_secret_ref: Annotated[SecretRef, Meta(description="Holds it under `client-secret`.")]
+    client_id: Annotated[
+        _Text, Meta(description="As registered. One that needs escaping in a URL is refused.")
+    ] = field(name="clientID")
+    client_secret_ref: Annotated[
+        SecretRef, Meta(description="A Secret with `client-secret`. Changing it ends all sessions.")
+    ]
     tls: StatedTls | None = None
     scopes: Annotated[
         tuple[HeaderValue, ...], Meta(max_length=32, description="Asked for beside openid.")
@@ -152,27 +197,47 @@ class Oidc(Spec, frozen=True):
 class Basic(Spec, frozen=True):
     """Asks for a name and a password."""
 
-    secret_ref: Annotated[SecretRef, Meta(description="Holds {SHA} hashes under `.htpasswd`.")]
-    user_header: Annotated[HeaderName | None, Meta(description="Tells the backend who.")] = None
+    secret_ref: Annotated[
+        SecretRef, Meta(description="A Secret with {SHA} hashes under `.htpasswd`.")
+    ]
+    user_header: Annotated[
+        HeaderName | None, Meta(description="Tells the backend the user's name.")
+    ] = None
 
 
 class ApiKey(Spec, frozen=True):
     """Asks for a key, which the backend does not see."""
 
-    secret_ref: Annotated[SecretRef, Meta(description="Holds a key under each client's name.")]
+    secret_ref: Annotated[
+        SecretRef, Meta(description="A Secret with a key under each client's name.")
+    ]
     header: Annotated[HeaderName, Meta(description="Where clients put their key.")] = "x-api-key"
-    client_header: Annotated[HeaderName | None, Meta(description="Tells the backend who.")] = None
+    client_header: Annotated[
+        HeaderName | None, Meta(description="Tells the backend the client's name.")
+    ] = None
 
 
 class ClientCertificate(Spec, frozen=True):
     """Asks the clients of a host for a certificate."""
 
     ca_certificate_refs: Annotated[tuple[CaRef, ...], Meta(min_length=1, max_length=8)]
-    subject_alt_names: Annotated[tuple[SubjectAltName, ...], Meta(max_length=64)] = ()
-    crl_ref: Annotated[CaRef | None, Meta(description="Holds revocation lists, as PEM.")] = None
-    optional: Annotated[bool, Meta(description="Lets in a client that has none.")] = False
+    subject_alt_names: Annotated[
+        tuple[SubjectAltName, ...],
+        Meta(
+            max_length=64,
+            description="The certificate must hold one of these. `*.` stands for any labels.",
+        ),
+    ] = ()
+    crl_ref: Annotated[
+        CaRef | None,
+        Meta(description="A Secret or a ConfigMap with PEM revocation lists under `ca.crl`."),
+    ] = None
+    optional: Annotated[
+        bool, Meta(description="Lets in a client that has none. A bad one is refused.")
+    ] = False
     forward: Annotated[
-        bool, Meta(description="Describes it to the backend, in x-forwarded-client-cert.")
+        bool,
+        Meta(description="Describes it to backends and auth servers, in x-forwarded-client-cert."),
     ] = False
 
 

@@ -36,7 +36,9 @@ class ExceptPath(Spec, frozen=True):
     """A path that needs no auth."""
 
     value: Annotated[UrlPath, Meta(description="The path.")]
-    type: Literal["Exact", "PathPrefix"] = "PathPrefix"
+    type: Annotated[
+        Literal["Exact", "PathPrefix"], Meta(description="A prefix matches whole segments.")
+    ] = "PathPrefix"
 
     def __post_init__(self) -> None:
         require(self.value.startswith("/"), "`value` must start with /")
@@ -47,7 +49,11 @@ class AuthPolicySpec(Spec, frozen=True):
 
     target_refs: GuardTargets
     mandatory: Annotated[
-        bool, Meta(description="Runs first and in addition, whatever routes say.")
+        bool,
+        Meta(
+            description="For a Gateway or a ListenerSet: runs first and in addition, whatever "
+            "routes say."
+        ),
     ] = False
     disabled: Annotated[bool, Meta(description="Opts out of a less specific policy.")] = False
     except_paths: Annotated[tuple[ExceptPath, ...], Meta(max_length=32)] = ()

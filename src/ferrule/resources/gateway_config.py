@@ -48,7 +48,7 @@ class ClientAddress(Spec, frozen=True):
 class StdoutLog(Spec, frozen=True):
     """A line on the proxy's standard output."""
 
-    format: Annotated[Literal["Text", "JSON"], Meta(description="Of each line.")] = "Text"
+    format: Annotated[Literal["Text", "JSON"], Meta(description="The form of each line.")] = "Text"
 
 
 class GrpcLog(Spec, frozen=True):
@@ -83,10 +83,16 @@ class Tracing(Spec, frozen=True):
 
     backend_ref: BackendRef
     percent: Annotated[
-        float, Meta(ge=0, le=100, description="Of the requests that bring no `traceparent`.")
+        float,
+        Meta(
+            ge=0,
+            le=100,
+            description="How many to trace, of the requests that bring no `traceparent`.",
+        ),
     ] = 100
     service_name: Annotated[
-        HeaderValue | None, Meta(description="By default, the Gateway's name.namespace.")
+        HeaderValue | None,
+        Meta(description="The spans' `service.name`. By default, the Gateway's name.namespace."),
     ] = None
 
 
@@ -106,7 +112,10 @@ class GatewayConfigSpec(Spec, frozen=True):
     require: Requirements = Requirements()
     external_backends: Annotated[
         tuple[HostPattern, ...] | None,
-        Meta(description="The hosts outside the cluster that other namespaces may name."),
+        Meta(
+            description="In a cluster, the outside hosts that other namespaces may name, like "
+            "`*.example.com`. None by default."
+        ),
     ] = None
     client_address: ClientAddress | None = None
     fallback_certificate_ref: Annotated[

@@ -53,8 +53,10 @@ class GuardTarget(Spec, frozen=True):
 
     kind: Literal["Gateway", "ListenerSet", "HTTPRoute", "GRPCRoute", "Ingress", "HTTPProxy"]
     name: ReferencedName
-    group: Group | None = None
-    section_name: SectionName | None = None
+    group: Annotated[Group | None, Meta(description="By default, the kind's own.")] = None
+    section_name: Annotated[
+        SectionName | None, Meta(description="One listener, or one named rule.")
+    ] = None
 
     def __post_init__(self) -> None:
         group = CONSUMER_GROUPS[self.kind]

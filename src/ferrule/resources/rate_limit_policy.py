@@ -23,7 +23,13 @@ class RateLimitService(Spec, frozen=True):
     backend_ref: BackendRef
     domain: Annotated[HeaderValue, Meta(description="Sent with every question.")] = "ferrule"
     timeout: Annotated[Duration, Meta(description="How long the server may take.")] = "1s"
-    fail_open: Annotated[bool, Meta(description="Lets requests pass if the server fails.")] = False
+    fail_open: Annotated[
+        bool,
+        Meta(
+            description="Lets requests pass if the server fails, in place of 503. A policy's own "
+            "`failOpen` wins."
+        ),
+    ] = False
 
     def __post_init__(self) -> None:
         require_timeout(self.timeout)
@@ -47,8 +53,18 @@ class Limit(Spec, frozen=True):
     """A request must be within every limit."""
 
     requests: Annotated[int, Meta(ge=1, le=2**31 - 1, description="How many, in each unit.")]
-    unit: Annotated[Literal["Second", "Minute", "Hour", "Day"], Meta(description="Of time.")]
-    per: Annotated[tuple[Per, ...], Meta(max_length=4)] = ()
+    unit: Annotated[
+        Literal["Second", "Minute", "Hour", "Day"],
+        Meta(description="The time in which that many may pass."),
+    ]
+    per: Annotated[
+        tuple[Per, ...],
+        Meta(
+            max_length=4,
+            description="Each combination of these values has its own count. Requests without a "
+            "value share one.",
+        ),
+    ] = ()
 
 
 class RateLimitPolicySpec(Spec, frozen=True):
@@ -61,7 +77,11 @@ class RateLimitPolicySpec(Spec, frozen=True):
         Meta(description="Local: each proxy counts. Global: the Gateway's rateLimitService does."),
     ] = "Local"
     fail_open: Annotated[
-        bool | None, Meta(description="For Global. By default, as the rateLimitService says.")
+        bool | None,
+        Meta(
+            description="For Global: lets requests pass if the server fails. By default, as the "
+            "rateLimitService says."
+        ),
     ] = None
 
     def __post_init__(self) -> None:

@@ -2,9 +2,9 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from ferrule.resources.base import Partial
 from ferrule.resources.gateway import GatewayAddress, RouteKind
@@ -22,7 +22,7 @@ class Problem(Struct, frozen=True):
 
 class Condition(Partial, frozen=True):
     type: str
-    status: Literal["True", "False", "Unknown"]
+    status: Annotated[Literal["True", "False", "Unknown"], Meta(description="Whether it holds.")]
     reason: str
     message: str = ""
 

@@ -36,9 +36,15 @@ _NO_ROOTS = "ferrule.dev/nothing"
 
 
 class SubjectAltName(Spec, frozen=True):
-    type: Literal["Hostname", "URI"]
-    hostname: Hostname | None = None
-    uri: AbsoluteUri | None = None
+    type: Annotated[
+        Literal["Hostname", "URI"], Meta(description="Which of the other two fields is given.")
+    ]
+    hostname: Annotated[
+        Hostname | None, Meta(description="A DNS name that the certificate holds.")
+    ] = None
+    uri: Annotated[
+        AbsoluteUri | None, Meta(description="A URI that it holds, such as a SPIFFE ID.")
+    ] = None
 
     def __post_init__(self) -> None:
         require_union(self, self.type, {"Hostname": "hostname", "URI": "uri"})
@@ -59,15 +65,27 @@ class Validation(Spec, frozen=True):
 
 class CaRef(Spec, frozen=True):
     name: ReferencedName
-    kind: Kind = "Secret"
+    kind: Annotated[Kind, Meta(description="Secret or ConfigMap, in this object's namespace.")] = (
+        "Secret"
+    )
     group: Group = ""
 
 
 class OverrideValidation(Spec, frozen=True):
-    hostname: DomainName
+    hostname: Annotated[
+        DomainName,
+        Meta(description="The SNI, and the name to check unless `subjectAltNames` is set."),
+    ]
     ca_certificate_refs: Annotated[tuple[CaRef, ...], Meta(max_length=8)] = ()
     ca_certificates: Annotated[str, Meta(max_length=1 << 20)] | None = None
-    well_known_ca: WellKnownCA | None = field(default=None, name="wellKnownCACertificates")
+    well_known_ca: Annotated[
+        WellKnownCA | None,
+        Meta(
+            description="`System` is the controller's bundle, or `SSL_CERT_FILE`. "
+            "`ferrule.dev/openshift-service-ca` is the ConfigMap "
+            "`openshift-service-ca.crt` beside this object."
+        ),
+    ] = field(default=None, name="wellKnownCACertificates")
     subject_alt_names: Annotated[tuple[SubjectAltName, ...], Meta(max_length=5)] = ()
 
     def __post_init__(self) -> None:
@@ -150,8 +168,10 @@ CONSUMER_GROUPS = {
 class ConsumerRef(Spec, frozen=True):
     kind: Kind
     name: ReferencedName
-    group: Group | None = None
-    section_name: SectionName | None = None
+    group: Annotated[Group | None, Meta(description="By default, the kind's own.")] = None
+    section_name: Annotated[SectionName | None, Meta(description="One named rule of a route.")] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         require(self.kind in CONSUMER_GROUPS, f"`kind` must be one of {', '.join(CONSUMER_GROUPS)}")
@@ -164,12 +184,17 @@ class OverrideTarget(Spec, frozen=True):
     kind: Literal["Service"] = "Service"
     group: Literal[""] = ""
     namespace: NamespaceName | None = None
-    section_name: SectionName | None = None
+    section_name: Annotated[
+        SectionName | None, Meta(description="One port of the Service, by name.")
+    ] = None
     from_: ConsumerRef | None = field(default=None, name="from")
 
 
 class BackendTLSOverrideSpec(Spec, frozen=True):
-    target_refs: Annotated[tuple[OverrideTarget, ...], Meta(min_length=1, max_length=16)]
+    target_refs: Annotated[
+        tuple[OverrideTarget, ...],
+        Meta(min_length=1, max_length=16, description="The Services whose hops this decides."),
+    ]
     mode: Literal["TLS", "None"] = "TLS"
     validation: OverrideValidation | None = None
     client_certificate_ref: SecretRef | None = None
