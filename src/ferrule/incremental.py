@@ -35,7 +35,8 @@ class Table(_Node, Generic[K, V]):
     """Inputs, written with `World.put`."""
 
     def get(self, world: World, key: K) -> V | None:
-        return cast("V | None", world._read(self, key))
+        value: V | None = world._read(self, key)
+        return value
 
     def require(self, world: World, key: K) -> V:
         value = self.get(world, key)
@@ -56,15 +57,15 @@ class Index(_Node, Generic[K, V]):
 
     def get(self, world: World, key: K) -> Collection[V]:
         """A live view in no particular order: sort it, and do not keep it."""
-        return _members(world._read(self, key))
+        return _members(value) if (value := world._read(self, key)) else ()
 
     def items(self, world: World) -> Iterator[tuple[K, Collection[V]]]:
         """Everything in it, untracked: for questions between commits."""
         return ((key, _members(value)) for key, value in world._items(self))
 
 
-def _members(value: Any) -> Collection[Any]:
-    return value.keys() if isinstance(value, dict) else value or ()
+def _members(value: dict[V, int] | tuple[V]) -> Collection[V]:
+    return value.keys() if isinstance(value, dict) else value
 
 
 class Output(Index[K, V]):
@@ -79,7 +80,8 @@ class Derived(_Node, Generic[K, V]):
         self.function = function
 
     def __call__(self, world: World, key: K) -> V:
-        return cast("V", world._read(self, key))
+        value: V = world._read(self, key)
+        return value
 
 
 class Rule(_Node, Generic[K]):
@@ -91,6 +93,9 @@ class Rule(_Node, Generic[K]):
         self.sources = sources
         for source in sources:
             source.rules.append(self)
+
+    def entries(self, world: World, key: K) -> list[Entry]:
+        return [*self.function(world, key)]
 
 
 def derived(function: Callable[[World, K], V]) -> Derived[K, V]:
@@ -122,8 +127,11 @@ class Changes:
 class _Cell:
     """One key of one node. The value is `None` where a table or an index lacks the key.
 
-    Most cells have one reader and most index keys one member. A tuple holds that one, in a
-    quarter of the memory of the set or dict that holds more.
+    An index's value maps each member to the number of rules that yield it. A rule's is its entries,
+    as a tuple of cells and a tuple of members.
+
+    Most cells have one reader and most index keys one member. A tuple holds that one, in a quarter
+    of the memory of a dict. Thousands of readers take a third as much in a dict as in a set.
     """
 
     __slots__ = ("key", "node", "readers", "reads", "value")
@@ -133,28 +141,38 @@ class _Cell:
         self.key = key
         self.value: Any = None
         self.reads: tuple[_Cell, ...] = ()
-        self.readers: set[_Cell] | tuple[_Cell, ...] = ()
+        self.readers: dict[_Cell, None] | tuple[_Cell, ...] = ()
 
-    def add_reader(self, reader: _Cell) -> None:
-        if isinstance(self.readers, set):
-            self.readers.add(reader)
-        else:
-            self.readers = {*self.readers, reader} if self.readers else (reader,)
+    def start_reading(self, sources: Iterable[_Cell]) -> None:
+        alone = (self,)
+        for source in sources:
+            readers = source.readers
+            if type(readers) is dict:
+                readers[self] = None
+            else:
+                source.readers = dict.fromkeys((*readers, self)) if readers else alone
 
     def remove_reader(self, reader: _Cell) -> None:
-        if isinstance(self.readers, set):
-            self.readers.remove(reader)
+        if isinstance(self.readers, dict):
+            del self.readers[reader]
         else:
             self.readers = ()
 
-    def count(self, member: Hashable, step: int) -> None:
-        """Keeps, for each member of an index key, the number of rules that yield it."""
-        counts = self.value if isinstance(self.value, dict) else dict.fromkeys(self.value or (), 1)
-        if count := counts.get(member, 0) + step:
-            counts[member] = count
+    def count(self, member: Hashable, step: int) -> bool:
+        """Returns whether the member came or went."""
+        counts = self.value
+        if counts is None:
+            self.value = (member,)
+            return True
+        if type(counts) is tuple:
+            counts = {counts[0]: 1}
+        before = counts.get(member, 0)
+        if after := before + step:
+            counts[member] = after
         else:
             del counts[member]
-        self.value = (member,) if count == len(counts) == 1 else counts or None
+        self.value = (member,) if after == len(counts) == 1 else counts or None
+        return not (before and after)
 
 
 class World:
@@ -173,6 +191,8 @@ class World:
         return sum(map(len, self._cells.values()))
 
     def put(self, table: Table[K, V], key: K, value: V | None) -> None:
+        if value is None and key not in self._cells[table]:
+            return
         cell = self._cell(table, key)
         if value is None:
             self._maybe_unused.add(cell)
@@ -224,19 +244,19 @@ class World:
         return ((cell.key, cell.value) for cell in cells if cell.value is not None)
 
     def _cell(self, node: _Node, key: Hashable) -> _Cell:
-        cells = self._cells[node]
-        cell = cells.get(key)
-        if cell is None:
-            cell = _Cell(node, key)
-            if isinstance(node, Derived):
-                cell.value = self._track(cell, node.function)
-            elif node in self._demand:
-                self._demand[node].add(key)
-            cells[key] = cell
+        return self._cells[node].get(key) or self._new_cell(node, key)
+
+    def _new_cell(self, node: _Node, key: Hashable) -> _Cell:
+        cell = _Cell(node, key)
+        if type(node) is Derived:
+            cell.value = self._track(cell, node.function)
+        elif node in self._demand:
+            self._demand[node].add(key)
+        self._cells[node][key] = cell
         return cell
 
     def _read(self, node: _Node, key: Hashable) -> Any:
-        cell = self._cell(node, key)
+        cell = self._cells[node].get(key) or self._new_cell(node, key)
         self._reading.add(cell)
         return cell.value
 
@@ -244,7 +264,8 @@ class World:
         outer, self._reading = self._reading, set()
         try:
             value = function(self, cell.key)
-            self._replace_reads(cell, self._reading)
+            if self._reading or cell.reads:
+                self._replace_reads(cell, self._reading)
             return value
         except Exception:
             self._maybe_unused.update(self._reading)
@@ -257,8 +278,7 @@ class World:
             if source not in reads:
                 source.remove_reader(cell)
                 self._maybe_unused.add(source)
-        for source in reads.difference(cell.reads):
-            source.add_reader(cell)
+        cell.start_reading(reads.difference(cell.reads) if cell.reads else reads)
         cell.reads = tuple(reads)
 
     def _invalidate(self, cell: _Cell, appeared_or_left: bool) -> None:
@@ -276,35 +296,34 @@ class World:
 
     def _run_rule(self, rule: Rule[Any], key: Hashable) -> None:
         cell = self._cell(rule, key)
-        entries: set[Entry] = set()
-        if any(self._has(source, key) for source in rule.sources):
-            entries = self._track(cell, lambda world, key: set(rule.function(world, key)))
+        entries: set[tuple[_Cell, Hashable]] = set()
+        if self._is_due(rule, key):
+            for index, at, member in self._track(cell, rule.entries):
+                entries.add((self._cells[index].get(at) or self._new_cell(index, at), member))
         else:
             self._replace_reads(cell, set())
             del self._cells[rule][key]
-        before = set(cell.value or ())
-        cell.value = tuple(entries)
-        for entry in entries - before:
-            self._count(entry, +1)
-        for entry in before - entries:
-            self._count(entry, -1)
+        before = set(zip(*cell.value, strict=True)) if cell.value else set()
+        cell.value = tuple(zip(*entries, strict=True))
+        self._count(entries - before, +1)
+        self._count(before - entries, -1)
 
-    def _has(self, node: _Node, key: Hashable) -> bool:
-        cell = self._cells[node].get(key)
-        return cell is not None and cell.value is not None
+    def _is_due(self, rule: Rule[Any], key: Hashable) -> bool:
+        for source in rule.sources:
+            cell = self._cells[source].get(key)
+            if cell and cell.value is not None:
+                return True
+        return False
 
-    def _count(self, entry: Entry, step: int) -> None:
-        index, key, member = entry
-        cell = self._cell(index, key)
-        before = cell.value or ()
-        if isinstance(index, Output):
-            self._outputs_before.setdefault(cell, next(iter(before), None))
-        size = len(before)
-        cell.count(member, step)
-        if cell.value is None:
-            self._maybe_unused.add(cell)
-        if len(cell.value or ()) != size:
-            self._invalidate(cell, appeared_or_left=not (size and cell.value))
+    def _count(self, entries: set[tuple[_Cell, Hashable]], step: int) -> None:
+        for cell, member in entries:
+            before = cell.value
+            if type(cell.node) is Output and cell not in self._outputs_before:
+                self._outputs_before[cell] = before and next(iter(before))
+            if cell.count(member, step):
+                self._invalidate(cell, appeared_or_left=before is None or cell.value is None)
+            if cell.value is None:
+                self._maybe_unused.add(cell)
 
     def _take_changes(self) -> Changes:
         changes = Changes()
