@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ferrule.cli import app
-from ferrule.crds.definitions import OWN_KINDS, root_schema
+from ferrule.crds.definitions import OWN_KINDS, manifests, root_schema
 from ferrule.generated import folders
 
 ROOT = Path(__file__).parents[2]
@@ -15,6 +15,11 @@ def test_the_generated_files_are_current():
     for folder, files in folders().items():
         committed = {file.name: file.read_text() for file in (ROOT / folder).iterdir()}
         assert committed == files, "run `make generate`"
+
+
+def test_no_crd_has_an_empty_list():
+    """The API server would drop it, and a second manager's apply would then conflict."""
+    assert [name for name, text in manifests().items() if ": []" in text] == []
 
 
 def fields_of(schema):

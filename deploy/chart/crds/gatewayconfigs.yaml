@@ -39,7 +39,6 @@ spec:
       openAPIV3Schema:
         description: Settings for a GatewayClass or a Gateway, which names it in `parametersRef`.
         type: object
-        required: []
         properties:
           metadata:
             type: object

@@ -70,6 +70,9 @@ def root_schema(kind: type[Resource]) -> Schema:
         "status": schema_of(type_info(PolicyStatus), "status"),
     }
     schema["required"].remove("metadata")
+    if not schema["required"]:
+        # The API server drops an empty list, so Helm would see a conflict with kubectl's copy.
+        del schema["required"]
     return schema
 
 
