@@ -25,6 +25,15 @@ def test_check_lists_the_status_of_each_object(ferrule):
     assert output.endswith("10 objects, 0 problems.\n")
 
 
+def test_check_says_when_nothing_uses_a_gateway_config(ferrule):
+    write(
+        "all.yaml", "{apiVersion: ferrule.dev/v1alpha1, kind: GatewayConfig, metadata: {name: a}}"
+    )
+    status, output, _ = ferrule("check", ".")
+    assert status == 0
+    assert "GatewayConfig default/a  not in use" in output
+
+
 def test_a_missing_service_is_a_problem_but_not_one_of_syntax(problems):
     text = as_yaml(gateway(), route())
     write("all.yaml", text)

@@ -83,6 +83,8 @@ def summary(status: Status) -> tuple[str, str]:
             bad += [warning.message for warning in each.warnings]
     if isinstance(status, GatewayStatus) and not status.listeners:
         return f"not served: {status.conditions[0].message}", "yellow"
+    if not good and not bad:
+        return "not in use: no Gateway leads to it", "yellow"
     return ", ".join(dict.fromkeys(good + bad)), "yellow" if bad else "green"
 
 
