@@ -57,7 +57,7 @@ class Catalogue:
 
     def take_batch(self) -> Batch:
         """What changed since the last batch."""
-        batch = {ref: self._dated(self._choose(ref)) for ref in self._touched}
+        batch = {ref: self._dated(ref, self._choose(ref)) for ref in self._touched}
         self._batches += 1
         self._touched = set()
         for ref, decoded in batch.items():
@@ -75,16 +75,12 @@ class Catalogue:
             return replace(decoded, stand_in=in_force(self._served.get(ref)) or decoded.stand_in)
         return decoded
 
-    def _dated(self, decoded: Decoded | None) -> Decoded | None:
+    def _dated(self, ref: Ref, decoded: Decoded | None) -> Decoded | None:
         """An undated object that comes after the first batch is newer than those before it."""
-        stated = in_force(decoded)
-        if (
-            not stated
-            or stated.ref.kind not in _HOLDING_HOSTS
-            or stated.metadata.creation_timestamp
-        ):
+        stated = in_force(decoded) if ref.kind in _HOLDING_HOSTS else None
+        if not stated or stated.metadata.creation_timestamp:
             return decoded
-        served = in_force(self._served.get(stated.ref))
+        served = in_force(self._served.get(ref))
         arrival = served.age[0] if served else UNDATED + self._batches
         if arrival == UNDATED:
             return decoded

@@ -66,9 +66,10 @@ class _Builder:
         kind, size_before = type(event), self._written + self._aliased
         self._written += 1
         if kind is yaml.ScalarEvent:
-            self._written += len(event.value)
-            is_text = event.style or event.tag in _STRING_TAGS
-            value = event.value if is_text else _plain_scalar(event.value)
+            value = event.value
+            self._written += len(value)
+            if not (event.style or event.tag in _STRING_TAGS):
+                value = _plain_scalar(value)
         elif kind is yaml.AliasEvent:
             return self._alias(event)
         elif depth >= MAX_DEPTH:
@@ -97,7 +98,9 @@ class _Builder:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         while type(key := self._next()) is not yaml.MappingEndEvent:
-            name = self._key(key, depth)
+            is_bare = type(key) is yaml.ScalarEvent and not key.anchor
+            name = key.value if is_bare else self._elaborate_key(key, depth)
+            self._written += len(name)
             if name == "<<" and not getattr(key, "style", None):
                 merged |= _merge(key, self.node(self._next(), depth))
             elif name in own:
@@ -106,12 +109,10 @@ class _Builder:
                 own[name] = self.node(self._next(), depth)
         return _without_nulls(merged | own if merged else own)
 
-    def _key(self, event: Any, depth: int) -> str:
-        is_bare = type(event) is yaml.ScalarEvent and not event.anchor
-        name = event.value if is_bare else self.node(event, depth)
+    def _elaborate_key(self, event: Any, depth: int) -> str:
+        name = self.node(event, depth)
         if not isinstance(name, str):
             raise _error(event, "A key must be text. If this is a template, render it first")
-        self._written += len(name)
         return name
 
 

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Sequence, Set
 from datetime import datetime
+from functools import cache
 from typing import Annotated, Any, ClassVar, Self
 
 from msgspec import Meta, Struct
@@ -48,9 +48,10 @@ class AnnotatedMetadata(Metadata, frozen=True):
     annotations: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
-        stated = (self.annotations or {}).items()
-        kept = {key: value for key, value in stated if _READ_ANNOTATIONS.match(key)}
-        force_setattr(self, "annotations", kept or None)
+        if self.annotations is not None:
+            stated = self.annotations.items()
+            kept = {key: value for key, value in stated if _READ_ANNOTATIONS.match(key)}
+            force_setattr(self, "annotations", kept or None)
 
 
 class Resource(Partial, frozen=True):
@@ -106,13 +107,18 @@ class Guarding(Resource, frozen=True):
         raise NotImplementedError
 
 
-@contextmanager
-def at_field(path: str) -> Iterator[None]:
+class at_field:  # noqa: N801 (as in contextlib, and several times as fast as its decorator)
     """Blames a field for a broken rule, in the form that msgspec gives its own errors."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{error} - at `$.{path}`") from None
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, ValueError):
+            raise ValueError(f"{error} - at `$.{self._path}`") from None
 
 
 def require(holds: object, message: str) -> None:
@@ -121,14 +127,28 @@ def require(holds: object, message: str) -> None:
 
 
 def require_unique(values: Iterable[Hashable], what: str) -> None:
-    for value, count in Counter(values).items():
-        require(count == 1, f"{what} {value} appears {count} times")
+    listed = [*values]
+    if len(listed) > len({*listed}):
+        value, count = next(each for each in Counter(listed).items() if each[1] > 1)
+        raise ValueError(f"{what} {value} appears {count} times")
+
+
+def require_unique_names(items: Sequence[Any], what: str) -> None:
+    if len(items) > 1:
+        require_unique((each.name for each in items), what)
 
 
 def require_union(struct: Partial, tag: str, field_by_tag: dict[str, str]) -> None:
     """The field that the tag selects is set, and no other of the union's fields is."""
-    spelling = dict(zip(struct.__struct_encode_fields__, struct.__struct_fields__, strict=True))
+    names = _attribute_names(type(struct))
     for choice, field in field_by_tag.items():
-        is_set = getattr(struct, spelling[field]) is not None
-        require(is_set or choice != tag, f"{tag} needs `{field}`")
-        require(not is_set or choice == tag, f"`{field}` does not go with {tag}")
+        if getattr(struct, names[field]) is None:
+            if choice == tag:
+                raise ValueError(f"{tag} needs `{field}`")
+        elif choice != tag:
+            raise ValueError(f"`{field}` does not go with {tag}")
+
+
+@cache
+def _attribute_names(shape: type[Partial]) -> dict[str, str]:
+    return dict(zip(shape.__struct_encode_fields__, shape.__struct_fields__, strict=True))

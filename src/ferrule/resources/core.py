@@ -23,6 +23,9 @@ SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 _SERVING_SECRET_ANNOTATIONS = tuple(
     f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")
 )
+# Ten times as fast as `ipaddress`, which is left to decide on the rest and to word the error.
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_ORDINARY_IPV4 = re.compile(rf"(?!0\.|169\.254\.){_OCTET}(?:\.{_OCTET}){{3}}")
 
 Transport = Literal["TCP", "UDP", "SCTP"]
 
@@ -59,8 +62,9 @@ class ServiceSpec(Partial, frozen=True):
     selector: dict[str, str] | None = None
 
     def __post_init__(self) -> None:
-        require_unique((repr(port.name) for port in self.ports), "port name")
-        require_unique((f"{port.port}/{port.protocol}" for port in self.ports), "port")
+        if len(self.ports) > 1:
+            require_unique((repr(port.name) for port in self.ports), "port name")
+            require_unique((f"{port.port}/{port.protocol}" for port in self.ports), "port")
         if self.type == "ExternalName":
             require(self.external_name, "type ExternalName needs `externalName`")
             _require_dns_name(self.external_name)
@@ -116,6 +120,8 @@ class EndpointSlice(Resource, frozen=True):
     def _require_usable(self, address: str) -> None:
         if self.address_type == "FQDN":
             _require_dns_name(address)
+            return
+        if self.address_type == "IPv4" and _ORDINARY_IPV4.fullmatch(address):
             return
         ip = (IPv4Address if self.address_type == "IPv4" else IPv6Address)(address)
         ordinary = not (ip.is_link_local or ip.is_unspecified or "%" in address)

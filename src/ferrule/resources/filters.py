@@ -4,7 +4,13 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ferrule.resources.base import Spec, require, require_union, require_unique
+from ferrule.resources.base import (
+    Spec,
+    require,
+    require_union,
+    require_unique,
+    require_unique_names,
+)
 from ferrule.resources.references import BackendRef, LocalRef
 from ferrule.resources.strings import (
     DomainName,
@@ -31,8 +37,8 @@ class HeaderModifier(Spec, frozen=True):
     remove: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
 
     def __post_init__(self) -> None:
-        require_unique((header.name for header in self.set), "header")
-        require_unique((header.name for header in self.add), "header")
+        require_unique_names(self.set, "header")
+        require_unique_names(self.add, "header")
         require_unique(self.remove, "header")
 
 
@@ -148,7 +154,8 @@ class Filter(Spec, frozen=True):
     extension_ref: LocalRef | None = None
 
     def __post_init__(self) -> None:
-        require(self.type in FILTER_FIELDS, f"`type` must be one of {', '.join(FILTER_FIELDS)}")
+        if self.type not in FILTER_FIELDS:
+            raise ValueError(f"`type` must be one of {', '.join(FILTER_FIELDS)}")
         require_union(self, self.type, FILTER_FIELDS)
 
     @property
@@ -161,6 +168,8 @@ Filters = Annotated[tuple[Filter, ...], Meta(max_length=16)]
 
 
 def require_compatible(filters: Filters) -> None:
+    if len(filters) < 2:
+        return
     types = [each.type for each in filters]
     require_unique((each for each in types if each not in _REPEATABLE), "filter")
     require(

@@ -11,7 +11,7 @@ from ferrule.resources.base import (
     Partial,
     Spec,
     require,
-    require_unique,
+    require_unique_names,
 )
 from ferrule.resources.filters import Filters, Method, require_compatible
 from ferrule.resources.references import ParentRef
@@ -28,10 +28,13 @@ from ferrule.resources.strings import (
 RuleAim = TypeVar("RuleAim")
 
 _MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+_URL_PATH = re.compile(URL_PATH)
 _AMBIGUOUS_PATH = re.compile(r"//|/\.\.?(?:/|\Z)|%2[fF]")
 
 
-def milliseconds(duration: str) -> int:
+def milliseconds(duration: str | None) -> int:
+    if not duration:
+        return 0
     parts = re.findall(r"(\d+)(\D+)", duration)
     return sum(int(amount) * _MILLISECONDS[unit] for amount, unit in parts)
 
@@ -43,7 +46,7 @@ class PathMatch(Spec, frozen=True):
     def __post_init__(self) -> None:
         if self.type != "RegularExpression":
             require(self.value.startswith("/"), "a path must start with /")
-            require(re.fullmatch(URL_PATH, self.value), "a path must be percent-encoded")
+            require(_URL_PATH.fullmatch(self.value), "a path must be percent-encoded")
             require(not _AMBIGUOUS_PATH.search(self.value), "a path cannot hold //, ., .. or %2F")
 
 
@@ -66,8 +69,8 @@ class RouteMatch(Spec, frozen=True):
     query_params: Annotated[tuple[QueryParamMatch, ...], Meta(max_length=16)] = ()
 
     def __post_init__(self) -> None:
-        require_unique((header.name for header in self.headers), "header")
-        require_unique((param.name for param in self.query_params), "query parameter")
+        require_unique_names(self.headers, "header")
+        require_unique_names(self.query_params, "query parameter")
 
 
 class RouteBackend(WeightedBackend, frozen=True, kw_only=True):
@@ -125,11 +128,13 @@ class RouteRule(Spec, frozen=True):
     session_persistence: SessionPersistence | None = None
 
     def __post_init__(self) -> None:
+        if not (filters := self.all_filters):
+            return
         require_compatible(self.filters)
         if self.backend_refs:
             redirects = any(each.request_redirect for each in self.filters)
             require(not redirects, "a rule that redirects takes no `backendRefs`")
-        if any(each.replaces_prefix for each in self.all_filters):
+        if any(each.replaces_prefix for each in filters):
             require(
                 [match.path.type for match in self.matches] == ["PathPrefix"],
                 "ReplacePrefixMatch needs exactly one PathPrefix match",

@@ -45,6 +45,8 @@ class GatewayRoute(Guarding, frozen=True):
 
 
 def _require_distinct(parents: ParentRefs) -> None:
+    if len(parents) < 2:
+        return
     sections = defaultdict(list)
     for parent in parents:
         whole = (parent.group, parent.kind, parent.namespace, parent.name)
