@@ -1,5 +1,6 @@
 """What a route does with a request: forward it, redirect it, or refuse it."""
 
+from functools import lru_cache
 from typing import Any
 
 from ferrule.envoy import clusters, cookies, headers, paths
@@ -118,16 +119,17 @@ def _retry_policy(delivery: Delivery) -> dict[str, Any] | None:
     return policy or None
 
 
-def _mirrored(mirror: Mirror, match: Match) -> int:
+def _mirrored(mirror: Mirror, route_share: int) -> int:
     """A request draws one number for both, so a mirror's share is laid over its route's."""
-    return mirror.taken + mirror.share * (match.share - mirror.taken) // WHOLE
+    return mirror.taken + mirror.share * (route_share - mirror.taken) // WHOLE
 
 
-def _delivery(delivery: Delivery, match: Match) -> dict[str, Any]:
+@lru_cache(maxsize=64)  # most routes have the same
+def _delivery(delivery: Delivery, route_share: int) -> dict[str, Any]:
     mirrors = [
         {
             "cluster": clusters.cluster_name(mirror.hop),
-            "runtime_fraction": millionths(_mirrored(mirror, match)),
+            "runtime_fraction": millionths(_mirrored(mirror, route_share)),
             "disable_shadow_host_suffix_append": True,
         }
         for mirror in delivery.mirrors
@@ -161,7 +163,7 @@ def forward(action: Forward, match: Match, edits: Edits) -> dict[str, Any]:
     fields = {
         **target,
         **_path_rewrite(match, action.path),
-        **_delivery(action.delivery, match),
+        **_delivery(action.delivery, match.share),
         "append_x_forwarded_host": True,  # only where Host is rewritten
     }
     return {"route": fields, **header_fields(edits)}

@@ -4,7 +4,7 @@ A cluster's name covers all that it is made from, so none is ever replaced in pl
 fail requests: routes move to a new one. Hops with different TLS never share a pool.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -46,8 +46,13 @@ def cluster_name(hop: Hop) -> str:
     secured = (security.verification, security.identity) if isinstance(security, Tls) else None
     pool = None if hop.pool == DEFAULT_POOL else hop.pool
     reached = (server.service.kind, server.port_name, server.dns_names, hop.shares)
-    variant = digest(repr((reached, hop.protocol, secured, pool)).encode())
+    variant = _variant((reached, hop.protocol, secured, pool))
     return f"{server.service.path}/{server.port}/{'tls' if secured else 'plain'}/{variant}"
+
+
+@lru_cache(maxsize=256)  # most hops differ only in their Service
+def _variant(traits: tuple[Hashable, ...]) -> str:
+    return digest(repr(traits).encode())
 
 
 def name_for(hop: Hop | Refused) -> str:

@@ -38,7 +38,7 @@ gateways_of: Index[Ref, Ref] = Index()
 def _translate(world: World, ref: Ref) -> Iterator[Entry]:
     route = find(world, ref)
     assert isinstance(route, GatewayRoute)
-    yield from _entries(ref, translate_route(world, route))
+    return _entries(ref, translate_route(world, ref, route))
 
 
 @for_each(table(Ingress))
@@ -64,12 +64,15 @@ def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
                 streams_on.entry(listener.entrance, (listener, name, routes)) for name in hostnames
             )
         else:
-            hops = [hop for route in routes for hop in route.hops()]
-            running = (it for it in routes if it.guards and not isinstance(it.action, Closed))
-            yield from (guard_users.entry((gateway, each.guards), ref) for each in running)
-            for key in ((listener, name) for name in hostnames):
-                yield from (routes_at.entry(key, route) for route in routes)
-        yield from (hop_users.entry((gateway, hop), ref) for hop in hops)
+            hops = []
+            for route in routes:
+                hops += route.hops()
+                if route.guards and not isinstance(route.action, Closed):
+                    yield guard_users.entry((gateway, route.guards), ref)
+                for name in hostnames:
+                    yield routes_at.entry((listener, name), route)
+        for hop in set(hops):
+            yield hop_users.entry((gateway, hop), ref)
     for gateway, service in services:
         yield gateways_of.entry(service, gateway)
     if report:

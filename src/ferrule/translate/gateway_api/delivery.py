@@ -5,26 +5,28 @@ import re
 
 from ferrule.model.actions import MAX_ATTEMPTS, PLAIN_DELIVERY, Delivery, Mirror, Retry, Session
 from ferrule.model.headers import never_arrives
-from ferrule.ref import Ref
+from ferrule.resources.base import Resource
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
 from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts, milliseconds
 from ferrule.resources.strings import HEADER_NAME
 from ferrule.translate.gateway_api.filters import only_edits_headers
 from ferrule.translate.headers import UnsupportedError, editable
 
+_NO_TIMEOUTS = Timeouts()
+
 
 def delivery_of(
     route: HTTPRoute | GRPCRoute, index: int, mirrors: tuple[Mirror, ...], refusal_status: int
 ) -> Delivery:
     rule: RouteRule | GrpcRule = route.spec.rules[index]
-    timeouts, retry = Timeouts(), None
+    timeouts, retry = _NO_TIMEOUTS, None
     if isinstance(rule, RouteRule):
         timeouts, retry = rule.timeouts or timeouts, _retry(rule)
     delivery = Delivery(
-        timeout=milliseconds(timeouts.request or ""),
-        attempt_timeout=milliseconds(timeouts.backend_request or ""),
+        timeout=milliseconds(timeouts.request),
+        attempt_timeout=milliseconds(timeouts.backend_request),
         retry=retry,
-        session=_session(rule, route.ref, index),
+        session=_session(rule, route, index),
         mirrors=mirrors,
         refusal_status=refusal_status,
     )
@@ -37,15 +39,15 @@ def _retry(rule: RouteRule) -> Retry | None:
     attempts = rule.retry.attempts or 1
     if attempts > MAX_ATTEMPTS:
         raise UnsupportedError(f"`retry.attempts` may be {MAX_ATTEMPTS} at most.")
-    return Retry(attempts, rule.retry.codes, milliseconds(rule.retry.backoff or "") or None)
+    return Retry(attempts, rule.retry.codes, milliseconds(rule.retry.backoff) or None)
 
 
-def _session(rule: RouteRule | GrpcRule, route: Ref, index: int) -> Session | None:
+def _session(rule: RouteRule | GrpcRule, route: Resource, index: int) -> Session | None:
     stated = rule.session_persistence
     if stated is None:
         return None
     # Each rule has its own session, so the default name is made from the rule's.
-    identity = f"{route}/{rule.name or index}"
+    identity = f"{route.ref}/{rule.name or index}"
     name = stated.session_name or f"session-{hashlib.sha256(identity.encode()).hexdigest()[:12]}"
     if not re.fullmatch(HEADER_NAME, name):
         raise UnsupportedError(f"{name!r} cannot name a cookie or a header.")
@@ -57,6 +59,4 @@ def _session(rule: RouteRule | GrpcRule, route: Ref, index: int) -> Session | No
             raise UnsupportedError(f"The proxy removes the header {name} from requests.")
         if stated.absolute_timeout or len(backends) > 1:
             raise UnsupportedError("A session in a header takes one backend and no timeout.")
-    return Session(
-        name, stated.type == "Header", milliseconds(stated.absolute_timeout or "") or None
-    )
+    return Session(name, stated.type == "Header", milliseconds(stated.absolute_timeout) or None)

@@ -8,11 +8,15 @@ from ferrule.resources.status import Problem
 from ferrule.translate.hops import resolve_hop
 from ferrule.translate.tls.resolver import Consumer
 
+# The hops that the rules of one route have asked for, which are often the same.
+Resolved = dict[tuple[Consumer, BackendRef, Protocol | None], Hop | Refused]
+
 
 class References:
-    def __init__(self, world: World, consumer: Consumer) -> None:
+    def __init__(self, world: World, consumer: Consumer, resolved: Resolved) -> None:
         self._world = world
         self._consumer = consumer
+        self._resolved = resolved
         self.owner = consumer.owner
         self.problems: list[Problem] = []
         self.backends: set[Ref] = set()
@@ -24,9 +28,13 @@ class References:
         protocol: Protocol | None,
         side_service: str | None = None,
     ) -> Hop | Refused:
-        consumer = self._consumer._replace(side_service=side_service)
+        consumer = self._consumer
+        if side_service:
+            consumer = consumer._replace(side_service=side_service)
         self.backends.add(backend.seen_from(self.owner.namespace))
-        hop = resolve_hop(self._world, consumer, backend, protocol)
+        asked = (consumer, backend, protocol)
+        if (hop := self._resolved.get(asked)) is None:
+            hop = self._resolved[asked] = resolve_hop(self._world, *asked)
         if isinstance(hop, Refused):
             self.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
         return hop

@@ -1,5 +1,6 @@
 """A route of any kind: its rules placed on each parent, and the status for that parent."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -12,10 +13,10 @@ from ferrule.ref import Ref
 from ferrule.resources import stream_routes
 from ferrule.resources.grpc_route import GRPCRoute
 from ferrule.resources.http_route import HTTPRoute
+from ferrule.resources.references import ParentRef
 from ferrule.resources.routes import GatewayRoute
 from ferrule.resources.status import (
     Condition,
-    Conditions,
     ParentStatus,
     Problem,
     Report,
@@ -23,7 +24,7 @@ from ferrule.resources.status import (
     condition,
 )
 from ferrule.translate.gateway_api.attachment import Attachment, attach
-from ferrule.translate.gateway_api.references import References
+from ferrule.translate.gateway_api.references import References, Resolved
 from ferrule.translate.gateway_api.rules import (
     DROPPED,
     INVALID_RULE,
@@ -42,39 +43,48 @@ class _Rules(NamedTuple):
 
     by_listener: dict[ListenerId, tuple[Route, ...] | StreamRoute]
     problems: list[Problem]
+    backends: set[Ref]
 
 
-def translate_route(world: World, route: GatewayRoute) -> Translation:
-    ref = route.ref
+class _Unguarded(NamedTuple):
+    """HTTP rules before the policies of any listener, and so alike for all of a parent's."""
+
+    routes: list[Route]
+    problems: list[Problem]
+    backends: set[Ref]
+
+
+def translate_route(world: World, ref: Ref, route: GatewayRoute) -> Translation:
     flaw = flaws.get(world, ref)
     placements: list[Placement] = []
     services: set[tuple[Ref, Ref]] = set()
     parents: list[ParentStatus] = []
+    unguarded: dict[Ref, _Unguarded] = {}
     all_problems = _route_problems(route)
 
-    for number, parent in enumerate(route.spec.parent_refs):
-        attachment = attach(world, ref, route.hostnames, parent, f"spec.parentRefs[{number}]")
+    for number, stated in enumerate(route.spec.parent_refs):
+        attachment = attach(world, ref, route.hostnames, stated, f"spec.parentRefs[{number}]")
         if attachment is None:
             continue
-        noted = [_references(world, ref, rule.name, attachment) for rule in route.spec.rules]
         if isinstance(route, HTTPRoute | GRPCRoute):
-            rules = _http_rules(world, route, attachment, noted, flaw)
+            if attachment.parent not in unguarded:
+                noted = _references(world, ref, route, attachment)
+                unguarded[attachment.parent] = _unguarded(route, noted, flaw)
+            rules = _http_rules(world, attachment, unguarded[attachment.parent])
         else:
             assert isinstance(route, stream_routes.StreamRoute)
+            noted = _references(world, ref, route, attachment)
             rules = _stream_rules(world, route, attachment, noted)
-        problems = [each for each in (flaw, attachment.problem) if each] + rules.problems
+        problems = [*filter(None, (flaw, attachment.problem)), *rules.problems]
         accepted = all(each.condition != "Accepted" for each in problems)
         problems += refusal_of(world, ref)
 
-        placements += [
-            Placement(door.id, hostnames, rules.by_listener[door.id], accepted)
-            for door, hostnames in attachment.doors
-        ]
+        for door, hostnames in attachment.doors:
+            placements.append(Placement(door.id, hostnames, rules.by_listener[door.id], accepted))
         if attachment.doors:
-            services.update((attachment.gateway, each) for rule in noted for each in rule.backends)
-        parents.append(
-            ParentStatus(parent, settings_of(world).controller_name, _conditions(problems))
-        )
+            services.update((attachment.gateway, each) for each in rules.backends)
+        controller = settings_of(world).controller_name
+        parents.append(_parent_status(stated, controller, tuple(problems)))
         all_problems += problems
 
     status = RouteStatus(tuple(parents))
@@ -82,33 +92,50 @@ def translate_route(world: World, route: GatewayRoute) -> Translation:
     return Translation(placements, services, report if parents or all_problems else None)
 
 
-def _references(world: World, route: Ref, rule: str | None, attachment: Attachment) -> References:
-    listener_set = attachment.parent if attachment.parent != attachment.gateway else None
-    return References(world, Consumer(route, rule, attachment.gateway, listener_set=listener_set))
+def _references(
+    world: World, ref: Ref, route: GatewayRoute, attachment: Attachment
+) -> list[References]:
+    """One for each rule."""
+    gateway = attachment.gateway
+    listener_set = attachment.parent if attachment.parent != gateway else None
+    resolved: Resolved = {}
+    return [
+        References(world, Consumer(ref, rule.name, gateway, None, listener_set), resolved)
+        for rule in route.spec.rules
+    ]
 
 
-def _http_rules(
-    world: World,
-    route: HTTPRoute | GRPCRoute,
-    attachment: Attachment,
-    noted: list[References],
-    flaw: Problem | None,
-) -> _Rules:
+def _backends(noted: list[References]) -> set[Ref]:
+    return {each for rule in noted for each in rule.backends}
+
+
+def _unguarded(
+    route: HTTPRoute | GRPCRoute, noted: list[References], flaw: Problem | None
+) -> _Unguarded:
     routes: list[Route] = []
+    age = route.age
     for index, references in enumerate(noted):
-        routes += RuleTranslator(route, index, references).routes()
+        routes += RuleTranslator(route, index, references).routes(age)
     if flaw:
         closed = Closed(flaw.reason, refusal_status(route))
         routes = [replace(each, action=closed) for each in routes]
     problems = [problem for rule in noted for problem in rule.problems]
-    if all(any(each.condition == INVALID_RULE for each in rule.problems) for rule in noted):
+    if problems and all(map(_is_invalid, noted)):
         problems = [
             replace(each, condition="Accepted") if each.condition == INVALID_RULE else each
             for each in problems
         ]
-    rules = _Rules({}, problems)
+    return _Unguarded(routes, problems, _backends(noted))
+
+
+def _is_invalid(rule: References) -> bool:
+    return any(each.condition == INVALID_RULE for each in rule.problems)
+
+
+def _http_rules(world: World, attachment: Attachment, unguarded: _Unguarded) -> _Rules:
+    rules = _Rules({}, [*unguarded.problems], unguarded.backends)
     for door, _ in attachment.doors:
-        guarded = guard_routes(world, door.id, routes)
+        guarded = guard_routes(world, door.id, unguarded.routes)
         kept = (each for each in guarded.routes if each.guards or each.action != DROPPED)
         rules.by_listener[door.id] = tuple(kept)
         rules.problems.extend(guarded.problems)
@@ -118,7 +145,7 @@ def _http_rules(
 def _stream_rules(
     world: World, route: stream_routes.StreamRoute, attachment: Attachment, noted: list[References]
 ) -> _Rules:
-    rules = _Rules({}, [])
+    rules = _Rules({}, [], set())
     if not attachment.doors:
         stream_backends(route, noted, passthrough=False)  # for the status of its references
     for door, _ in attachment.doors:
@@ -127,6 +154,7 @@ def _stream_rules(
             rules.problems.append(refusal)
         rules.by_listener[door.id] = StreamRoute(route.ref, route.age, () if refusal else backends)
     rules.problems.extend(problem for rule in noted for problem in rule.problems)
+    rules.backends.update(_backends(noted))
     return rules
 
 
@@ -137,7 +165,10 @@ def _route_problems(route: GatewayRoute) -> list[Problem]:
     return [Problem("Accepted", "UnsupportedValue", message, "spec.useDefaultGateways")]
 
 
-def _conditions(problems: list[Problem]) -> Conditions:
+@lru_cache(maxsize=256)  # most routes of a Gateway have the same, and share it
+def _parent_status(
+    parent: ParentRef, controller: str, problems: tuple[Problem, ...]
+) -> ParentStatus:
     accepted = condition("Accepted", problems)
     conditions = [accepted, condition("ResolvedRefs", problems)]
     dropped = [each for each in dict.fromkeys(problems) if each.condition == INVALID_RULE]
@@ -145,4 +176,4 @@ def _conditions(problems: list[Problem]) -> Conditions:
         # The specification fixes the start of this message.
         message = " ".join(f"Dropped Rule {each.field}: {each.message}" for each in dropped)
         conditions.append(Condition(INVALID_RULE, "True", dropped[0].reason, message))
-    return tuple(conditions)
+    return ParentStatus(parent, controller, tuple(conditions))

@@ -10,6 +10,7 @@ from ferrule.model.edits import NO_EDITS, UNEDITED, Edits
 from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop, Protocol, Refused
 from ferrule.model.routes import Route
+from ferrule.resources.base import Age
 from ferrule.resources.filters import Filter
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
 from ferrule.resources.http_route import HTTPRoute, RouteBackend, RouteRule
@@ -54,10 +55,10 @@ class RuleTranslator:
         self._protocol = Protocol.HTTP2 if isinstance(route, GRPCRoute) else None
         self._refusal_status = refusal_status(route)
 
-    def routes(self) -> Iterator[Route]:
+    def routes(self, age: Age) -> Iterator[Route]:
         shares = list(self._shares())
         for number, (match, specificity) in enumerate(matches_of(self._rule)):
-            precedence = (*specificity, *self._route.age, self._index, number)
+            precedence = (*specificity, *age, self._index, number)
             if fault := match_fault(match):
                 self._note_invalid(fault, f"{self._field}.matches[{number}]")
                 stated = self._rule.all_filters

@@ -44,6 +44,8 @@ def ranked_claims(world: World, consumer: Consumer, server: Server) -> Iterator[
             found += claims.get(world, Subject(scope, server.service))
         if scope.kind != "Namespace" and not consumer.side_service:
             found += claims.get(world, Subject(scope, None))
+        if not found:
+            continue
         yield from sorted(
             (
                 claim
