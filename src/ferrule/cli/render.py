@@ -10,6 +10,7 @@ from ferrule.cli.usage import BAD_CONFIGURATION, BIND, FINE, Paths, PortOffset
 
 _SECTIONS = {
     "LISTENER": "listeners",
+    "CHAIN": "chains",
     "ROUTES": "routes",
     "CLUSTER": "clusters",
     "ENDPOINTS": "endpoints",

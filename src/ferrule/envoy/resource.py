@@ -13,6 +13,7 @@ class Kind(StrEnum):
     SECRET = f"{_API}.extensions.transport_sockets.tls.v3.Secret"
     ROUTES = f"{_API}.config.route.v3.RouteConfiguration"
     SCOPE = f"{_API}.config.route.v3.ScopedRouteConfiguration"
+    CHAIN = f"{_API}.config.listener.v3.FilterChain"
     LISTENER = f"{_API}.config.listener.v3.Listener"
 
 
