@@ -146,6 +146,7 @@ class Api:
 
 
 async def _complaint(response: aiohttp.ClientResponse) -> str:
+    await response.read()  # or the connection could not be used again
     if response.content_type == _JSON:
         return str((await response.json()).get("message"))
     return f"{response.status} {response.reason} for {response.url.path}"

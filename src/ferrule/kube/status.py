@@ -18,6 +18,9 @@ from ferrule.resources.status import IngressStatus, LoadBalancer, ProxyStatus, R
 
 _WORKERS = 4
 _GATHER_SECONDS = 0.05  # lets a change reach the proxies first, and those that follow it join in
+# After a write, unless the object is edited. A Gateway counts its routes, and would otherwise be
+# written again for every one that comes or goes.
+_REST_SECONDS = 0.5
 _GROUPS_WITHOUT_REPORTS = ("", "discovery.k8s.io")
 _COLLECTIONS = {
     (each.kind, each.api_version): each
@@ -44,16 +47,20 @@ class StatusWriter:
         self._reports: dict[Ref, Report] = {}
         self._abandoned: dict[Ref, LoadBalancer] = {}  # what we said, until the class changed
         self._touched: set[Ref] | None = None  # while it runs
+        self._resting: dict[Ref, int] = {}  # at this generation, with a look due afterwards
         self._has_work = asyncio.Event()
 
     def see(self, ref: Ref, raw: Json | None) -> None:
         if raw is None:
             self._stored.pop(ref, None)
             self._abandoned.pop(ref, None)
+            self._resting.pop(ref, None)
         elif collection := _COLLECTIONS.get((ref.kind, raw["apiVersion"])):
             metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
             version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
             self._stored[ref] = _Stored(collection, version, generation, status)
+            if self._resting.get(ref, generation) != generation:
+                del self._resting[ref]
             self._touch(ref)
 
     def take(self, reports: Mapping[Ref, Report | None]) -> None:
@@ -80,17 +87,19 @@ class StatusWriter:
                     touched.clear()
         finally:
             self._touched = None
+            self._resting.clear()
 
     def _abandon(self, ref: Ref, last: Report) -> None:
         if isinstance(last.status, IngressStatus | ProxyStatus):
             self._abandoned[ref] = last.status.load_balancer
 
     def _touch(self, ref: Ref) -> None:
-        if self._touched is not None:
+        if self._touched is not None and ref not in self._resting:
             self._touched.add(ref)
             self._has_work.set()
 
     async def _write(self, ref: Ref) -> None:
+        self._resting.pop(ref, None)
         stored, report = self._stored.get(ref), self._reports.get(ref)
         if stored is None or (report and report.generation != stored.generation):
             return  # translation has yet to catch up
@@ -110,6 +119,8 @@ class StatusWriter:
     async def _patch(self, ref: Ref, stored: _Stored, patch: Json) -> None:
         # With the version, since a list is replaced whole and others write to it too.
         body = {"metadata": {"resourceVersion": stored.version}, "status": patch}
+        self._resting[ref] = stored.generation
+        self._queue.add_later(ref, _REST_SECONDS)
         try:
             await self._api.merge(f"{stored.collection.path(ref.namespace, ref.name)}/status", body)
         except ApiError as error:

@@ -11,6 +11,7 @@ from ferrule.resources.status import IngressStatus, LoadBalancer, Report
 # Lists that several controllers write, each signing its own entries.
 _SHARED_LISTS = ("parents", "ancestors")
 _ENTRY_NAMES = ("name", "parentRef", "ancestorRef", "controllerName")
+_EMPTY: tuple[object, ...] = (None, "", [])
 
 
 def status_patch(current: Json, report: Report | None, controller: str, now: str) -> Json:
@@ -24,11 +25,7 @@ def status_patch(current: Json, report: Report | None, controller: str, now: str
     for field in _SHARED_LISTS:
         if field in wanted or field in current:
             wanted[field] = _shared(current.get(field) or [], wanted.get(field, []), controller)
-    return {
-        field: value
-        for field, value in wanted.items()
-        if _without_empties(value) != _without_empties(current.get(field))
-    }
+    return {field: each for field, each in wanted.items() if _differ(each, current.get(field))}
 
 
 def address_withdrawal(current: Json, ours: LoadBalancer) -> Json:
@@ -54,14 +51,16 @@ def _plain(value: Any) -> Any:
     return [*map(_plain, value)] if isinstance(value, list | tuple) else value
 
 
-def _without_empties(value: Any) -> Any:
+def _differ(one: Any, other: Any) -> bool:
     """The API server may or may not keep an empty field."""
-    if isinstance(value, dict):
-        fields = ((key, _without_empties(each)) for key, each in value.items())
-        return {key: each for key, each in fields if each is not None} or None
-    if isinstance(value, list):
-        return [*map(_without_empties, value)] or None
-    return None if value == "" else value
+    if one == other:
+        return False
+    if isinstance(one, dict) or isinstance(other, dict):
+        one, other = one or {}, other or {}
+        return any(_differ(one.get(key), other.get(key)) for key in one.keys() | other.keys())
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) != len(other) or any(map(_differ, one, other))
+    return one not in _EMPTY or other not in _EMPTY
 
 
 def _name_of(entry: Json) -> list[Any]:
