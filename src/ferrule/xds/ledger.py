@@ -60,6 +60,7 @@ class Ledger:
     def news(self, kind: Kind, update: Update) -> Update:
         """The part of an update that the proxy wants and lacks."""
         held = self.held[kind]
+        is_chain = kind is Kind.CHAIN  # a listener waits until it hears that one does not exist
         return {
             name: resource
             for name, resource in update.items()
@@ -67,7 +68,7 @@ class Ledger:
             and (
                 held.get(name) != resource.version
                 if resource
-                else name in held and kind in WHOLE_KINDS
+                else is_chain or (name in held and kind in WHOLE_KINDS)
             )
         }
 

@@ -6,7 +6,7 @@ nothing is named before it is loaded, and a request meets either the old routes 
 1. clusters, and then the checkpoints that guards call;
 2. new scopes, the tables that they load, and the scopes that switch to those tables;
 3. the other tables, and then the scopes that switch to them or go;
-4. listeners.
+4. filter chains that are in use, listeners, and then the chains that are new or go.
 
 Endpoints and secrets need no order, and are sent as soon as they are asked for.
 """
@@ -167,7 +167,20 @@ class Stream:
         await self._send(Kind.SCOPE, onto_new_tables)
         await self._send(Kind.ROUTES, now[Kind.ROUTES])
         await self._send(Kind.SCOPE, now[Kind.SCOPE])
-        await self._send(Kind.LISTENER, now[Kind.LISTENER], Kind.LISTENER in first_answers)
+        await self._send_listeners(
+            now[Kind.LISTENER], now[Kind.CHAIN], Kind.LISTENER in first_answers
+        )
+
+    async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
+        """A listener serves once it has its chains, so they must not wait behind its next change.
+
+        Envoy drains a chain only if it is told that the chain has gone.
+        """
+        await self._send(Kind.CHAIN, {name: each for name, each in chains.items() if each})
+        nonce = await self._send(Kind.LISTENER, listeners, even_empty)
+        if chains:  # Envoy asks for the new ones before it answers
+            await self._until(lambda: nonce not in self._ledger.unanswered, _WARMING_SECONDS)
+            await self._send(Kind.CHAIN, chains)
 
     def _current(self, kind: Kind, names: Iterable[str]) -> Update:
         return {name: self._store.resources[kind].get(name) for name in names}
