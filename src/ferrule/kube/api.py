@@ -64,6 +64,7 @@ class Api:
             connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
             headers={"User-Agent": f"ferrule/{__version__}"},
             skip_auto_headers=["Accept-Encoding"],
+            cookie_jar=aiohttp.DummyCookieJar(),
         )
         return self
 

@@ -85,6 +85,12 @@ class Stream:
         if request.response_nonce:
             self._settle(kind, request)
         first = not self._ledger.has_asked_for(kind)
+        if first or request.resource_names_subscribe or request.resource_names_unsubscribe:
+            await self._subscribe(kind, request, first)
+        self._heard.set()
+        self._note_wholeness()
+
+    async def _subscribe(self, kind: Kind, request: Any, first: bool) -> None:
         self._ledger.subscribe(kind, request)
         if kind in _UNORDERED_KINDS:
             await self._send_current(kind, request.resource_names_subscribe)
@@ -93,8 +99,6 @@ class Stream:
                 self._mark(kind, name)
         elif first:
             self._start(kind)
-        self._heard.set()
-        self._note_wholeness()
 
     @property
     def in_sync(self) -> bool:
@@ -190,6 +194,8 @@ class Stream:
 
         Waiting for the ACK would not do: one warming cluster holds back that of every other.
         """
+        if not (update or even_empty):
+            return
         update = self._ledger.news(kind, update)
         awaited = _needs(update)
         asked_before = {need for need in awaited if self._ledger.wants(*need)}
@@ -224,6 +230,8 @@ class Stream:
 
     async def _send(self, kind: Kind, update: Update, even_empty: bool = False) -> str | None:
         """Returns the nonce of the last response, if there was anything to send."""
+        if not (update or even_empty):
+            return None
         together = dict(self._ledger.news(kind, update))
         # A bad secret would take the others in its response with it, and be ACKed when sent again.
         alone = [name for name in together if kind is Kind.SECRET or (kind, name) in self._suspects]
