@@ -1,32 +1,61 @@
 import argparse
-import tempfile
+import compileall
+import sys
 from pathlib import Path
 
-from bench.measure import ADDITIONS_A_ROUND, measure
-from bench.workload import LAYOUTS
-from tests.support.servers import Backend
+import ferrule
+from bench import report
+from bench.cluster.controllers import Ferrule, Istiod
+from bench.runner import Runner
+from bench.sampling import Budget
+from bench.scenarios import SCENARIOS
 
-parser = argparse.ArgumentParser("make bench ARGS=", description="The cost of adding one route.")
-parser.add_argument("--routes", type=int, nargs="+", default=[100, 5000])
-parser.add_argument("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS)
-parser.add_argument("--rounds", type=int, default=8, help=f"of {ADDITIONS_A_ROUND} additions")
-options = parser.parse_args()
 
-backend = Backend("bench")
-print("| Layout | Routes | Save to 200 | p99 | CPU a change | Memory | Cold start | `check` |")
-print("|---|--:|--:|--:|--:|--:|--:|--:|")
-for layout in options.layouts:
-    results = []
-    for routes in options.routes:
-        with tempfile.TemporaryDirectory() as folder:
-            got = measure(Path(folder), layout, routes, backend.port, options.rounds)
-        results.append(got)
-        print(
-            f"| {layout} | {routes:,} | {got.median_ms:.1f} ms | {got.p99_ms:.1f} ms "
-            f"| {got.cpu_ms:.1f} ms | {got.memory_mb:.0f} MB "
-            f"| {got.cold_start_s:.1f} s | {got.check_s:.1f} s |",
-            flush=True,
-        )
-    first, last = results[0], results[-1]
-    time, cpu = last.median_ms / first.median_ms, last.cpu_ms / first.cpu_ms
-    print(f"| | growth | {time:.2f}x | | {cpu:.2f}x | | | |")
+def _parse():
+    parser = argparse.ArgumentParser(
+        "make bench ARGS=",
+        description="Prints Markdown tables. docs/performance.md gives the method.",
+        epilog=f"The scenarios: {', '.join(SCENARIOS)}.",
+    )
+    add = parser.add_argument
+    add("scenarios", nargs="*", metavar="SCENARIO", help="all of them, if none is named")
+    add("--except", nargs="+", default=(), dest="skipped", metavar="SCENARIO")
+    add("--sizes", type=int, nargs="+", metavar="N", help="in place of each scenario's own")
+    add("--samples", type=int, default=200, help="the most in a row of a table (%(default)s)")
+    add("--seconds", type=float, default=5, help="after which a row takes no more (%(default)s)")
+    add("--changes", type=int, default=50_000, help="made by long-run (%(default)s)")
+    add("--istiod", type=Path, metavar="PATH", help="measure this binary too")
+    add("--plot", type=Path, metavar="FILE.svg", help="draw the results of create")
+    options = parser.parse_args()
+
+    if unknown := {*options.scenarios, *options.skipped} - SCENARIOS.keys():
+        parser.error(f"there is no scenario {', '.join(sorted(unknown))}. {parser.epilog}")
+    options.scenarios = set(options.scenarios or SCENARIOS) - set(options.skipped)
+    if options.samples < 2 or min([options.changes, *(options.sizes or ())]) < 1:
+        parser.error("--samples must be at least 2, and --sizes and --changes at least 1")
+    if options.istiod and not options.istiod.is_file():
+        parser.error(f"--istiod: there is no file {options.istiod}")
+    if options.plot and "create" not in options.scenarios:
+        parser.error("--plot needs the scenario create")
+    return options
+
+
+def main():
+    options = _parse()
+    # An installed package has its bytecode, and an editable one may not.
+    compileall.compile_dir(Path(ferrule.__file__).parent, quiet=1)
+    controllers = [Ferrule(), *([Istiod(options.istiod.resolve())] if options.istiod else [])]
+    runner = Runner(controllers, Budget(options.samples, options.seconds, options.changes))
+    try:
+        runner.run(options.scenarios, options.sizes)
+    finally:
+        results = sorted(runner.results, key=lambda each: list(SCENARIOS).index(each.scenario))
+        print(*report.tables(results), *runner.failures, sep="\n\n")
+        if options.plot:
+            from bench import plot
+
+            plot.draw([each for each in results if each.scenario == "create"], options.plot)
+    return 1 if runner.failures else 0
+
+
+sys.exit(main())

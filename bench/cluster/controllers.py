@@ -1,4 +1,4 @@
-"""How each control plane is started, and the Envoy that it configures.
+"""How each control plane is started, and the bootstrap of an Envoy that it configures.
 
 They take turns under one controller name, so each replaces the other's status and both read
 objects of the same size.
@@ -7,34 +7,36 @@ objects of the same size.
 import json
 import sys
 
-from bench.cluster.stage import GATEWAY_CLASS
+from bench.cluster import api
+from bench.cluster.stage import GATEWAY_CLASS, POD_ENVIRONMENT
 from ferrule.envoy import pod
 from tests.cluster.cluster import NAMESPACE
-from tests.cluster.layout import KUBECONFIG, NODE_IP
-from tests.kuadrant.proxy import static_cluster
-from tests.kube.site import CONTROLLER, Site, soon
+from tests.cluster.layout import NODE_IP
+from tests.kuadrant.proxy import static_cluster, typed
+from tests.kube.site import CONTROLLER, Site, on_node, soon
 from tests.support.builders import gateway, manifest
 
-_ISTIO_PROXY = {"app": "edge"}
-_ISTIO_XDS_PORT = 15010  # plaintext
+_ISTIO_PROXY = {"istio": "ingressgateway"}
+_ISTIO_GATEWAY = f"edge-{GATEWAY_CLASS}"
+_ISTIO_XDS_PORT = 15012
 
 
 class Ferrule:
     name = "Ferrule"
     readiness = 9900, "/readyz"
     command = (
-        *(sys.executable, "-m", "ferrule", "serve", f"--kubeconfig={KUBECONFIG}"),
-        f"--xds-service={NODE_IP}:9910",
+        *(sys.executable, "-m", "ferrule", "serve", f"--xds-service={NODE_IP}:9910"),
+        *("--ingress-gateway=infra/edge", f"--ingress-status-address={NODE_IP}"),
     )
 
     def prepare(self, stage, folder):
         """Returns its environment."""
-        return {"POD_NAMESPACE": NAMESPACE}
+        return POD_ENVIRONMENT
 
-    def finish_starting(self, stage):
+    def finish_starting(self):
         """It is done once it is ready."""
 
-    def bootstrap(self, stage, folder):
+    def bootstrap(self, stage, folder, address):
         """Lays out the files that Ferrule made for the proxy's Pod, and names the first."""
         site = Site(stage)
         for file, content in site.secret("infra/ferrule-edge").items():
@@ -52,20 +54,26 @@ class Istiod:
 
     def __init__(self, binary):
         self.command = (
-            *(binary, "discovery", f"--kubeconfig={KUBECONFIG}", "--httpsAddr="),
-            "--meshConfig=mesh.yaml",
+            *(binary, "discovery", "--httpsAddr=", "--meshConfig=mesh.yaml"),
             # At its own limit of 80 a second, the status of 5,000 routes takes over a minute.
             *("--kubernetesApiQPS=2000", "--kubernetesApiBurst=2000"),
         )
 
     def prepare(self, stage, folder):
-        """Returns its environment. It finds a Gateway's proxies by the Service of this name."""
-        # Its clusters would otherwise wait for certificates from Istio's agent.
-        (folder / "mesh.yaml").write_text("enableAutoMtls: false")
-        spec = {"selector": _ISTIO_PROXY, "ports": [{"name": "http", "port": 80}]}
-        stage.apply(manifest("v1", "Service", f"infra/edge-{GATEWAY_CLASS}", spec=spec))
-        return {
-            "POD_NAMESPACE": NAMESPACE,
+        """Returns its environment. It knows a Gateway's proxies by this Service and account."""
+        # With automatic mutual TLS, its clusters would wait for certificates from Istio's agent.
+        mesh = {"enableAutoMtls": False, "ingressClass": GATEWAY_CLASS}
+        (folder / "mesh.yaml").write_text(json.dumps(mesh))
+        ports = [{"name": "http", "port": 80}, {"name": "https", "port": 443}]
+        path = f"infra/{_ISTIO_GATEWAY}"
+        stage.apply(
+            manifest("v1", "Service", path, spec={"selector": _ISTIO_PROXY, "ports": ports}),
+            manifest("v1", "ServiceAccount", path),
+        )
+        self._token = stage.kubectl(
+            *("create", "token", _ISTIO_GATEWAY, "--namespace=infra", "--audience=istio-ca")
+        ).strip()
+        return POD_ENVIRONMENT | {
             "PILOT_DEBOUNCE_AFTER": "1ms",
             "PILOT_GATEWAY_API_CONTROLLER_NAME": CONTROLLER,
             "PILOT_GATEWAY_API_DEFAULT_GATEWAYCLASS_NAME": GATEWAY_CLASS,
@@ -78,25 +86,25 @@ class Istiod:
             "PILOT_ENABLE_ALPN_FILTER": "false",
         }
 
-    def finish_starting(self, stage):
+    def finish_starting(self):
         """At this debounce it often starts with no listener, until some Gateway changes."""
-        passing = gateway(path="infra/passing")
-        stage.apply(passing)
-        stage.delete(passing)
+        for verb in (api.create, api.delete):
+            api.write_all(verb, [gateway(path="infra/passing")])
 
-    def bootstrap(self, stage, folder):
+    def bootstrap(self, stage, folder, address):
+        token = {"key": "authorization", "value": f"Bearer {self._token}"}
+        service = {"envoy_grpc": {"cluster_name": "istiod"}, "initial_metadata": [token]}
         ads = {
             "api_type": "DELTA_GRPC",
-            "grpc_services": [{"envoy_grpc": {"cluster_name": "istiod"}}],
+            "grpc_services": [service],
             "set_node_on_first_message_only": True,
         }
         from_ads = {"ads": {}, "initial_fetch_timeout": "0s"}
-        istiod = static_cluster("istiod", _ISTIO_XDS_PORT, http2_protocol_options={})
         metadata = {"NAMESPACE": "infra", "LABELS": _ISTIO_PROXY, "CLUSTER_ID": "Kubernetes"}
-        identity = f"router~{NODE_IP}~edge.infra~infra.svc.cluster.local"
+        identity = f"router~{address}~{folder.name}.infra~infra.svc.cluster.local"
         config = {
             "node": {"id": identity, "cluster": "edge", "metadata": metadata},
-            "static_resources": {"clusters": [istiod]},
+            "static_resources": {"clusters": [_istiod_cluster(stage)]},
             "dynamic_resources": {
                 "ads_config": ads,
                 "cds_config": from_ads,
@@ -113,3 +121,19 @@ class Istiod:
         file = folder / "bootstrap.json"
         file.write_text(json.dumps(config))
         return file
+
+
+def _istiod_cluster(stage):
+    """Over TLS, since istiod gives certificates only to a proxy that it has authenticated."""
+    root = Site(stage).secret(f"{NAMESPACE}/istio-ca-secret")["ca-cert.pem"].decode()
+    trust = {"trusted_ca": {"inline_string": root}}
+    tls = typed(
+        "transport_sockets.tls.v3.UpstreamTlsContext",
+        common_tls_context={"validation_context": trust, "alpn_protocols": ["h2"]},
+    )
+    socket = {"name": "tls", "typed_config": tls}
+    return on_node(
+        static_cluster(
+            "istiod", _ISTIO_XDS_PORT, http2_protocol_options={}, transport_socket=socket
+        )
+    )

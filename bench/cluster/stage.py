@@ -1,46 +1,41 @@
 """The API server, and the objects in it that every controller is given."""
 
 import contextlib
-import json
 import os
-import ssl
-from concurrent.futures import ThreadPoolExecutor
+import shutil
+import subprocess
+from pathlib import Path
 
-from bench import workload
+from bench.cluster import api, backends
+from bench.cluster.background import in_background
+from bench.sampling import PATIENCE
 from tests.cluster import layout
 from tests.cluster.cluster import NAMESPACE, Cluster
-from tests.kube.site import CONTROLLER, NodeBackend, namespace, on_node
+from tests.kube.site import CONTROLLER, namespace
 from tests.support import builders as b
-from tests.support.running import Client
 
 GATEWAY_CLASS = "ferrule"
-ROUTES = f"/apis/{b.GATEWAY_API}/namespaces/default/httproutes"
-_PATHS = {
-    "HTTPRoute": ROUTES,
-    "Service": "/api/v1/namespaces/default/services",
-    "EndpointSlice": "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices",
+GATEWAY = b.gateway(allowedListeners={"namespaces": {"from": "All"}})
+# With these and the files of `_ACCOUNT`, a controller finds the API server as it would in a Pod.
+POD_ENVIRONMENT = {
+    "POD_NAMESPACE": NAMESPACE,
+    "KUBERNETES_SERVICE_HOST": layout.NODE_IP,
+    "KUBERNETES_SERVICE_PORT": layout.API_URL.rpartition(":")[2],
 }
-_ADDED = {"labelSelector": "added"}
-_HEADERS = layout.ADMIN_HEADERS | {"content-type": "application/json"}
-_LOADERS = 4
-_LONGEST_BACKLOG = 600  # seconds, for a controller to write the status of every route
+_ACCOUNT = Path("/run/secrets/kubernetes.io/serviceaccount")  # the sandbox has its own /run
 
-
-class Writer(Client):
-    """Creates objects with less work of its own than httpx, which would be timed too."""
-
-    def __init__(self):
-        address, _, port = layout.API_URL.removeprefix("https://").partition(":")
-        super().__init__(address, int(port), ssl.create_default_context(cafile=layout.CA), address)
-        self.connect()
-
-    def send_create(self, manifest):
-        self.request("POST", _PATHS[manifest["kind"]], json.dumps(manifest).encode(), _HEADERS)
-
-    def confirm(self):
-        response = self.getresponse()
-        body = response.read()
-        assert response.status == 201, body
+# Without Contour's schema, which only the API server would use.
+_ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+_STORED = {"served": True, "storage": True, "subresources": {"status": {}}}
+_HTTP_PROXIES = b.manifest(
+    *("apiextensions.k8s.io/v1", "CustomResourceDefinition", "httpproxies.projectcontour.io"),
+    spec={
+        "group": "projectcontour.io",
+        "scope": "Namespaced",
+        "names": {"kind": "HTTPProxy", "plural": "httpproxies"},
+        "versions": [{"name": "v1", "schema": _ANYTHING, **_STORED}],
+    },
+)
 
 
 class Stage(Cluster):
@@ -48,52 +43,55 @@ class Stage(Cluster):
 
     def __init__(self):
         super().__init__(channel="standard")
-        self.routes = self._services = 0
+        self._namespaces = set()
+        self._held = {}
+
+    def __enter__(self):
+        super().__enter__()
+        # `ip netns add` would make this mount, and leave it.
+        subprocess.run(["mount", "--mkdir", "-t", "tmpfs", "netns", "/run/netns"], check=True)
+        self._cleanup.callback(subprocess.run, ["umount", "/run/netns"], check=True)
+        self._cleanup.enter_context(in_background(backends.serve))
+        return self
 
     def _boot(self):
         # Fewer collections in etcd and the API server. No controller inherits this.
         os.environ["GOGC"] = "400"
         self._start("etcd")
         self.start_api_server()
+        self.apply(_HTTP_PROXIES)
         self.install_gateway_api(self._channel)
         self.install_ferrule_crds()
-        self._backend = NodeBackend("bench")
         spec = {"controllerName": CONTROLLER}
         self.apply(
             [namespace(name) for name in ("infra", NAMESPACE)],
             b.manifest(b.GATEWAY_API, "GatewayClass", GATEWAY_CLASS, spec=spec),
-            b.gateway(),
+            GATEWAY,
         )
+        self._namespaces |= {"default", "infra"}
+        _ACCOUNT.mkdir(parents=True, exist_ok=True)
+        shutil.copy(layout.CA, _ACCOUNT / "ca.crt")
+        (_ACCOUNT / "token").write_text(layout.ADMIN_TOKEN)
 
-    def grow(self, routes, spare_services):
-        """The spare Services are for the routes that will be added."""
-        services = range(self._services, routes + spare_services)
-        backends = on_node([workload.service(number, self._backend.port) for number in services])
-        objects = [*b.flattened(backends), *map(workload.route, range(self.routes, routes))]
-        with ThreadPoolExecutor(_LOADERS) as pool:
-            list(pool.map(_create, (objects[first::_LOADERS] for first in range(_LOADERS))))
-        self.routes, self._services = routes, services.stop
+    def hold(self, objects):
+        """Leaves these objects in the cluster, and writes only those that differ from the last."""
+        wanted = {api.url_of(each): each for each in b.flattened(objects)}
+        spaces = set(map(api.namespace_of, wanted.values()))
+        api.write_all(api.create, map(namespace, spaces - self._namespaces))
+        self._namespaces |= spaces
+        api.write_all(api.delete, _differing(self._held, wanted))
+        api.write_all(api.create, _differing(wanted, self._held))
+        self._held = wanted
 
     @contextlib.contextmanager
-    def watching_added(self):
-        """Yields the events of the routes from `added_route`, as lines."""
-        query = _ADDED | {"watch": "1", "resourceVersion": "0"}
-        with self.api.stream("GET", ROUTES, params=query, timeout=_LONGEST_BACKLOG) as response:
+    def watching(self, manifest):
+        """Yields the coming events of the objects of this one's kind, as lines."""
+        url = api.collection_of(manifest, all_namespaces=True)
+        listed = self.api.get(url, params={"limit": 1}).raise_for_status().json()
+        query = {"watch": "1", "resourceVersion": listed["metadata"]["resourceVersion"]}
+        with self.api.stream("GET", url, params=query, timeout=PATIENCE) as response:
             yield response.raise_for_status().iter_lines()
 
-    def remove(self, number):
-        name = workload.route(number)["metadata"]["name"]
-        self.api.delete(f"{ROUTES}/{name}").raise_for_status()
 
-
-def added_route(number):
-    route = workload.route(number)
-    route["metadata"]["labels"] = {"added": "true"}
-    return route
-
-
-def _create(objects):
-    with contextlib.closing(Writer()) as writer:
-        for each in objects:
-            writer.send_create(each)
-            writer.confirm()
+def _differing(these, those):
+    return [manifest for url, manifest in these.items() if those.get(url) != manifest]

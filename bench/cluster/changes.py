@@ -1,0 +1,91 @@
+"""The changes that are timed. Each is made to objects of its own, named by a new number."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import trustme
+
+from bench import workload
+from bench.cluster import api, backends
+from bench.cluster.backends import FIRST, FIRST_BY_TLS, SECOND
+from bench.cluster.populations import ISSUER, ROUTES, TLS_HOSTS
+from bench.cluster.proxy import Visit, Visitor
+from bench.workload import DOMAIN, hostname, name, slug
+from tests.auth.builders import auth_policy
+from tests.support import builders as b
+from tests.support.running import trusting_client
+
+_NEXT_CA = trustme.CA()
+_NEXT_TRUST = trusting_client(_NEXT_CA)
+
+
+class Change(NamedTuple):
+    given: list  # objects that are created beforehand
+    write: api.Write
+    probe: Callable[[Visitor], object]
+    before: tuple  # the probe's answer before the write, and any others that are no error
+    after: object
+
+
+def _asking(visit):
+    return lambda visitor: visitor.outcome(visit)
+
+
+def addition(population, number):
+    *given, last = population.member(number)
+    visit = population.visit(number)
+    before = (None, 404) if visit.tls else (404,)
+    return Change(given, api.create(last), _asking(visit), before, FIRST)
+
+
+def _wildcard(number, domain, under=""):
+    route = workload.route(number, f"*.{domain}", under)
+    probe = _asking(Visit(f"any.{domain}{under}"))
+    return Change(backends.service(name(number)), api.create(route), probe, (404,), FIRST)
+
+
+def wildcard(number):
+    return _wildcard(number, f"{slug(number)}.wild.test")
+
+
+def wildcard_over_all(number):
+    return _wildcard(number, DOMAIN, under=f"/{slug(number)}")
+
+
+def _to_a_route(number, write, after, given=()):
+    probe = _asking(ROUTES.visit(number))
+    return Change([*ROUTES.member(number), *given], write, probe, (FIRST,), after)
+
+
+def endpoint(number):
+    return _to_a_route(number, api.edit(backends.endpoints(number, SECOND)), SECOND)
+
+
+def deletion(number):
+    return _to_a_route(number, api.delete(workload.route(number)), 404)
+
+
+def tls_policy(number):
+    bundle, policy = backends.verified(name(number))
+    return _to_a_route(number, api.create(policy), FIRST_BY_TLS, [bundle])
+
+
+def guard(number):
+    policy = auth_policy(name(number), f"HTTPRoute/{name(number)}", jwt=ISSUER.required())
+    return _to_a_route(number, api.create(policy), 401)
+
+
+def certificate(number):
+    """The answer is the CA that a new connection's certificate comes from."""
+    old = TLS_HOSTS.visit(number)
+    new = old._replace(tls=_NEXT_TRUST)
+
+    def issuer(visitor):
+        # Asked twice, in case the certificate changes between the other two questions.
+        for answer, visit in (("new", new), ("old", old), ("new", new)):
+            if visitor.outcome(visit) == FIRST:
+                return answer
+        return None
+
+    secret = b.tls_secret(name(number), _NEXT_CA.issue_cert(hostname(number)))
+    return Change(TLS_HOSTS.member(number), api.edit(secret), issuer, ("old",), "new")

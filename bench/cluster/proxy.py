@@ -1,0 +1,84 @@
+"""An Envoy with an address of its own, as in a Pod, and requests to it."""
+
+import contextlib
+import ssl
+import subprocess
+import tempfile
+from http.client import HTTPException
+from typing import NamedTuple
+
+import psutil
+
+from ferrule.local.proxy import packaged_envoy
+from tests.cluster import layout
+from tests.support.running import Client
+
+
+class Visit(NamedTuple):
+    """A request. With `tls` it goes to port 443, on a new connection."""
+
+    url: str
+    headers: dict | None = None
+    tls: ssl.SSLContext | None = None
+
+
+@contextlib.contextmanager
+def running(command, folder, env=None):
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        process = psutil.Popen(command, cwd=folder, env=env, stdout=log, stderr=subprocess.STDOUT)
+        try:
+            yield process
+        except Exception as error:
+            log.seek(0)
+            error.add_note(f"The end of the output of {command}:\n{log.read()[-3000:]}")
+            raise
+        finally:
+            process.kill()
+            process.wait()
+
+
+@contextlib.contextmanager
+def pod_network(number):
+    """Yields the name of a network namespace on the stage's bridge, and its address."""
+    name, address = f"proxy-{number}", str(layout.PODS[10 + number])
+    # An address keeps its MAC address, or the node would send to the last one for a while.
+    mac = f"02:00:00:01:{number // 256:02x}:{number % 256:02x}"
+    script = f"""
+        ip netns add {name}
+        ip link add {name} up master {layout.BRIDGE} type veth peer eth0 address {mac} netns {name}
+        ip -n {name} link set lo up
+        ip -n {name} link set eth0 up
+        ip -n {name} address add {address}/{layout.PODS.prefixlen} dev eth0
+    """
+    subprocess.run(["sh", "-ec", script], check=True)
+    try:
+        yield name, address
+    finally:
+        subprocess.run(["sh", "-ec", f"ip link delete {name}; ip netns delete {name}"], check=True)
+
+
+def envoy(network, bootstrap):
+    flags = ("--config-path", bootstrap, "--disable-hot-restart", "--log-level", "warn")
+    return running(("nsenter", f"--net=/run/netns/{network}", packaged_envoy(), *flags), None)
+
+
+class Visitor:
+    def __init__(self, address):
+        self.address = address
+        self._kept_alive = Client(address, 80)
+
+    def outcome(self, visit):
+        """The backend's name, the status, or `None` where the connection fails."""
+        host = visit.url.partition("/")[0]
+        client = Client(self.address, 443, visit.tls, host) if visit.tls else self._kept_alive
+        try:
+            return client.ask(visit.url, visit.headers).outcome
+        except (OSError, HTTPException):
+            client.close()
+            return None
+        finally:
+            if visit.tls:
+                client.close()
+
+    def close(self):
+        self._kept_alive.close()

@@ -1,0 +1,111 @@
+"""Makes changes one at a time, and times each until every proxy shows it."""
+
+import contextlib
+import functools
+import itertools
+import statistics
+import time
+from typing import NamedTuple
+
+from bench import results
+from bench.cluster import api, changes
+from bench.sampling import A_ROUND, answers_before, cpu_seconds
+
+# The kinds whose conditions a controller writes.
+_JUDGED = {"HTTPRoute", "HTTPProxy", "ListenerSet", "AuthPolicy", "BackendTLSPolicy"}
+_PAUSE_SECONDS = 0.01  # in which a controller hears of its own status write
+_WARM_UP = 3
+
+
+class _Sample(NamedTuple):
+    delivered: float
+    served: float
+    errors: int
+
+
+@contextlib.contextmanager
+def prepared(session, batch):
+    """With what the changes are given, all of which is taken away afterwards."""
+    given = [each for change in batch for each in change.given]
+    try:
+        api.write_all(api.create, given)
+        session.await_idle()
+        yield
+    finally:
+        api.write_all(api.delete, [change.write.manifest for change in batch])
+        api.write_all(api.delete, given)
+
+
+def _time(change, visitors, writer, events):
+    method, manifest = change.write
+    probes = [functools.partial(change.probe, visitor) for visitor in visitors]
+    for probe in probes:
+        answers_before(change.before[0], probe)
+    name = f'"name":"{manifest["metadata"]["name"]}"'
+    its_events = (line for line in events if name in line)
+
+    started = time.perf_counter()
+    writer.begin(change.write)
+    next(its_events)
+    delivered = time.perf_counter()
+    answers = [answer for probe in probes for answer in answers_before(change.after, probe)]
+    served = time.perf_counter()
+
+    writer.confirm(change.write)
+    if method == "POST" and manifest["kind"] in _JUDGED:
+        # So that each change pays for a status write of its own.
+        next(line for line in its_events if '"status":"True"' in line)
+    time.sleep(_PAUSE_SECONDS)
+    errors = sum(answer not in change.before for answer in answers)
+    return _Sample(delivered - started, served - started, errors)
+
+
+def time_each(session, batch, turns):
+    """As many of the prepared changes as there are turns left."""
+    with (
+        contextlib.closing(api.Writer()) as writer,
+        session.stage.watching(batch[0].write.manifest) as events,
+    ):
+        made = zip(batch, turns, strict=False)
+        return [_time(change, session.visitors, writer, events) for change, _ in made]
+
+
+def time_round(session, batch, turns):
+    """Returns the samples, and the controller's CPU seconds until it is idle again."""
+    with prepared(session, batch):
+        before = cpu_seconds(session.process)
+        samples = time_each(session, batch, turns)
+        session.await_idle()
+        return samples, cpu_seconds(session.process) - before
+
+
+def summary(samples, cpu=None):
+    delivered, served, errors = zip(*samples, strict=True)
+    return results.Changes(
+        *results.median_and_p99(served),
+        delivery=statistics.median(delivered),
+        cpu=None if cpu is None else cpu / len(samples),
+        samples=len(samples),
+        errors=sum(errors),
+    )
+
+
+def next_changes(session, count, make=None):
+    """By default, additions to the session's population."""
+    make = make or functools.partial(changes.addition, session.population)
+    return [make(number) for number in itertools.islice(session.new_numbers, count)]
+
+
+def warm_up(session):
+    """The first waits alone for every other status, which may outlast an idle connection."""
+    for count in (1, _WARM_UP):
+        time_round(session, next_changes(session, count), range(count))
+
+
+def in_rounds(session, budget, make=None, a_round=A_ROUND):
+    turns, samples, cpu = budget.turns(), [], 0
+    for turn in turns:
+        batch = next_changes(session, min(a_round, budget.samples - turn), make)
+        more_samples, more_cpu = time_round(session, batch, itertools.chain([turn], turns))
+        samples, cpu = samples + more_samples, cpu + more_cpu
+    return summary(samples, cpu)

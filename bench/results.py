@@ -1,0 +1,106 @@
+"""What the scenarios find. Each type is one table, and each field one of its columns."""
+
+import statistics
+from typing import Annotated, NamedTuple
+
+MIB = 2**20
+
+
+class Column(NamedTuple):
+    title: str
+    form: str = "{:,}"
+    unit: float = 1
+
+    def text(self, value):
+        return "" if value is None else self.form.format(value / self.unit)
+
+
+def _count(title):
+    return Annotated[int, Column(title, "{:,.0f}")]
+
+
+def _milliseconds(title):
+    return Annotated[float, Column(title, "{:,.1f} ms", 1e-3)]
+
+
+def _seconds(title):
+    return Annotated[float, Column(title, "{:,.2f} s")]
+
+
+def _memory(title):
+    return Annotated[int, Column(title, "{:,.0f} MiB", MIB)]
+
+
+class Changes(NamedTuple):
+    """Changes"""
+
+    median: _milliseconds("Median")
+    p99: _milliseconds("p99")
+    delivery: _milliseconds("API server alone")
+    cpu: _milliseconds("CPU a change")
+    samples: _count("Samples")
+    errors: _count("Errors")
+
+
+class Traffic(NamedTuple):
+    """Requests during churn"""
+
+    writes: _count("Other writes")
+    requests: _count("Requests")
+    errors: _count("Errors")
+
+
+class Memory(NamedTuple):
+    """Memory"""
+
+    controller: _memory("Control plane")
+    envoy: _memory("One Envoy")
+
+
+class LongRun(NamedTuple):
+    """Memory over many changes"""
+
+    changes: _count("Changes")
+    start: _memory("Before")
+    first_quarter: _memory("A quarter through")
+    half: _memory("Half")
+    third_quarter: _memory("Three quarters")
+    end: _memory("After")
+
+
+class ColdStart(NamedTuple):
+    """Cold start"""
+
+    ready: _seconds("To ready")
+    served: _seconds("To first 200")
+    samples: _count("Samples")
+
+
+class Folder(NamedTuple):
+    """From a folder"""
+
+    median: _milliseconds("Save to 200")
+    p99: _milliseconds("p99")
+    cpu: _milliseconds("CPU a change")
+    memory: _memory("Memory")
+    cold_start: _seconds("Cold start")
+    samples: _count("Samples")
+    errors: _count("Errors")
+
+
+class Command(NamedTuple):
+    """Commands"""
+
+    median: _seconds("Start to exit")
+    samples: _count("Samples")
+
+
+class Result(NamedTuple):
+    scenario: str
+    size: int | None
+    controller: str
+    figures: tuple
+
+
+def median_and_p99(values):
+    return statistics.median(values), statistics.quantiles(values, n=100, method="inclusive")[-1]
