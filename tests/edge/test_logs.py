@@ -89,6 +89,13 @@ def test_an_entry_says_why_tls_failed(logged):
     assert "CERTIFICATE_VERIFY_FAILED" in logged("impostor.test")["tlsFailure"]
 
 
+def test_the_first_failure_of_a_guard_has_its_reason(ferrule, launch, ca, other_ca):
+    ferrule.start(gateway(path="edge"), troubles(launch, ca, other_ca))
+    ferrule.get("duped.test")
+    entry = ferrule.awaits("request", host="duped.test")
+    assert "CERTIFICATE_VERIFY_FAILED" in str(entry.get("tlsFailure"))
+
+
 @pytest.mark.parametrize("host", ["impostor.test", "duped.test"])
 @pytest.mark.parametrize("content_type", ["text/plain", "application/grpc"])
 def test_the_client_is_not_told_why(shared_ferrule, collectors, host, content_type):

@@ -39,7 +39,9 @@ function envoy_on_response(response)
   for _, hop in ipairs(response:filterContext():get("hops")) do
     local is_suspect = status == hop.status and owner:sub(1, #hop.guard) == hop.guard
     local failure = is_suspect and failure_of(response, hop)
-    if failure then return stream:dynamicMetadata():set("{NOTES}", "tlsFailure", failure) end
+    if failure then  -- the call has put `stream` out of scope
+      return response:streamInfo():dynamicMetadata():set("{NOTES}", "tlsFailure", failure)
+    end
   end
 end
 """
