@@ -27,7 +27,7 @@ CONTROLLER = "ferrule-xds"
 _RECONNECT = {"base_interval": seconds(0.1), "max_interval": seconds(2)}
 _MAX_CONNECTIONS = 50_000
 # Above what translation admits, so that Envoy never refuses a shared table over one regex.
-_MAX_REGEX_PROGRAM = 16_384
+_MAX_REGEX_PROGRAM = 65_536
 
 _CONNECTION_LIMIT = extension(
     "envoy.resource_monitors.global_downstream_max_connections",

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.spellings import of_value
 
 _FIELDS = {
     Compare.EXACT: "exact",
@@ -35,4 +36,4 @@ def header_matchers(headers: Iterable[tuple[str, Pattern]]) -> list[dict[str, An
 
 
 def query_matchers(parameters: Iterable[tuple[str, Pattern]]) -> list[dict[str, Any]]:
-    return [{"name": name, **_test(each)} for name, each in parameters]
+    return [{"name": name, **_test(of_value(each))} for name, each in parameters]

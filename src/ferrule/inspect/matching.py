@@ -13,6 +13,7 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.requests import MAY_LEAVE_FOLDER
 from ferrule.model.routes import Match
+from ferrule.model.spellings import PATH, of_regex, of_value
 
 
 def passes(pattern: Pattern, text: str) -> bool:
@@ -48,7 +49,7 @@ def value_passes(pattern: Pattern, value: str | None) -> bool:
 def path_passes(pattern: Pattern, path: str) -> bool:
     path = re.sub(";[^/]*", "", path)
     if pattern.compare is Compare.REGEX:
-        return passes(pattern, path)
+        return bool(re2.fullmatch(of_regex(pattern.value, PATH), path))
     return passes(Pattern(pattern.compare, unquote(pattern.value)), unquote(path))
 
 
@@ -58,6 +59,12 @@ class Matcher:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._path = request.path
+        self._headers = request.headers | {
+            ":authority": request.authority,
+            ":method": request.method,
+            ":path": f"{self._path}?{request.query}".removesuffix("?"),
+            ":scheme": request.scheme,
+        }
         pairs = (each.partition("=")[::2] for each in request.query.split("&"))
         self._query = dict(reversed([*pairs]))  # the first of a name counts
 
@@ -71,10 +78,10 @@ class Matcher:
         if match.method not in (None, self._request.method):
             return f"the method {match.method}"
         for name, pattern in match.headers:
-            if not value_passes(pattern, self._request.headers.get(name)):
+            if not value_passes(pattern, self._headers.get(name)):
                 return test_words("header", name, pattern)
         for name, pattern in match.query:
-            if not value_passes(pattern, self._query.get(name)):
+            if not value_passes(of_value(pattern), self._query.get(name)):
                 return test_words("query", name, pattern)
         return None
 

@@ -13,6 +13,8 @@ EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 
 # Gateway API leaves regexes open. Above prefixes, a catch-all / cannot hide them.
 PATH_ORDER = (Compare.EXACT, Compare.REGEX, Compare.PREFIX)
+_LONGEST_QUERY_VALUE = 1024
+
 # The plain characters with which a regex starts, less one that a quantifier makes optional.
 _LITERAL_START = re.compile(r"\^?((?:[A-Za-z0-9_/-](?![*?{])){1,200})")
 
@@ -31,6 +33,11 @@ def _fault(pattern: Pattern) -> str | None:
     return regex_fault(pattern.value) if pattern.compare is Compare.REGEX else None
 
 
+def _is_too_long(test: Pattern) -> bool:
+    """It becomes a regex, of which the proxy caps the size."""
+    return len(test.value) > _LONGEST_QUERY_VALUE
+
+
 def _has_parameters(path: Pattern) -> bool:
     return path.compare is not Compare.REGEX and ";" in path.value
 
@@ -38,6 +45,8 @@ def _has_parameters(path: Pattern) -> bool:
 def match_fault(match: Match) -> str | None:
     if _has_parameters(match.path):
         return "A path cannot be matched on its ;parameters."
+    if any(_is_too_long(test) for _, test in match.query):
+        return f"A query parameter's value takes {_LONGEST_QUERY_VALUE} characters at most."
     for name, _ in match.headers:
         if never_arrives(name):
             return f"The header {name} cannot be matched: the proxy removes it from requests."
@@ -58,5 +67,5 @@ def widened(match: Match) -> Match:
     headers = tuple(
         each for each in match.headers if not (_fault(each[1]) or never_arrives(each[0]))
     )
-    query = tuple(each for each in match.query if not _fault(each[1]))
+    query = tuple(each for each in match.query if not (_fault(each[1]) or _is_too_long(each[1])))
     return Match(path, match.method, headers, query)

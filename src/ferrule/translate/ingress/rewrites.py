@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ferrule.model.actions import Redirect, ReplacePath, RewritePath
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
+from ferrule.model.spellings import PATH, of_regex
 from ferrule.resources.base import require
 from ferrule.resources.strings import URL_PATH
 from ferrule.translate.ingress import values
@@ -52,7 +53,7 @@ def rewrite_of(regex: str, target: str) -> RewritePath | Redirect:
         elif part and int(part) <= groups:
             parts.append(int(part))
     # A rewrite sees the ;parameters that the match did not. Such a path must not go unrewritten.
-    rewrite = RewritePath(f"(?i)^(?:(?:{regex}).*|.*)$", tuple(parts) or ("/",))
+    rewrite = RewritePath(of_regex(f"(?i)^(?:(?:{regex}).*|.*)$", PATH), tuple(parts) or ("/",))
     return replace(_redirect(origin, 302), path=rewrite, keeps_query=True) if origin else rewrite
 
 
