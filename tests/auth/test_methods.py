@@ -131,7 +131,8 @@ class TestTokens:
 
     def test_a_good_token_carries_no_forged_one_to_the_backend(self, edge, host):
         both = f"bearer forged {ISSUER.bearer()['authorization']}"
-        assert edge.outcome(host, {"authorization": both}) == 403
+        assert edge.outcome(host, {"authorization": both}) == 401
+        assert edge.outcome(host, {"authorization": both.replace("bearer", "bEARER", 1)}) == 403
 
     def test_a_claim_cannot_write_another_claims_header(self, edge, host):
         assert edge.outcome(host, ISSUER.bearer(sub="ada\r\nx-plan: gold")) == 403

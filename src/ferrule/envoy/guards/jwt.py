@@ -32,7 +32,9 @@ _OUTAGE_IS_NO_DENIAL = {
     ]
 }
 # Envoy finds "Bearer " anywhere, so it would pass "bearer FORGED Bearer GOOD" on to the backend.
-_ONE_TOKEN = Pattern(Compare.REGEX, "Bearer +[^ ]+")
+_ONE_TOKEN = Pattern(Compare.REGEX, "(?i:bearer) +[-_.=A-Za-z0-9]+")
+# A scheme's case does not count, but Envoy must be given each spelling.
+_SCHEMES = ("Bearer ", "bearer ", "BEARER ")
 # Users write some of their own claims. A line break would add a header to a checkpoint's answer.
 _ONE_LINE = Pattern(Compare.REGEX, r"[^\r\n\x00]*", missing_is_empty=True)
 
@@ -77,11 +79,11 @@ def _authenticating(guard: Jwt, providers: dict[str, JwtProvider]) -> Any:
 
 def _provider(guard: Jwt, name: str, provider: JwtProvider) -> dict[str, Any]:
     # Stated, since Envoy would also take a token from the query, which ends up in logs.
-    prefix = "Bearer " if guard.header == "authorization" else ""
+    prefixes = _SCHEMES if guard.header == "authorization" else ("",)
     return {
         "issuer": provider.issuer,
         "audiences": list(provider.audiences),
-        "from_headers": [{"name": guard.header, "value_prefix": prefix}],
+        "from_headers": [{"name": guard.header, "value_prefix": each} for each in prefixes],
         "forward": True,
         "clock_skew_seconds": 60 if guard.checks_expiry else _TEN_YEARS,
         "payload_in_metadata": name,
