@@ -165,7 +165,7 @@ FAULTS = {
     "bcrypt": (
         {"basic": STORED},
         {".htpasswd": "# a\nada:$2y$05$x"},
-        "line 2, for ada, has bcrypt",
+        "line 2, for ada, has a bcrypt",
     ),
     "apr1": ({"basic": STORED}, {".htpasswd": "ada:$apr1$x$y"}, "Apache MD5"),
     "no users": ({"basic": STORED}, {".htpasswd": "# nobody"}, "no users"),

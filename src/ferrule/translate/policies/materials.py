@@ -19,13 +19,13 @@ from ferrule.translate.policies.keys import signing_keys
 
 _SHA1 = re.compile(r"\{SHA\}[A-Za-z0-9+/]{27}=")
 _OTHER_HASHES = {
-    "$2": "bcrypt",
-    "$apr1$": "Apache MD5 (apr1)",
-    "$1$": "MD5 crypt",
-    "$5$": "SHA-256 crypt",
-    "$6$": "SHA-512 crypt",
-    "$argon2": "Argon2",
-    "{SSHA}": "salted SHA-1",
+    "$2": "a bcrypt",
+    "$apr1$": "an Apache MD5 (apr1)",
+    "$1$": "an MD5 crypt",
+    "$5$": "a SHA-256 crypt",
+    "$6$": "a SHA-512 crypt",
+    "$argon2": "an Argon2",
+    "{SSHA}": "a salted SHA-1",
     "{SHA}": "a damaged {SHA}",
 }
 _PROXYS_OWN_HEADERS = re.compile(
