@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from pathlib import Path
 
 from ferrule.cli.answering import refuse, refuse_unreadable
@@ -16,9 +16,12 @@ from ferrule.local.folder import Folder
 from ferrule.local.manifest import Edit
 from ferrule.local.workspace import Workspace
 from ferrule.ref import Ref
+from ferrule.resources.base import AnnotatedMetadata
+from ferrule.resources.core import Service, ServiceSpec
 from ferrule.resources.decode import decode, objects_in
 from ferrule.resources.kinds import KINDS
 from ferrule.translate.inputs import put_batch
+from ferrule.translate.routing import gateways_of
 from ferrule.translator import long_lived
 
 _REQUESTS_AT_ONCE = 16
@@ -31,12 +34,26 @@ def of_files(source: SourceFlags, old: Path, new: Path) -> tuple[Traffic, World]
         after = Workspace([new], source.settings())
     refuse_unreadable(after)
     with long_lived():
+        _assume_services(before.world, {*before.refs(), *after.refs()})
         traffic = Traffic(before.world)
         put_batch(
             before.world, dict.fromkeys(before.refs()) | {**after.folder.catalogue.take_batch()}
         )
         before.world.commit()
     return traffic, before.world
+
+
+def _assume_services(world: World, defined: Set[Ref]) -> None:
+    """A Service that neither side defines would close its rules, and so hide a loss of TLS."""
+    named = (ref for ref, _ in gateways_of.items(world) if ref.kind == "Service")
+    spec = ServiceSpec("ExternalName", external_name="undefined.invalid")  # it takes any port
+    assumed = {
+        ref: Service(AnnotatedMetadata(ref.name, ref.namespace), spec)
+        for ref in named
+        if ref not in defined
+    }
+    put_batch(world, assumed)
+    world.commit()
 
 
 class _Manifests(Folder):

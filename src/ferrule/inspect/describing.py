@@ -22,7 +22,7 @@ from ferrule.inspect.views import (
 )
 from ferrule.model.actions import WHOLE, Backend, Closed, Forward
 from ferrule.model.certificates import Identity, Roots
-from ferrule.model.guards import Guard
+from ferrule.model.guards import Guard, Unmade
 from ferrule.model.hops import Address, Hop, Protocol, Refused, Tls
 from ferrule.model.ports import Listener, Socket, StreamRoute
 from ferrule.model.routes import Route
@@ -30,6 +30,7 @@ from ferrule.ref import Ref
 from ferrule.resources.status import Problem
 from ferrule.translate.endpoints import addresses_of
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
+from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
 from ferrule.translate.reports import reports
 from ferrule.translate.tls.declared import declared_security
 from ferrule.translate.tls.resolver import Consumer, ranked_claims
@@ -38,8 +39,9 @@ from ferrule.translate.translation import ListenerId
 _NO_PROBLEM_REPORTED = {
     "NoBackends": "The rule has no backend with any weight. Give it one.",
     NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
+    AMBIGUOUS_QUERY.reason: "Give each parameter that a rule tests once, named as it is there.",
 }
-# A route that is closed for its auth has no guard to show for it, only a reason or a field.
+# A route that is closed for its auth may have only a reason or a field to show for it.
 _ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")
 _AUTH_FAULTS = (
     "InvalidAuthPolicy",
@@ -82,12 +84,17 @@ def causes_of(world: World, route: Route) -> list[Problem]:
     return [p for p in alike if p.field.startswith(f"spec.rules[{route.rule}]")] or alike
 
 
-def is_closed_for_auth(world: World, route: Route) -> bool:
+def has_broken_auth(world: World, route: Route) -> bool:
     if not isinstance(route.action, Closed):
         return False
     fields = (each.field for each in causes_of(world, route))
-    has_guards = any(map(controls_access, route.guards))
-    return has_guards or route.action.reason in _AUTH_FAULTS or any(map(_ABOUT_AUTH.search, fields))
+    is_unmade = any(isinstance(each, Unmade) for each in route.guards)
+    return is_unmade or route.action.reason in _AUTH_FAULTS or any(map(_ABOUT_AUTH.search, fields))
+
+
+def is_closed_for_auth(world: World, route: Route) -> bool:
+    has_guards = isinstance(route.action, Closed) and any(map(controls_access, route.guards))
+    return has_guards or has_broken_auth(world, route)
 
 
 def consumer_of(listener: ListenerId, route: Route | StreamRoute) -> Consumer:

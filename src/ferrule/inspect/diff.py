@@ -1,17 +1,25 @@
 """What changes for traffic between two configurations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from ferrule.inspect import words
 from ferrule.inspect.describing import security_of
-from ferrule.inspect.effects import KINDS, Effect, Kind, hop_effects, losses, route_effects
+from ferrule.inspect.effects import (
+    KINDS,
+    Effect,
+    Kind,
+    guard_losses,
+    hop_effects,
+    losses,
+    route_effects,
+)
 from ferrule.inspect.entries import address_effects, termination_effects
 from ferrule.inspect.overlap import Move, moves
 from ferrule.inspect.requests import DEFAULT_PORTS
 from ferrule.inspect.traffic import Site, Traffic
 from ferrule.inspect.views import VERIFIED, View
-from ferrule.model.actions import Closed, Forward, Redirect, Respond
+from ferrule.model.actions import Closed, Forward, Redirect, Respond, hops_of
 from ferrule.model.ports import Entrance
 from ferrule.model.routes import Match, Route
 from ferrule.ref import Ref
@@ -31,6 +39,14 @@ def _url(site: Site, entrance: Entrance, name: str) -> str:
     return f"{site.scheme}://{name}{port}"
 
 
+def _traits(route: Route) -> list[Hashable]:
+    """The surest first: its object and its servers, its object and its name, its servers."""
+    hops = hops_of(route.action.backends) if isinstance(route.action, Forward) else []
+    servers = frozenset(hop.server.service for hop in hops)
+    named = route.origin, route.rule
+    return [(route.origin, servers), named, servers] if servers else [named]
+
+
 class _Comparison:
     def __init__(self, old: Traffic, new: Traffic) -> None:
         self._old, self._new = old, new
@@ -42,6 +58,18 @@ class _Comparison:
                     ways = self._ways[route.origin, route.match]
                     had_auth = site.protects(route) or old.is_closed_for_auth(route)
                     ways[route] = ways.get(route, True) and had_auth
+        # The same for the matches that are gone, by what a moved rule may have kept of itself.
+        self._gone: defaultdict[Hashable, dict[Route, bool]] = defaultdict(dict)
+        kept = {(each.origin, each.match) for site in new.sites.values() for each in site.routes}
+        for key in self._ways.keys() - kept:
+            for route, had_auth in self._ways[key].items():
+                for trait in _traits(route):
+                    self._gone[trait][route] = had_auth
+
+    def _earlier_ways(self, new: Route) -> dict[Route, bool]:
+        if ways := self._ways.get((new.origin, new.match)):
+            return ways
+        return next((self._gone[each] for each in _traits(new) if each in self._gone), {})
 
     def differences(self) -> Iterator[tuple[str, Move | None, list[Effect]]]:
         old, new = self._old, self._new
@@ -75,20 +103,31 @@ class _Comparison:
     def _effects(self, move: Move, site: Site) -> list[Effect]:
         old, new = move
         effects = route_effects(old, new, move.matches)
+        if new and isinstance(new.action, Closed):
+            closure = self._new.closures[new]
+            effects += [Effect("broken", each) for each in closure.causes if effects]
+            return effects + (self._losses_in_waiting(move, new) if closure.shows_guards else [])
         if not (new and effects):
             return effects
-        if isinstance(new.action, Closed):
-            return effects + [Effect("broken", each) for each in self._new.closures[new].causes]
         if isinstance(new.action, Forward) and not losses(effects):
             openings = [Effect("weaker", text) for text in self._openings(old, new, site)]
             effects += openings or (self._losses_on_the_way(new) if old is None else [])
         return effects
 
+    def _losses_in_waiting(self, move: Move, new: Route) -> list[Effect]:
+        """What a closed rule loses now will count once it is mended, and will not show then."""
+        if move.old is None:
+            return []
+        lost = guard_losses(move.old, new, move.matches)
+        if self._old.is_closed_for_auth(move.old) and not self._new.is_closed_for_auth(new):
+            return lost or [Effect("weaker", "loses the auth for which it was closed")]
+        return lost
+
     def _openings(self, old: Route | None, new: Route, site: Site) -> Iterator[str]:
         """The losses that do not show in two routes' guards and hops."""
         before = old.action if old else None
         if not site.protects(new):
-            ways = self._ways.get((new.origin, new.match))
+            ways = self._earlier_ways(new)
             if old and self._old.is_closed_for_auth(old):
                 yield "opens with no auth, where it was closed for its auth"
             elif isinstance(before, Respond) and before.status in (401, 403):
@@ -102,9 +141,8 @@ class _Comparison:
             yield "is served in plaintext, where it was sent to https://"
 
     def _losses_on_the_way(self, new: Route) -> list[Effect]:
-        """A rule on another host, port or Gateway is held to the weakest that it was."""
-        ways = self._ways.get((new.origin, new.match), ())
-        lost = [losses(route_effects(each, new, [new.match])) for each in ways]
+        """A rule on another path, host, port or Gateway is held to the weakest that it was."""
+        lost = [losses(route_effects(each, new, [new.match])) for each in self._earlier_ways(new)]
         return min(lost, key=lambda effects: (len(effects), effects), default=[])
 
 

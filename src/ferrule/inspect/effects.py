@@ -12,7 +12,7 @@ from ferrule.inspect.guards import controls_access, guard_words, loosenings
 from ferrule.inspect.matching import exemptions
 from ferrule.inspect.overlap import path_covers, paths_overlap
 from ferrule.model.actions import Closed, Forward, Redirect
-from ferrule.model.guards import Authentication, Guard
+from ferrule.model.guards import Authentication, Guard, Unmade
 from ferrule.model.hops import Hop, Refused, Tls, Verification
 from ferrule.model.hostnames import covers
 from ferrule.model.routes import Match, Route
@@ -89,7 +89,8 @@ def _in_force(route: Route, matches: Sequence[Match]) -> list[Guard]:
     return [
         guard
         for guard in route.guards
-        if not any(path_covers(path, each.path) for path in exemptions(guard) for each in matches)
+        if not isinstance(guard, Unmade)
+        and not any(path_covers(path, each.path) for path in exemptions(guard) for each in matches)
     ]
 
 
@@ -173,6 +174,10 @@ def losses(effects: Iterable[Effect]) -> list[Effect]:
     return [each for each in effects if each.kind == "weaker"]
 
 
+def guard_losses(old: Route, new: Route, matches: Sequence[Match]) -> list[Effect]:
+    return losses(_guard_effects(old, new, matches))
+
+
 def served_words(route: Route) -> str:
     guards = words.listed(map(_named, route.guards), 5)
     hops = words.listed(map(_security, _data_hops(route)))
@@ -189,8 +194,6 @@ def route_effects(old: Route | None, new: Route | None, matches: Sequence[Match]
     if new is None:
         return [Effect("removed", "no rule matches any more: 404")]
     if isinstance(new.action, Closed):
-        if old and old.action == new.action:  # what it loses now will count once it is mended
-            return losses(_guard_effects(old, new, matches))
         was_closed = old and isinstance(old.action, Closed)
         return [] if was_closed else [Effect("broken", words.action_words(new.action))]
     if old is None:

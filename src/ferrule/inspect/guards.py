@@ -37,6 +37,8 @@ def guard_words(guard: Guard) -> tuple[str, str]:
         case guards.GlobalRateLimit(limiter=limiter, descriptors=descriptors):
             rates = listed(_rate(each.rate) for each in descriptors if each.rate) or "as"
             return "rate limit", f"{rates} counted by {limiter.hop.server}"
+        case guards.Unmade():
+            return "auth", "that could not be set up"
         case _:
             assert_never(guard)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ferrule.incremental import World
 from ferrule.inspect import words
 from ferrule.inspect.arrival import listener_for, scheme_of
-from ferrule.inspect.describing import causes_of, endpoints_of, is_closed_for_auth
+from ferrule.inspect.describing import causes_of, endpoints_of, has_broken_auth, is_closed_for_auth
 from ferrule.inspect.entries import checks_clients
 from ferrule.inspect.guards import controls_access
 from ferrule.inspect.hops import placed_routes, uses
@@ -17,11 +17,13 @@ from ferrule.model.edge import Edge
 from ferrule.model.guards import Addresses
 from ferrule.model.hops import Hop
 from ferrule.model.hostnames import covering
-from ferrule.model.ports import Entrance, Port, StreamRoute, Termination
+from ferrule.model.ports import Entrance, Host, Port, StreamRoute, Termination
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.gateway_api.conflicts import family_of
+from ferrule.translate.inputs import flaws
 from ferrule.translate.listeners import listeners_on
+from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
 from ferrule.translate.proxies import host_at, ports, withheld_hostnames
 
 
@@ -39,6 +41,7 @@ class Site(NamedTuple):
 
 class Closure(NamedTuple):
     is_for_auth: bool
+    shows_guards: bool  # all that the route will have once it is mended
     causes: tuple[str, ...]
 
 
@@ -95,7 +98,7 @@ class Traffic:
             if listener and isinstance(listener.serves, StreamRoute):
                 routes = (_as_route(listener.serves),)
             elif listener and listener.serves and (host := host_at(world, entrance, name)):
-                routes = host.routes
+                routes = _stated(host)
             termination = listener.termination if listener else None
             self.sites[entrance, name] = Site(scheme, termination, routes)
 
@@ -107,7 +110,11 @@ class Traffic:
         for name in hostnames if broken and family_of(world, entrance) == "TLS" else ():
             host = host_at(world, entrance, name)
             if host and host.routes and listener_for(world, entrance, name) in broken:
-                self.sites[entrance, name] = Site("https", None, host.routes, is_open=False)
+                self.sites[entrance, name] = Site("https", None, _stated(host), is_open=False)
+
+
+def _stated(host: Host) -> tuple[Route, ...]:
+    return tuple(each for each in host.routes if each.action != AMBIGUOUS_QUERY)
 
 
 def _as_route(stream: StreamRoute) -> Route:
@@ -117,4 +124,7 @@ def _as_route(stream: StreamRoute) -> Route:
 
 def _closure_of(world: World, route: Route) -> Closure:
     causes = dict.fromkeys(each.message for each in causes_of(world, route))
-    return Closure(is_closed_for_auth(world, route), tuple(causes))
+    # An invalid object has no guards of its own, nor has the stand-in for a host or an include.
+    is_stand_in = flaws.get(world, route.origin) or route.rule in ("none", "include")
+    shows_guards = not (is_stand_in or has_broken_auth(world, route))
+    return Closure(is_closed_for_auth(world, route), shows_guards, tuple(causes))

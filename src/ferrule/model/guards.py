@@ -33,7 +33,7 @@ class ExceptPath(Value, frozen=True):
 class _Guard(Value, frozen=True, kw_only=True):
     decided_by: Ref | None = None  # `None`: the route itself
     except_paths: tuple[ExceptPath, ...] = ()  # these skip the guard, if plainly spelt
-    also_removes: tuple[str, ...] = ()  # the identity headers of policies that were overridden
+    also_removes: tuple[str, ...] = ()  # what the backend believes of other routes' guards
 
     @property
     def hops(self) -> tuple[Hop, ...]:
@@ -178,6 +178,28 @@ class ExternalAuth(_Guard, frozen=True):
         needed = ("host", "content-length", *CREDENTIAL_HEADERS, *self.headers_to_auth)
         return tuple(name for name in self.headers_to_backend if name not in needed)
 
+    @property
+    def replaced_headers(self) -> tuple[str, ...]:
+        """The server may read a client's own, and the backend gets only the server's."""
+        others = ("host", "content-length", "content-type", *self.identity_headers)
+        return tuple(name for name in self.headers_to_backend if name not in others)
+
+    @property
+    def shows_unlisted(self) -> bool:
+        """Whether an HTTP server may be shown more than `headers_to_auth`."""
+        shows_all = self.protocol is AuthProtocol.FORWARD and not self.headers_to_auth
+        return shows_all or bool(self.more_to_auth)
+
+
+class Unmade(_Guard, frozen=True):
+    """On a closed route, stands for a check of clients that was asked for and not made."""
+
+    headers_to_backend: tuple[str, ...] = ()
+
+    @property
+    def identity_headers(self) -> tuple[str, ...]:
+        return self.headers_to_backend
+
 
 class Unit(Enum):
     """Each in seconds."""
@@ -273,7 +295,7 @@ def claim_path(claim: str) -> list[str]:
 
 Authentication = BasicAuth | ApiKey | Jwt | Oidc | ExternalAuth
 RateLimit = LocalRateLimit | GlobalRateLimit
-Guard = Addresses | Authentication | RateLimit
+Guard = Addresses | Authentication | RateLimit | Unmade
 
 
 def counted_by(guard: Guard) -> list[Entry]:

@@ -4,10 +4,12 @@ PRIVATE_PREFIX = "x-ferrule-"
 
 # Servers behind a proxy believe these, so a client must not be able to send them.
 UNTRUSTED_HEADERS = ("forwarded", "x-real-ip", "x-original-url", "x-original-uri", "x-rewrite-url")
-UNTRUSTED_PREFIXES = ("x-forwarded-", "x-envoy-", PRIVATE_PREFIX)
+_OF_CERTIFICATES = "ssl-client-"  # nginx's, which the proxy sets where a host asks for one
+UNTRUSTED_PREFIXES = ("x-forwarded-", "x-envoy-", _OF_CERTIFICATES, PRIVATE_PREFIX)
 _SET_BY_PROXY = ("x-forwarded-for", "x-forwarded-proto")
 
 
 def never_arrives(name: str) -> bool:
     untrusted = name in UNTRUSTED_HEADERS or name.startswith(UNTRUSTED_PREFIXES)
-    return "_" in name or (untrusted and name not in _SET_BY_PROXY)
+    is_set = name in _SET_BY_PROXY or name.startswith(_OF_CERTIFICATES)
+    return "_" in name or (untrusted and not is_set)

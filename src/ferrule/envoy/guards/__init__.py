@@ -15,6 +15,7 @@ from ferrule.envoy.guards import (
     jwt,
     oidc,
     rate_limits,
+    vouching,
 )
 from ferrule.envoy.guards.exemptions import exemptions
 from ferrule.envoy.guards.parts import Parts, editing, removals
@@ -22,7 +23,6 @@ from ferrule.envoy.guards.tls_failures import tls_failures
 from ferrule.envoy.resource import Resource, packed
 from ferrule.model.actions import Closed
 from ferrule.model.guards import (
-    CREDENTIAL_HEADERS,
     Addresses,
     ApiKey,
     AuthProtocol,
@@ -32,6 +32,7 @@ from ferrule.model.guards import (
     Jwt,
     Oidc,
     RateLimit,
+    Unmade,
     counted_claims,
 )
 from ferrule.model.routes import Route
@@ -73,12 +74,15 @@ def _chain(guards: tuple[Guard, ...], skipped: tuple[Guard, ...]) -> _Chain:
     settings: dict[str, Any] = {}
     needed: list[Resource] = []
     for label, guard in labelled:
+        after: Sequence[Any] = ()
         if isinstance(guard, ExternalAuth):
-            filters += [("edits", each) for each in editing(headers.mutations(guard.edits_before))]
+            before, after = vouching.around(guard)
+            edits = editing(headers.mutations(guard.edits_before))
+            filters += [("edits", each) for each in (*edits, *before)]
             if own := external_auth.route_settings(guard):
                 settings[filter_chain.name_at(len(filters), label)] = packed(own)
         parts = _parts(guard, tells_quota=guard is last_limit)
-        filters += [(label, each) for each in parts.filters]
+        filters += [(label, each) for each in parts.filters] + [("edits", each) for each in after]
         needed += parts.resources
     spent = [*map(rate_limits.claim_header, claims), *_spent_headers(guards, skipped)]
     filters += [("spent headers", each) for each in editing(removals(spent))]
@@ -101,6 +105,8 @@ def _parts(guard: Guard, tells_quota: bool) -> Parts:
             return forward_auth.parts(guard)
         case ExternalAuth():
             return external_auth.parts(guard)
+        case Unmade():
+            return Parts([credentials.admitting({"not_id": {"any": True}})])
         case _:
             return rate_limits.parts(guard, tells_quota)
 
@@ -120,6 +126,6 @@ def _spent_headers(guards: Sequence[Guard], skipped: Sequence[Guard]) -> Iterato
             yield guard.header
     for guard in skipped:  # it would have replaced these
         if isinstance(guard, ExternalAuth):
-            yield from (name for name in guard.headers_to_backend if name in CREDENTIAL_HEADERS)
+            yield from guard.replaced_headers
         elif isinstance(guard, Oidc) and guard.forward_access_token:
             yield "authorization"

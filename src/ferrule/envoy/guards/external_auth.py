@@ -5,6 +5,7 @@ from typing import Any
 from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, ExtAuthzPerRoute
 
 from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.guards import vouching
 from ferrule.envoy.guards.checkpoints import FAILURE_STATUS
 from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of
 from ferrule.envoy.headers import literal
@@ -36,9 +37,8 @@ def common_fields(auth: ExternalAuth) -> dict[str, Any]:
 
 def told_headers(auth: ExternalAuth) -> dict[str, str]:
     """What an HTTP server is sent beside the request's own headers."""
-    told = {name: literal(value) for name, value in auth.context}
-    shows_all = auth.protocol is AuthProtocol.FORWARD and not auth.headers_to_auth
-    if shows_all or auth.more_to_auth or "content-type" in auth.headers_to_auth:
+    told = vouching.told_headers(auth) | {name: literal(value) for name, value in auth.context}
+    if auth.shows_unlisted or "content-type" in auth.headers_to_auth:
         told["content-type"] = _UNLESS_GRPC
     return told
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ferrule.incremental import World
-from ferrule.model.guards import ExternalAuth, Guard, Jwt
+from ferrule.model.guards import ExternalAuth, Guard, Jwt, Unmade
 from ferrule.resources.contour.guards import Filtered
 from ferrule.resources.contour.http_proxy import VirtualHost
 from ferrule.resources.contour.routes import ProxyRoute
@@ -26,6 +26,7 @@ class HostGuards(NamedTuple):
     auth: ExternalAuth | Problem | None
     auth_is_opt_in: bool
     providers: dict[str, Jwt | Problem]  # the default one also under ""
+    identity_headers: tuple[str, ...]  # also where `auth` is broken
 
 
 def _filters(
@@ -62,7 +63,25 @@ def host_guards(world: World, consumer: Consumer, host: VirtualHost, notes: Note
         if each.default:
             providers[""] = providers[each.name]
     filters = _filters(world, consumer, host, str(consumer.owner), _HOST, notes)
-    return HostGuards(filters, auth, bool(stated and stated.auth_policy.disabled), providers)
+    settings = stated.http_settings if stated else None
+    told = (each.exact.lower() for each in (settings.allowed_upstream_headers if settings else ()))
+    is_opt_in = bool(stated and stated.auth_policy.disabled)
+    return HostGuards(filters, auth, is_opt_in, providers, tuple(filter(None, told)))
+
+
+def _asks_server(host: HostGuards, route: ProxyRoute) -> bool:
+    policy = route.auth_policy
+    return bool(host.auth) and not (policy.disabled if policy else host.auth_is_opt_in)
+
+
+def unmade_guards(host: HostGuards, route: ProxyRoute) -> tuple[Unmade, ...]:
+    """For a route that is closed before its guards are made."""
+    if _asks_server(host, route):
+        return (Unmade(host.identity_headers),)
+    token = route.jwt_verification_policy
+    has_jwt = token.require or ("" in host.providers and not token.disabled)
+    has_filter = "addresses" in host.filters or route.ip_allow_policy or route.ip_deny_policy
+    return (Unmade(),) if has_jwt or has_filter else ()
 
 
 def _jwt(host: HostGuards, route: ProxyRoute, field: str) -> Jwt | Problem | None:
@@ -78,10 +97,9 @@ def _jwt(host: HostGuards, route: ProxyRoute, field: str) -> Jwt | Problem | Non
 
 
 def _auth(host: HostGuards, route: ProxyRoute, field: str) -> ExternalAuth | Problem | None:
-    policy = route.auth_policy
-    if policy.disabled if policy else host.auth_is_opt_in:
+    if not _asks_server(host, route):
         return None
-    if policy and isinstance(host.auth, ExternalAuth):
+    if (policy := route.auth_policy) and isinstance(host.auth, ExternalAuth):
         return with_context(host.auth, policy, f"{field}.authPolicy")
     return host.auth
 

@@ -20,7 +20,7 @@ from ferrule.translate.contour.claims import our_proxy
 from ferrule.translate.contour.conditions import laxity, narrowed, specificity
 from ferrule.translate.contour.edits import edits_of
 from ferrule.translate.contour.faults import Notes
-from ferrule.translate.contour.guards import route_guards
+from ferrule.translate.contour.guards import route_guards, unmade_guards
 from ferrule.translate.contour.hosts import Host, Settings, host_of
 from ferrule.translate.contour.includes import Visit
 from ferrule.translate.hosting.claims import one_label
@@ -87,7 +87,9 @@ class _Translator(NamedTuple):
             known = flaw or unusable
             made: Route | Problem = self.notes.attempt(make) if known is None else known
             if isinstance(made, Problem):
-                yield bare_route(self.host, self.visit, str(index), match, Closed(made.reason))
+                closed = bare_route(self.host, self.visit, str(index), match, Closed(made.reason))
+                asked = unmade_guards(self.settings.guards, proxy.spec.routes[index])
+                yield replace(closed, guards=asked)
             elif spellings[match.path.value.rstrip("/")] == 1:
                 yield from self._in_both_spellings(made, match)
             else:

@@ -2,10 +2,11 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
 from ferrule.model.actions import WHOLE, Redirect, ReplacePath
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
-from ferrule.model.guards import AuthProtocol, ExternalAuth
+from ferrule.model.guards import AuthProtocol, ExternalAuth, Unmade
 from ferrule.model.hops import Hop
 from ferrule.model.routes import Cors
 from ferrule.resources import filters
@@ -84,6 +85,15 @@ def replacement_of(path: PathModifier | None) -> ReplacePath | None:
 def redirect_of(redirect: RequestRedirect) -> Redirect:
     path = replacement_of(redirect.path)
     return Redirect(redirect.status_code, redirect.scheme, redirect.hostname, redirect.port, path)
+
+
+def unmade_guards(stated: Iterable[Filter]) -> tuple[Unmade, ...]:
+    """For a closed rule. A filter of an unknown kind may have been a guard too."""
+    asked = [each.external_auth for each in stated if each.external_auth or each.extension_ref]
+    told = (
+        name for each in asked if each and each.http for name in each.http.allowed_response_headers
+    )
+    return (Unmade(tuple(map(str.lower, told))),) if asked else ()
 
 
 def external_auth_of(auth: ExternalAuthFilter, hop: Hop, edits_before: HeaderEdits) -> ExternalAuth:

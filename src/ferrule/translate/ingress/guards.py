@@ -18,6 +18,7 @@ from ferrule.model.guards import (
     Rate,
     RequestPart,
     Unit,
+    Unmade,
 )
 from ferrule.model.hops import Hop
 from ferrule.ref import Ref
@@ -123,7 +124,7 @@ def _basic_auth(world: World, owner: Ref, notes: Annotations) -> BasicAuth | Non
 
 def _external_auth(
     world: World, consumer: Consumer, notes: Annotations, hostname: str
-) -> ExternalAuth | None:
+) -> ExternalAuth | Unmade | None:
     def server(text: str) -> tuple[str, Hop]:
         url = fixed_url(text, hostname)
         as_guard = consumer._replace(side_service="auth server")
@@ -139,7 +140,7 @@ def _external_auth(
     parameter = notes.nginx("auth-signin-redirect-param", values.shaped(r"[-\w]+", "a plain name"))
     sign_in = notes.nginx("auth-signin", lambda text: _sign_in(text, parameter or "rd", hostname))
     if found is None:
-        return None
+        return Unmade(headers or ())
     url, hop = urlsplit(found[0]), found[1]
     return ExternalAuth(
         hop,

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
-from ferrule.model.edits import Edits, HeaderEdits
-from ferrule.model.guards import ApiKey
+from ferrule.model.guards import Guard, Unmade
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.status import Problem
@@ -22,8 +21,10 @@ from ferrule.translate.policies.coverage import (
     is_unconcerned,
     levels_over,
 )
+from ferrule.translate.policies.identities import removing
 from ferrule.translate.policies.oidc import login_routes
 from ferrule.translate.policies.ordering import with_limits
+from ferrule.translate.policies.rulings import Ruling
 from ferrule.translate.translation import ListenerId
 
 
@@ -64,19 +65,18 @@ def _is_exempt(world: World, listener: ListenerId, route: Route) -> bool:
 
 
 def _with_guards(route: Route, coverage: Coverage) -> Route:
-    auth = [*(guard for ruling in coverage.auth for guard in ruling.guards), *route.guards]
+    auth = [*(guard for ruling in coverage.auth for guard in _asked_for(ruling)), *route.guards]
     limits = [guard for ruling in coverage.limits for guard in ruling.guards]
     guards = with_limits(auth, limits, route.origin)
     # A backend that believes a default's header will believe it on a route that replaces it.
     believed = {name for ruling in coverage.overridden for name in ruling.identity_headers}
-    needed = {each.header for each in guards if isinstance(each, ApiKey)}
-    forgeable = tuple(sorted(believed - needed))
-    if guards:
-        first = replace(guards[0], also_removes=forgeable) if forgeable else guards[0]
-        return replace(route, guards=(first, *guards[1:]))
-    if forgeable:
-        return replace(route, edits=Edits(request=HeaderEdits(remove=forgeable)).then(route.edits))
-    return route
+    return removing(replace(route, guards=guards) if guards else route, believed)
+
+
+def _asked_for(ruling: Ruling) -> tuple[Guard, ...]:
+    if ruling.problems:
+        return *ruling.guards, Unmade(ruling.identity_headers, decided_by=ruling.policy)
+    return ruling.guards
 
 
 def _unmet(

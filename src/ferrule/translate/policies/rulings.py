@@ -1,6 +1,5 @@
 """What one policy comes to on one gateway, apart from the routes that it covers."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ from ferrule.translate.policies.limits import limit_guard
 from ferrule.translate.policies.materials import GuardError
 from ferrule.translate.policies.oidc import oidc_guards
 from ferrule.translate.policies.targets import Aim
-from ferrule.translate.policies.tokens import identity_header, jwt_guard
+from ferrule.translate.policies.tokens import identity_header, jwt_guard, removable
 from ferrule.translate.tls.resolver import Consumer
 
 
@@ -61,18 +60,12 @@ def ruling_of(world: World, key: tuple[Aim, Ref]) -> Ruling:
         return ruling._replace(
             disabled=spec.disabled,
             certificate=spec.client_certificate,
-            identity_headers=tuple(_removable(spec.identity_headers)),
+            identity_headers=tuple(removable(spec.identity_headers)),
         )
     if isinstance(policy, RateLimitPolicy):
         target = "/".join(filter(None, (aim.target.kind, aim.target.name, aim.section)))
         return _made(aim.policy, [("spec", lambda: [limit_guard(world, policy, gateway, target)])])
     return Ruling(aim.policy)  # it has just been deleted
-
-
-def _removable(headers: Iterable[str]) -> Iterator[str]:
-    for header in headers:
-        with contextlib.suppress(GuardError):
-            yield identity_header(header)
 
 
 def _made(

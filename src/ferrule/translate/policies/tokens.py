@@ -1,5 +1,8 @@
 """An AuthPolicy's `jwt`."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
+
 from ferrule.incremental import World
 from ferrule.model.guards import CREDENTIAL_HEADERS, Credential, Jwt, JwtProvider, RemoteKeys
 from ferrule.resources import auth_methods
@@ -20,6 +23,13 @@ def identity_header(header: str) -> str:
     if name in CREDENTIAL_HEADERS:
         raise GuardError("UnsupportedValue", f"The header {name} holds the client's credentials.")
     return name
+
+
+def removable(headers: Iterable[str]) -> Iterator[str]:
+    """Those that can be identity headers."""
+    for header in headers:
+        with contextlib.suppress(GuardError):
+            yield identity_header(header)
 
 
 def provider_of(
