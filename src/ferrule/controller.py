@@ -1,6 +1,7 @@
 """What `run` and `serve` share: changes go to the proxies, and their verdicts come back."""
 
 import asyncio
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from ferrule.admin import Metrics
 from ferrule.discovery import Discovery
 from ferrule.envoy.listeners import port_of
 from ferrule.envoy.resource import Kind
+from ferrule.heap import Heap
 from ferrule.incremental import Changes
 from ferrule.ref import Ref
 from ferrule.translate.inputs import ProxyState, proxy_states, refusals
@@ -20,6 +22,7 @@ from ferrule.xds.ledger import Verdict
 from ferrule.xds.server import XdsServer
 
 _SYSTEM_POLL_SECONDS = 3600
+_CANNOT_BIND = re.compile(r"cannot bind '.*:(\d+)': (.+)")
 
 
 class Controller:
@@ -43,6 +46,10 @@ class Controller:
         # After xDS has had its turn: telling must not delay a change.
         asyncio.get_running_loop().call_soon(self._tell, refs)
 
+    def _step_soon(self) -> None:
+        """For a change that need not be published on return."""
+        self.step()
+
     def _publish(self, changes: Changes) -> None:
         self._xds.publish(changes[compiler.resources])
         self._discovery.take(changes)
@@ -52,22 +59,25 @@ class Controller:
 
     async def _follow_surroundings(self) -> None:
         """Keeps fresh the inputs that are not objects."""
+        heap = Heap()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._discovery.run())
             while True:
                 await asyncio.sleep(_SYSTEM_POLL_SECONDS)
+                heap.sweep()
                 self._translator.read_system()
-                self.step()
+                self._step_soon()
 
     def _take_verdict(self, gateway: Ref, verdict: Verdict) -> None:
         self._apply_verdict(gateway, verdict)
 
     def _apply_verdict(self, gateway: Ref, verdict: Verdict) -> None:
+        if verdict.refusals:
+            self.step()  # blame must not read a translation that is half done
         ports, others, blamed = [], [], dict[Ref, str]()
         for (kind, name), error in verdict.refusals:
-            if kind is Kind.LISTENER and "cannot bind" in error:
-                cause = error.strip().rpartition(": ")[2]
-                ports.append((port_of(name), f"Envoy cannot open port {port_of(name)}: {cause}."))
+            if kind is Kind.LISTENER and (bound := _CANNOT_BIND.search(error)):
+                ports.append((port_of(name), f"Envoy cannot open port {bound[1]}: {bound[2]}."))
             else:
                 others.append(f"Envoy refused {kind.name.lower()} {name}: {error.strip()}.")
                 culprits = compiler.blame(self._translator.world, gateway, kind, name)
@@ -79,7 +89,7 @@ class Controller:
             refused_ports=tuple(ports),
             other_refusals=tuple(others),
         )
-        self.step()
+        self._step_soon()
 
     def _blame(self, gateway: Ref, blamed: dict[Ref, str]) -> None:
         before = self._blamed.pop(gateway, {})

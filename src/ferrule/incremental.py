@@ -13,6 +13,7 @@ piece at most once, and stops wherever a value comes out equal.
 from __future__ import annotations
 
 import itertools
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import Any, Generic, TypeVar, cast
@@ -214,15 +215,28 @@ class World:
         cell = self._cells[table].get(key)
         return bool(cell and cell.readers)
 
-    def commit(self) -> Changes:
-        """If a function raises, no work and no change is lost: the next commit takes them up."""
+    def advance(self, most: int = sys.maxsize) -> bool:
+        """Does the next commit's work, for at most so many keys. Returns whether that was all.
+
+        Until it was, only tables are fit to be read.
+        """
         settled_rank = -1
         while self._dirty:
             node = min(self._dirty, key=lambda node: node.rank)
             if node.rank <= settled_rank:
                 raise RuntimeError(f"{vars(node)['function']} reads what is defined after it")
             settled_rank = node.rank
+            keys = self._dirty[node]
+            if len(keys) > most:
+                self._settle(node, {keys.pop() for _ in range(most)})
+                return False
+            most -= len(keys)
             self._settle(node, self._dirty.pop(node))
+        return True
+
+    def commit(self) -> Changes:
+        """If a function raises, no work and no change is lost: the next commit takes them up."""
+        self.advance()
         self.revision += 1
         changes = self._take_changes()
         self._drop_unused()

@@ -49,6 +49,18 @@ def test_a_write_reruns_only_its_readers(world):
     assert runs == [("band", "ada"), ("total", "red")]
 
 
+def test_work_done_in_parts_is_done_once_and_takes_in_later_writes(world):
+    for person in ("ada", "bob", "cy"):
+        world.put(salary_of, person, 900)
+    assert not world.advance(2)
+    assert len(runs) == 2
+    world.put(team_of, "dee", "green")
+    while not world.advance(1):
+        pass
+    assert world.commit()[totals] == {"red": 18, "blue": 9, "green": 0}
+    assert len(runs) == len(set(runs)) == 7
+
+
 def test_work_stops_where_a_value_comes_out_equal(world):
     world.put(salary_of, "ada", 150)
     assert world.commit()[totals] == {}

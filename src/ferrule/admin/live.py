@@ -1,6 +1,7 @@
 """What the page and the metrics look at. Nothing is computed or kept until they ask."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ class Live(NamedTuple):
     findings: Callable[[], Iterable[Located]] | None = None  # where files have more to say
     # The metrics of a gateway's proxy, where it has no address of its own at which to serve them.
     proxy_metrics: Callable[[Ref], Awaitable[str]] | None = None
+    # To be held while the world is read, where its translation takes turns with other work.
+    whole: AbstractAsyncContextManager[object] = nullcontext()
 
     def problems(self) -> list[Located]:
         if self.findings:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from ferrule.admin.gauges import Gauges
@@ -38,7 +39,14 @@ async def admin_server(
         text = live and live.proxy_metrics and await live.proxy_metrics(gateway)
         return web.Response(text=text) if text else web.Response(status=404, text="no such proxy\n")
 
-    app = web.Application()
+    @web.middleware
+    async def between_translations(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if not live or request.match_info.handler in (health, readiness):
+            return await handler(request)
+        async with live.whole:
+            return await handler(request)
+
+    app = web.Application(middlewares=[between_translations])
     if live:
         metrics.registry.register(Gauges(live))
         app.add_routes(Page(live).routes())

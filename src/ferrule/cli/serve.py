@@ -69,8 +69,9 @@ def serve(
     log_level
         Logs are JSON lines on standard error.
     """
-    import asyncio
     from datetime import timedelta
+
+    import uvloop
 
     from ferrule.admin import AdminAddressError
     from ferrule.kube.access import AccessError, login_for
@@ -108,7 +109,7 @@ def serve(
     log_as_json(log_level)
     status = BAD_CONFIGURATION
     try:
-        asyncio.run(run())
+        uvloop.run(run())
         status = FINE
     except* AccessError as errors:
         log.error(errors.exceptions[0])

@@ -53,7 +53,7 @@ class Replica(Controller):
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
         host, port = self._options.admin_address
-        live = Live(self._translator.world, self._xds.proxies)
+        live = Live(self._translator.world, self._xds.proxies, whole=self._source.whole)
         async with admin_server(host, port, lambda: self._is_ready, self._metrics, live):
             await first_of(
                 stopping.wait(), self._source.watch(), self._authority.run(), self._serve()
@@ -64,6 +64,9 @@ class Replica(Controller):
         # A proxy would drop whatever a partial configuration left out.
         self._publish(await self._source.first_build())
         await together(self._source.follow(self.step), self._follow_surroundings(), self._open())
+
+    def _step_soon(self) -> None:
+        self._source.wake()
 
     async def _open(self) -> None:
         await self._authority.loaded.wait()
@@ -86,7 +89,8 @@ class Replica(Controller):
 
     async def _write_status(self, provisioner: Provisioner) -> None:
         await provisioner.has_exposed_all.wait()
-        self.step()
+        async with self._source.whole:
+            self.step()
         await together(self._status.run(), self._events.run())
 
     def _other_leader(self) -> str | None:

@@ -1,7 +1,10 @@
 """A cluster's objects and their translation together."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Sequence
+
+import msgspec
 
 from ferrule.incremental import Changes
 from ferrule.kube.api import Api, Collection, Json
@@ -14,11 +17,13 @@ from ferrule.ref import Ref
 from ferrule.resources.base import Resource
 from ferrule.resources.istio import EnvoyFilter
 from ferrule.resources.kinds import KINDS, Batch, Decoded
-from ferrule.translate.inputs import Settings
+from ferrule.translate.inputs import Settings, put_batch
 from ferrule.translator import Translator, long_lived
 
 # EnvoyFilters are read by `ferrule kuadrant` alone.
 SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
+
+_KEYS_A_TURN = 100  # of a long translation, before the Lease and xDS get theirs
 
 
 class ClusterSource(Translator):
@@ -35,7 +40,10 @@ class ClusterSource(Translator):
         super().__init__(settings, self._take_arrivals)
         self._on_object = on_object
         self._arrivals: dict[Ref, Decoded | None] = {}
+        self._begun: Batch | None = None  # in the world, and not yet committed
+        self._editions: dict[Ref, int] = {}
         self._arrived = asyncio.Event()
+        self.whole = asyncio.Lock()  # whoever holds it finds no translation half done
         self._held: tuple[Changes, set[Ref]] | None = None
         self._on_demand = OnDemand(api, self.world, namespaces, self._take)
         self._watches = [
@@ -73,7 +81,9 @@ class ClusterSource(Translator):
 
     async def follow(self, step: Callable[[], None]) -> None:
         while await self._arrived.wait():
-            step()
+            async with self.whole:
+                await self._translate_in_turns()
+                step()
 
     def wake(self) -> None:
         """Has `follow` take a step, for an input that is not an object."""
@@ -88,15 +98,41 @@ class ClusterSource(Translator):
         self._held = (changes, refs) if self._on_demand.awaited else None
         return (Changes(), set()) if self._held else (changes, refs)
 
+    async def _translate_in_turns(self) -> None:
+        self._begun = self._take_arrivals()
+        put_batch(self.world, self._begun)
+        with contextlib.suppress(Exception):  # the commit meets it again, and finds the culprit
+            while not self.world.advance(_KEYS_A_TURN):  # noqa: ASYNC110 (it works, not waits)
+                await asyncio.sleep(0)
+
     def _translate(self, batch: Batch) -> Changes:
         return translate_or_quarantine(self.world, batch)
 
     def _take(self, ref: Ref, raw: Json | None) -> None:
         self._on_object(ref, raw)
+        edition = _edition_of(raw) if raw else None
+        if edition is None:
+            self._editions.pop(ref, None)
+        elif edition == self._editions.get(ref):
+            return
+        else:
+            self._editions[ref] = edition
         self._arrivals[ref] = read_object(ref, raw) if raw else None
         self._arrived.set()
 
     def _take_arrivals(self) -> Batch:
+        if self._begun is not None:
+            batch, self._begun = self._begun, None
+            return batch
         batch, self._arrivals = self._arrivals, {}
         self._arrived.clear()
         return batch
+
+
+def _edition_of(raw: Json) -> int | None:
+    """Stays the same through a write of the status alone, which is half of all that we hear."""
+    metadata = raw["metadata"]
+    if "spec" not in raw or "generation" not in metadata:
+        return None
+    stated = map(metadata.get, ("uid", "generation", "labels", "annotations"))
+    return hash(msgspec.json.encode([raw["spec"], *stated]))

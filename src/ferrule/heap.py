@@ -1,0 +1,34 @@
+"""Keeps the garbage collector's pauses short, however large the configuration grows.
+
+A full collection walks every object that it has not been told to spare. So the survivors of a slow
+one are frozen, which leaves the next only what is new.
+"""
+
+import gc
+import time
+
+_SLOW_SECONDS = 0.005
+_OLDEST_GENERATION = 2
+
+
+class Heap:
+    def __init__(self) -> None:
+        self._began = 0.0
+        self._has_grown = False
+        gc.callbacks.append(self._watch)
+
+    def sweep(self) -> None:
+        """Frees the cycles that died frozen. It is one long pause, so it is for rare use."""
+        if self._has_grown:
+            gc.unfreeze()
+            gc.collect()
+            self._has_grown = False
+
+    def _watch(self, phase: str, info: dict[str, int]) -> None:
+        if info["generation"] != _OLDEST_GENERATION:
+            return
+        if phase == "start":
+            self._began = time.thread_time()
+        elif time.thread_time() - self._began > _SLOW_SECONDS:
+            gc.freeze()
+            self._has_grown = True

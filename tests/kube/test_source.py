@@ -1,0 +1,74 @@
+"""How a cluster's objects reach translation, seen from inside the controller's event loop."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from ferrule import compiler
+from ferrule.kube import source as source_module
+from ferrule.kube.access import login_for
+from ferrule.kube.api import Api
+from ferrule.kube.source import ClusterSource
+from ferrule.ref import Ref
+from ferrule.translate.inputs import Settings
+from tests.cluster.cluster import PATIENCE
+from tests.kube.site import CONTROLLER, service
+from tests.support.builders import GATEWAY_API, gateway, listener, manifest, route, rule
+
+ROUTES = 30
+
+
+@pytest.fixture(scope="module")
+def site(bare_site):
+    """With no controller but the test's own."""
+    bare_site.apply(
+        manifest(GATEWAY_API, "GatewayClass", "ferrule", spec={"controllerName": CONTROLLER}),
+        gateway(),
+        service("shop/web", 8000),
+        [route(f"shop/r{number}", rule("web"), host=f"r{number}.test") for number in range(ROUTES)],
+    )
+    return bare_site
+
+
+@contextlib.asynccontextmanager
+async def following(site):
+    """Yields the source, and a queue of its commits."""
+    login = login_for(str(site.cluster.kubeconfig), None)
+    async with asyncio.timeout(PATIENCE), Api(login) as api, asyncio.TaskGroup() as group:
+        source, commits = ClusterSource(api, Settings(in_cluster=True)), asyncio.Queue()
+        tasks = [group.create_task(source.watch())]
+        await source.first_build()
+        tasks.append(group.create_task(source.follow(lambda: commits.put_nowait(source.commit()))))
+        yield source, commits
+        for task in tasks:
+            task.cancel()
+
+
+def test_a_write_of_status_is_no_change_and_a_label_is(site):
+    async def first_news():
+        async with following(site) as (_, commits):
+            site.patch("httproutes shop/r0", {"status": {"parents": []}}, "/status")
+            site.patch("httproutes shop/r1", {"metadata": {"labels": {"tier": "gold"}}})
+            while not (refs := (await commits.get())[1]):
+                pass
+            return refs
+
+    assert asyncio.run(first_news()) == {Ref("HTTPRoute", "shop", "r1")}
+
+
+def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site, monkeypatch):
+    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+
+    async def move_the_listener():
+        async with following(site) as (source, commits):
+            site.apply(gateway(listener(port=81)))
+            turns = 0
+            while commits.empty() or not (sent := commits.get_nowait()[0][compiler.resources]):
+                turns += source.whole.locked()
+                await asyncio.sleep(0)
+            return turns, b"".join(each.body for each in sent.values() if each)
+
+    turns, sent = asyncio.run(move_the_listener())
+    assert turns > ROUTES
+    assert all(f"r{number}.test".encode() in sent for number in range(ROUTES))
