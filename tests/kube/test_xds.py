@@ -1,12 +1,15 @@
 """Who is given what over xDS, and how the proxies' verdicts reach status."""
 
+from datetime import timedelta
+
 import grpc
 import pytest
 import trustme
 from cryptography import x509
 
-from ferrule.certificates import Authority, names_in
+from ferrule.certificates import Authority, KeyPair, names_in, seconds_until_due
 from ferrule.envoy.resource import Kind
+from ferrule.kube.authority import secret_data
 from tests.cluster.cluster import NAMESPACE, PATIENCE
 from tests.kube.proxies import channel_to, secrets_given, xds_stream
 from tests.kube.site import metric, service, soon
@@ -21,6 +24,7 @@ from tests.support.builders import (
 )
 
 KEYS = ["server/infra/red", "server/infra/blue"]
+CA = f"{NAMESPACE}/ferrule-ca"
 
 
 def unmanned(name):
@@ -60,7 +64,8 @@ def test_the_certificate_decides_and_the_node_id_does_not(site, follower):
 def test_no_certificate_and_a_strangers_get_nothing(site, follower):
     red = files_of(site, "red")
     (identity,) = names_in(x509.load_pem_x509_certificate(red["proxy.crt"]))
-    certificate, key = Authority.new("Ferrule").issue(identity)
+    name = x509.load_pem_x509_certificate(red["ca.crt"]).subject.rfc4514_string()
+    certificate, key = Authority.new(name.removeprefix("CN=")).issue(identity)
     strangers = red | {"proxy.crt": certificate.encode(), "proxy.key": key.encode()}
     for files in ({"ca.crt": red["ca.crt"]}, strangers):
         assert secrets_given(follower, files, KEYS, "infra/red") == grpc.StatusCode.UNAVAILABLE
@@ -109,7 +114,7 @@ def test_a_refusal_on_a_follower_reaches_the_route_and_a_metric(site, follower):
 
 def test_a_new_ca_shuts_out_old_certificates_and_a_running_envoy_follows(site, follower, door):
     old = files_of(site, "red")
-    site.remove(f"secrets {NAMESPACE}/ferrule-ca")
+    site.remove(f"secrets {CA}")
     soon(lambda: files_of(site, "red")["ca.crt"] != old["ca.crt"])
     new = files_of(site, "red")
     soon(lambda: secrets_given(follower, new, KEYS) == {"server/infra/red"})
@@ -118,3 +123,47 @@ def test_a_new_ca_shuts_out_old_certificates_and_a_running_envoy_follows(site, f
 
     site.apply(service("shop/late", site.backend("late").port), route("shop/late", rule("late")))
     door.comes_to("late", "late.test")
+
+
+def make_due(site, name):
+    """Ages a certificate in the CA's Secret."""
+    files = site.secret(CA)
+    stored = Authority(KeyPair(files[f"{name}.crt"].decode(), files[f"{name}.key"].decode()))
+    due = stored.renewed(timedelta(0)).certificate
+    site.patch(f"secrets {CA}", {"data": secret_data({f"{name}.crt": due})})
+
+
+def test_the_ca_is_renewed_with_its_key_and_old_files_stay_good(site, follower):
+    key, old = site.secret(CA)["ca.key"], files_of(site, "red")
+    make_due(site, "ca")
+    soon(lambda: files_of(site, "red")["ca.crt"] != old["ca.crt"])
+    new = files_of(site, "red")
+    assert seconds_until_due(x509.load_pem_x509_certificate(new["ca.crt"])) > 4 * 365 * 86_400
+    assert (site.secret(CA)["ca.key"], new["proxy.crt"]) == (key, old["proxy.crt"])
+    for files in (old, new):
+        assert secrets_given(follower, files, KEYS) == {"server/infra/red"}
+
+
+def test_the_cas_key_is_replaced_with_an_overlap(site, follower):
+    def ask(seconds):
+        request = {"ferrule.dev/replace-key-seconds": seconds}
+        site.patch(f"secrets {CA}", {"metadata": {"annotations": request}})
+
+    def is_served(files):
+        return secrets_given(follower, files, KEYS) == {"server/infra/red"}
+
+    old = files_of(site, "red")
+    ask("an hour")
+    soon(lambda: any("must be a number of seconds" in line["message"] for line in site.logs()))
+    ask("3600")
+    soon(lambda: files_of(site, "red")["proxy.crt"] != old["proxy.crt"])
+    new = files_of(site, "red")
+    soon(lambda: is_served(new))
+    assert is_served(old)
+
+    make_due(site, "previous")
+    soon(lambda: files_of(site, "red")["ca.crt"] == site.secret(CA)["ca.crt"])
+    assert set(site.secret(CA)) == {"ca.crt", "ca.key"}
+    soon(lambda: not is_served(old | {"ca.crt": new["ca.crt"]}))
+    assert is_served(new)
+    assert is_served(files_of(site, "red"))

@@ -1,9 +1,16 @@
-"""The installation's CA. It lives in a Secret, which every replica follows."""
+"""The installation's CA. It lives in a Secret, which every replica follows.
+
+Its key is replaced with an overlap. For that long the previous CA stays in the Secret: both are
+trusted, proxies are issued from the new one, and replicas still from the previous one, which is
+all that a proxy with old files knows.
+"""
 
 import asyncio
+import re
 from base64 import b64decode, b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from secrets import token_hex
 
 from ferrule.certificates import Authority, KeyPair, seconds_until_due
 from ferrule.kube.api import SECRETS, Api, Json
@@ -13,7 +20,8 @@ from ferrule.kube.work import WorkQueue, together
 from ferrule.ref import Ref
 
 # Not tls.crt and tls.key: no Gateway must be able to name this as its certificate.
-_CERTIFICATE, _KEY = "ca.crt", "ca.key"
+_CURRENT, _PREVIOUS = ("ca.crt", "ca.key"), ("previous.crt", "previous.key")
+_REPLACE_KEY = "ferrule.dev/replace-key-seconds"  # an annotation, whose value is the overlap
 _LIFETIME = timedelta(days=3650)
 
 
@@ -28,7 +36,7 @@ def pair_in(secret: Json | None, certificate: str, key: str) -> KeyPair:
 
 
 class StoredAuthority:
-    """Any replica may create or renew it. The API server lets the first one win."""
+    """Any replica may create, renew or replace it. The API server lets the first one win."""
 
     def __init__(self, api: Api, namespace: str, name: str) -> None:
         self._api = api
@@ -39,7 +47,15 @@ class StoredAuthority:
         self._watch = Watch(api, [SECRETS], namespace, self._see, fieldSelector=selector)
         self.loaded = asyncio.Event()
         self.on_change: Callable[[], None] = lambda: None
-        self.current: Authority  # once loaded
+        self.trusted: Sequence[Authority] = ()  # once loaded, the oldest first
+
+    @property
+    def current(self) -> Authority:
+        return self.trusted[-1]
+
+    @property
+    def bundle(self) -> str:
+        return "".join(each.certificate for each in self.trusted)
 
     async def run(self) -> None:
         self._queue.add(self._ref)
@@ -51,25 +67,65 @@ class StoredAuthority:
 
     async def _maintain(self, ref: Ref) -> None:
         await self._watch.listed.wait()
-        if self._secret is None:
-            new = {"metadata": {"name": ref.name}} | _content(Authority.new("Ferrule", _LIFETIME))
+        if (secret := self._secret) is None:
+            new = {"metadata": {"name": ref.name}} | _content(_new_authority())
             await self._api.send("POST", SECRETS.path(ref.namespace), new)
             return
         try:
-            stored = Authority(pair_in(self._secret, _CERTIFICATE, _KEY))
+            current = Authority(pair_in(secret, *_CURRENT))
+            pair = pair_in(secret, *_PREVIOUS)
+            previous = Authority(pair) if any(pair) else None
         except ValueError as error:
             message = "The CA cannot be read. Delete its Secret to have a new one made."
             log.error(message, extra={"object": ref, "error": error})
             return
-        if (remaining := seconds_until_due(stored.parsed)) > 0:
-            self._queue.add_later(ref, remaining)
-            self.current = stored
-            self.loaded.set()
-            self.on_change()
+        if _is_due(current):
+            await self._store(secret, current.renewed(_LIFETIME), previous)
+        elif previous and not _is_due(previous):
+            self._use(previous, current)
         else:
-            renewed = self._secret | _content(stored.renewed(_LIFETIME))
-            await self._api.send("PUT", SECRETS.path(ref.namespace, ref.name), renewed)
+            self._use(current)  # first, so that an overlap ends also without the API server
+            if previous:
+                await self._store(secret, current)
+            elif _REPLACE_KEY in secret["metadata"].get("annotations", ()):
+                await self._replace_key(secret)
+
+    async def _replace_key(self, secret: Json) -> None:
+        notes = dict(secret["metadata"]["annotations"])
+        seconds = notes.pop(_REPLACE_KEY)
+        if not re.fullmatch("[0-9]{1,7}", seconds):
+            message = f"{_REPLACE_KEY} must be a number of seconds, of up to seven digits."
+            log.error(message, extra={"object": self._ref})
+            return
+        # A certificate is due halfway, and so this one says when the overlap ends.
+        previous = self.current.renewed(timedelta(seconds=2 * int(seconds)))
+        metadata = secret["metadata"] | {"annotations": notes}
+        await self._store(secret | {"metadata": metadata}, _new_authority(), previous)
+
+    def _use(self, *trusted: Authority) -> None:
+        self._queue.add_later(self._ref, min(seconds_until_due(each.parsed) for each in trusted))
+        self.trusted = trusted
+        self.loaded.set()
+        self.on_change()
+
+    async def _store(
+        self, secret: Json, current: Authority, previous: Authority | None = None
+    ) -> None:
+        path = SECRETS.path(self._ref.namespace, self._ref.name)
+        await self._api.send("PUT", path, secret | _content(current, previous))
 
 
-def _content(authority: Authority) -> Json:
-    return {"data": secret_data({_CERTIFICATE: authority.certificate, _KEY: authority.pair.key})}
+def _new_authority() -> Authority:
+    # Of two CAs with one name, a TLS library tries only the first.
+    return Authority.new(f"Ferrule {token_hex(4)}", _LIFETIME)
+
+
+def _is_due(authority: Authority) -> bool:
+    return seconds_until_due(authority.parsed) <= 0
+
+
+def _content(current: Authority, previous: Authority | None = None) -> Json:
+    texts = dict(zip(_CURRENT, current.pair, strict=True))
+    if previous:
+        texts.update(zip(_PREVIOUS, previous.pair, strict=True))
+    return {"data": secret_data(texts)}

@@ -51,13 +51,12 @@ class TlsGate:
         namespace, name, *_ = *identity.removeprefix(_PROXY_PREFIX).split("/"), ""
         gateway = Ref("Gateway", namespace, name)
         expiry = certificate.not_valid_after_utc.timestamp()
-        issuer = self._authority.current
-        is_ours = issuer.has_signed(certificate)
+        issuers = {it.pair.key for it in self._authority.trusted if it.has_signed(certificate)}
 
         def owner() -> Ref | None:
             deployment = self._deployments.get(gateway)
-            same_issuer = self._authority.current.pair.key == issuer.pair.key
-            if not (deployment and is_ours and same_issuer and time.time() < expiry):
+            is_trusted = any(each.pair.key in issuers for each in self._authority.trusted)
+            if not (deployment and is_trusted and time.time() < expiry):
                 return None
             return gateway if identity == proxy_identity(gateway, deployment.gateway_uid) else None
 
@@ -81,11 +80,11 @@ class TlsGate:
         return grpc.ssl_server_certificate_configuration([(key, certificate)], roots)
 
     def _credentials(self) -> tuple[bytes, bytes, bytes]:
-        authority, own = self._authority.current, self._own
+        authority, own = self._authority.trusted[0], self._own
         if own is None or own[0] is not authority or seconds_until_due(own[2]) <= 0:
             pair = authority.issue(CONTROLLER_IDENTITY)
             own = self._own = authority, pair, pair.load()[0]
-        return authority.certificate.encode(), own[1].key.encode(), own[1].certificate.encode()
+        return self._authority.bundle.encode(), own[1].key.encode(), own[1].certificate.encode()
 
 
 def _peer(context: Any) -> x509.Certificate:

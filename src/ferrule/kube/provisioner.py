@@ -143,9 +143,7 @@ class Provisioner:
         if not wanted.accepted and _ref(DEPLOYMENTS, gateway) not in self._actual:
             return
         pair = self._certificate(gateway, proxy_identity(gateway, wanted.gateway_uid))
-        objects = Manifests(gateway, wanted, self._options).all(
-            pair, self._authority.current.certificate
-        )
+        objects = Manifests(gateway, wanted, self._options).all(pair, self._authority.bundle)
         # What runs for a Gateway that is no longer accepted is left, but must still reach xDS.
         for collection in PROVISIONED if wanted.accepted else [SECRETS]:
             await self._ensure(gateway, collection, drift.recorded(objects[collection]))
