@@ -7,7 +7,7 @@ PACKAGES := \
 	$(patsubst tests/%/environment.yml,.tools/%.conda,$(wildcard tests/*/environment.yml))
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-tools test-cluster cluster conformance generate lint format bench bench-cluster
+.PHONY: demo test test-tools test-cluster cluster conformance soak generate lint format bench bench-cluster
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
@@ -26,6 +26,9 @@ cluster: $(CLUSTER)
 
 conformance: $(CLUSTER) .tools/conformance
 	$(SANDBOX) $(BIN)/python -m tests.cluster.conformance $(TEST:%=--run-test=%) $(ARGS)
+
+soak: $(CLUSTER)
+	$(SANDBOX) $(BIN)/python -m tests.soak $(ARGS)
 
 generate: $(INSTALLED)
 	$(BIN)/python -m ferrule.generated

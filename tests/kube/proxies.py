@@ -20,6 +20,7 @@ def channel_to(replica_ip, files):
     options = [
         ("grpc.ssl_target_name_override", CONTROLLER_IDENTITY),
         ("grpc.enable_http_proxy", 0),
+        ("grpc.http2.bdp_probe", 0),  # a window that stays small is soon full, once nobody reads
     ]
     return grpc.secure_channel(f"{replica_ip}:9910", credentials, options)
 

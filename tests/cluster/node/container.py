@@ -105,6 +105,7 @@ class Container:
         words = [
             *spec.get("command", self._image.entrypoint),
             *(spec.get("args", []) if self._image.takes_arguments else []),
+            *self._image.last_arguments,
         ]
         command = ["nsenter", f"--net=/run/netns/{pod.network}", "bwrap", "--dev", "/dev"]
         command += ["--unshare-pid", "--as-pid-1", "--proc", "/proc", "--unshare-ipc"]

@@ -22,11 +22,14 @@ class Image(NamedTuple):
     entrypoint: tuple
     user: int = 0
     takes_arguments: bool = True
+    last_arguments: tuple = ()
 
 
 _IMAGES = {
     "ferrule": Image(("ferrule",), user=65532),
     "envoy": Image(("envoy",), user=65532),
+    # It closes a replaced listener's connections after a second, where Envoy waits ten minutes.
+    "hasty-envoy": Image(("envoy",), user=65532, last_arguments=("--drain-time-s", "1")),
     "python": Image(("python",)),
     "echo-basic": Image(("echo-basic",)),
     # The conformance suite needs only some answer to any query.

@@ -1,0 +1,1 @@
+"""Two proxies under steady load, while everything around them changes or fails."""
