@@ -25,6 +25,7 @@ def _parse():
     add("--seconds", type=float, default=5, help="after which a row takes no more (%(default)s)")
     add("--changes", type=int, default=50_000, help="made by long-run (%(default)s)")
     add("--istiod", type=Path, metavar="PATH", help="measure this binary too")
+    add("--without-ferrule", action="store_true", help="measure only istiod in the cluster")
     add("--plot", type=Path, metavar="FILE.svg", help="draw the results of create")
     options = parser.parse_args()
 
@@ -35,6 +36,8 @@ def _parse():
         parser.error("--samples must be at least 2, and --sizes and --changes at least 1")
     if options.istiod and not options.istiod.is_file():
         parser.error(f"--istiod: there is no file {options.istiod}")
+    if options.without_ferrule and not options.istiod:
+        parser.error("--without-ferrule needs --istiod")
     if options.plot and "create" not in options.scenarios:
         parser.error("--plot needs the scenario create")
     return options
@@ -44,7 +47,9 @@ def main():
     options = _parse()
     # An installed package has its bytecode, and an editable one may not.
     compileall.compile_dir(Path(ferrule.__file__).parent, quiet=1)
-    controllers = [Ferrule(), *([Istiod(options.istiod.resolve())] if options.istiod else [])]
+    controllers = [] if options.without_ferrule else [Ferrule()]
+    if options.istiod:
+        controllers.append(Istiod(options.istiod.resolve()))
     runner = Runner(controllers, Budget(options.samples, options.seconds, options.changes))
     try:
         runner.run(options.scenarios, options.sizes)

@@ -58,6 +58,7 @@ class Runner:
         self._say(f"Starting {controller}")
         try:
             with session:
+                self._say(f"{controller} serves")
                 timing.warm_up(session)
                 self._say(f"{controller} has written every status")
                 while left:

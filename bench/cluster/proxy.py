@@ -58,8 +58,12 @@ def pod_network(number):
 
 
 def envoy(network, bootstrap):
-    flags = ("--config-path", bootstrap, "--disable-hot-restart", "--log-level", "warn")
-    return running(("nsenter", f"--net=/run/netns/{network}", packaged_envoy(), *flags), None)
+    command = (
+        *("nsenter", f"--net=/run/netns/{network}", packaged_envoy()),
+        *("--config-path", bootstrap, "--disable-hot-restart", "--log-level", "warn"),
+        "--skip-deprecated-logs",  # as Istio's agent does, or each of its routes is a line
+    )
+    return running(command, bootstrap.parent)
 
 
 class Visitor:
