@@ -48,11 +48,15 @@ class Watch:
         self._was_absent = False
         self.listed = asyncio.Event()
 
-    async def run(self) -> None:
+    async def run(self, starts_from_cache: bool = False) -> None:
+        """The API server's cache lags as much as a watch does, and is several times as fast.
+
+        Only the first list may come from it. A later one must not go back in time.
+        """
         while True:
             try:
                 if self._position is None:
-                    await self.list()
+                    await self.list(from_cache=starts_from_cache and not self.listed.is_set())
                 began = time.monotonic()
                 if self._position:
                     await self._watch()
@@ -69,11 +73,11 @@ class Watch:
                 self._failures += 1
                 await asyncio.sleep(backoff(self._failures))
 
-    async def list(self) -> None:
+    async def list(self, from_cache: bool = False) -> None:
         for collection in self._versions:
             self._collection = collection
             try:
-                self._position = await self._list()
+                self._position = await self._list(from_cache)
             except ApiError as error:
                 if error.status != HTTPStatus.NOT_FOUND:
                     raise
@@ -89,11 +93,10 @@ class Watch:
             self._was_absent = True
         self.listed.set()
 
-    async def _list(self) -> str:
-        path, query = (
-            self._collection.path(self._namespace),
-            self._selectors | {"limit": _PAGE_SIZE},
-        )
+    async def _list(self, from_cache: bool) -> str:
+        path = self._collection.path(self._namespace)
+        paged = self._selectors | {"limit": _PAGE_SIZE}
+        query = paged | {"resourceVersion": "0"} if from_cache else paged
         typed = {"apiVersion": self._collection.api_version, "kind": self._collection.kind}
         seen: set[Ref] = set()
         while True:
@@ -102,7 +105,7 @@ class Watch:
             if not page.metadata.get("continue"):
                 self._keep_only(seen)
                 return str(page.metadata["resourceVersion"])
-            query["continue"] = page.metadata["continue"]
+            query = paged | {"continue": page.metadata["continue"]}
 
     async def _watch(self) -> None:
         query = self._selectors | {"resourceVersion": str(self._position)}
@@ -154,7 +157,7 @@ class NameWatch(Watch):
         super().__init__(api, [collection], namespace, lambda ref, _: tell(ref))
         self._on_gap = on_gap
 
-    async def _list(self) -> str:
+    async def _list(self, from_cache: bool) -> str:
         path = self._collection.path(self._namespace)
         page = await self._api.read(path, {"limit": "1"}, _METADATA_ONLY.format("List"))
         self._on_gap()
