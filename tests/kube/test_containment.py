@@ -9,10 +9,11 @@ import yaml
 from ferrule import compiler
 from ferrule.envoy import routes
 from ferrule.kube import reading
-from ferrule.kube.quarantine import translate_or_quarantine
+from ferrule.quarantine import translate_or_quarantine
 from ferrule.resources.base import Guarding
 from ferrule.resources.decode import decode
 from ferrule.resources.kinds import KINDS
+from ferrule.resources.stand_ins import stand_in
 from ferrule.translate.deployments import deployments
 from ferrule.translate.inputs import CONTROLLER_NAME, Settings, flaws
 from ferrule.translator import Translator
@@ -20,9 +21,11 @@ from tests.support.builders import (
     GATEWAY_API,
     flattened,
     gateway,
+    gateway_config,
     listener,
     listener_set,
     manifest,
+    parameters,
     route,
     rule,
     service,
@@ -103,7 +106,7 @@ def test_every_example_of_a_guard_has_a_closed_form():
     guards = [each for each in map(decode, documents) if isinstance(each, Guarding)]
     assert guards
     for each in guards:
-        assert reading.stand_in(type(each), msgspec.to_builtins(each)), each.ref
+        assert stand_in(type(each), msgspec.to_builtins(each)), each.ref
 
 
 @pytest.mark.parametrize("novel", [gateway(novel="yes"), gateway_class(novel="yes")])
@@ -115,6 +118,14 @@ def test_an_undecodable_gateway_or_class_says_so_and_keeps_its_proxies_closed(no
         assert "spec.novel" in accepted.message
     assert [each.accepted for each in deployments.get(cluster.world, EDGE)] == [False]
     assert not [kind for _, kind, _ in cluster.sent if kind.name == "LISTENER"]
+
+
+def test_an_undecodable_gateway_config_says_so_and_is_not_taken_for_an_empty_one():
+    novel = gateway_config("infra/own", require={"auth": True}, novel="yes")
+    cluster = Translated(novel, gateway(infrastructure={"parametersRef": parameters("own")}))
+    (ancestor,) = cluster.report_of(ref_of(novel)).status.ancestors
+    assert "spec.novel" in ancestor.conditions[0].message
+    assert cluster.accepted(gateway()).reason == "InvalidParameters"
 
 
 def test_an_undecodable_listener_set_says_so():

@@ -6,13 +6,13 @@ from ferrule.kube.reading import read_object
 from ferrule.ref import Ref
 from ferrule.resources.core import EndpointSlice
 from tests.support.builders import (
-    gateway_config,
     manifest,
     prefix,
     route,
     rule,
     tls_policy,
     trusting,
+    x_backend,
 )
 
 
@@ -45,7 +45,7 @@ def test_a_policy_with_an_unreadable_target_still_claims_it():
 
 
 def test_an_object_that_guards_nothing_is_left_out():
-    assert read(gateway_config("shop/it", novel="yes")).stand_in is None
+    assert read(x_backend("shop/it", "a.test", 80, novel="yes")).stand_in is None
 
 
 def test_a_null_list_is_an_empty_one():

@@ -2,32 +2,17 @@
 
 import contextlib
 import re
-from typing import Any, get_type_hints
-
-from msgspec import ValidationError, convert
+from typing import Any
 
 from ferrule.kube.api import Json
 from ferrule.kube.logs import log
 from ferrule.ref import Ref
 from ferrule.resources.base import Guarding, Resource
 from ferrule.resources.decode import UnreadableError, decode
-from ferrule.resources.gateway import (
-    Gateway,
-    GatewayClass,
-    GatewayClassSpec,
-    GatewaySpec,
-    Infrastructure,
-)
 from ferrule.resources.kinds import KINDS, Decoded, Invalid, in_force
-from ferrule.resources.listener_set import GatewayRef, ListenerSet, ListenerSetSpec
-from ferrule.resources.references import LocalRef, ObjectRef
-from ferrule.resources.status import Problem
-
-FAULT = Problem("Accepted", "InternalError", "Ferrule failed on this object. Its log says how.")
+from ferrule.resources.stand_ins import FAULT, stand_in
 
 _MOST_CUTS = 256
-# Nothing is served under parameters that cannot be used.
-_UNUSABLE = Infrastructure(parameters_ref=LocalRef(group="", kind="Invalid", name="invalid"))
 
 
 def read_object(ref: Ref, raw: Json) -> Decoded | None:
@@ -38,24 +23,6 @@ def read_object(ref: Ref, raw: Json) -> Decoded | None:
     except Exception:  # tenants write these objects, and one of them must not stop the rest
         log.exception("Cannot decode an object.", extra={"object": ref})
         return Invalid(ref, FAULT, stand_in(KINDS[ref.kind], raw))
-
-
-def stand_in(kind: type[Resource], raw: Json) -> Resource | None:
-    """Serves nothing, and says only what an object covers or whose it is to report on."""
-    with contextlib.suppress(ValidationError, ValueError, LookupError, TypeError):
-        metadata, spec = convert(raw["metadata"], get_type_hints(kind)["metadata"]), raw["spec"]
-        if issubclass(kind, Guarding):
-            return kind.closed(metadata, spec)
-        if kind is GatewayClass:
-            unusable = ObjectRef(group="", kind="Invalid", name="invalid")
-            return GatewayClass(metadata, GatewayClassSpec(spec["controllerName"], "", unusable))
-        if kind is Gateway:
-            return Gateway(metadata, GatewaySpec(spec["gatewayClassName"], (), (), _UNUSABLE))
-        if kind is ListenerSet:
-            return ListenerSet(
-                metadata, ListenerSetSpec(convert(spec["parentRef"], GatewayRef), ())
-            )
-    return None
 
 
 def _read(ref: Ref, raw: Json) -> Decoded | None:

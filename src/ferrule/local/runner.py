@@ -29,6 +29,7 @@ class Observer(Protocol):
 class Runner(Controller):
     def __init__(self, workspace: Workspace, envoy: Path, observer: Observer) -> None:
         super().__init__(workspace)
+        workspace.quarantines = True
         self._workspace = workspace
         self._envoy = envoy
         self._observer = observer

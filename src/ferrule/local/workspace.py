@@ -4,9 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
+from ferrule.incremental import Changes
 from ferrule.local.folder import Folder
 from ferrule.local.manifest import Finding
+from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
+from ferrule.resources.kinds import Batch
 from ferrule.translate.inputs import Settings
 from ferrule.translate.reports import reports
 from ferrule.translator import Translator, long_lived
@@ -17,6 +20,12 @@ class Workspace(Translator):
         with long_lived():
             self.folder = Folder(paths)
         super().__init__(settings, self.folder.catalogue.take_batch)
+        self.quarantines = False  # a command that only answers must not answer from less
+
+    def _translate(self, batch: Batch) -> Changes:
+        if self.quarantines:
+            return translate_or_quarantine(self.world, batch)
+        return super()._translate(batch)
 
     def refs(self) -> list[Ref]:
         return sorted(self.folder.catalogue)

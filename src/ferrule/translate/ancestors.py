@@ -43,7 +43,7 @@ def policy_report(
 ) -> Report:
     ancestors = (
         AncestorStatus(
-            _parent_ref(ancestor),
+            parent_ref(ancestor),
             settings_of(world).controller_name,
             (condition("Accepted", faults), condition("ResolvedRefs", faults)),
         )
@@ -53,6 +53,6 @@ def policy_report(
     return Report(policy.metadata.generation, status, tuple(dict.fromkeys(problems)))
 
 
-def _parent_ref(ref: Ref) -> ParentRef:
+def parent_ref(ref: Ref) -> ParentRef:
     group = CONSUMER_GROUPS.get(ref.kind, "")
     return ParentRef(group=group, kind=ref.kind, namespace=ref.namespace, name=ref.name)

@@ -14,7 +14,7 @@ from ferrule.resources.gateway_config import GatewayConfig, GatewayConfigSpec, R
 from ferrule.resources.proxy_settings import ProxySettings
 from ferrule.resources.references import LocalRef, ObjectRef
 from ferrule.resources.status import Problem
-from ferrule.translate.inputs import absence, find_gateway, settings_of, table
+from ferrule.translate.inputs import absence, find_gateway, flaws, settings_of, table
 
 T = TypeVar("T")
 
@@ -25,7 +25,8 @@ def _find(world: World, ref: LocalRef | ObjectRef, namespace: str | None) -> Gat
     if namespace is None:
         return "A class's parametersRef needs a namespace."
     named = GatewayConfig.named(namespace, ref.name)
-    return table(GatewayConfig).get(world, named) or absence(world, named)
+    found = None if flaws.get(world, named) else table(GatewayConfig).get(world, named)
+    return found or absence(world, named)
 
 
 def class_config(world: World, gateway_class: GatewayClass) -> GatewayConfig | str | None:

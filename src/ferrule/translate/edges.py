@@ -12,11 +12,12 @@ from ferrule.model.edge import Edge, LogCollector, LogFormat, Logs, Tracing, net
 from ferrule.model.hops import Hop, Refused
 from ferrule.ref import Ref
 from ferrule.resources.gateway_config import ClientAddress, GatewayConfig, GrpcLog
-from ferrule.resources.references import BackendRef, ParentRef
+from ferrule.resources.references import BackendRef
 from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
+from ferrule.translate.ancestors import parent_ref
 from ferrule.translate.config_hops import config_hop, key_refusal
 from ferrule.translate.configs import configs_of
-from ferrule.translate.inputs import settings_of, table
+from ferrule.translate.inputs import flaws, settings_of, table
 from ferrule.translate.listeners import gateways
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of, hop_users
@@ -137,9 +138,11 @@ def _note_uses(world: World, gateway: Ref) -> Iterator[Entry]:
 @for_each(table(GatewayConfig))
 def _report_config(world: World, ref: Ref) -> Iterator[Entry]:
     covered = sorted(_faults.get(world, ref), key=lambda each: each[0])
+    if flaw := flaws.get(world, ref):  # it covers no Gateway, so it answers to itself
+        covered = [(ref, (flaw,))]
     ancestors = tuple(
         AncestorStatus(
-            ParentRef(namespace=gateway.namespace, name=gateway.name),
+            parent_ref(gateway),
             settings_of(world).controller_name,
             (condition("Accepted", problems), condition("ResolvedRefs", problems)),
         )
