@@ -1,8 +1,11 @@
 """The bytes of a file or a pipe, and whether a file may have changed since it was read."""
 
 import errno
+import fcntl
 import os
+import signal
 import stat
+import sys
 import time
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -31,6 +34,19 @@ def stamp_of(path: Path) -> Stamp | None:
     except OSError:
         return None
     return Stamp(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def is_being_written(path: Path) -> bool:
+    """Linux gives no lease on a file that is open for writing. It tells only the owner and root."""
+    if sys.platform != "linux":
+        return False
+    try:
+        with open_file(path) as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # for a writer. SIGIO would end us
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
 
 
 def is_stream(path: Path) -> bool:

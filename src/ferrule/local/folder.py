@@ -7,10 +7,20 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from ferrule.local.catalogue import Catalogue
-from ferrule.local.files import STDIN, Stamp, is_stream, open_file, read_stream, stamp_of
+from ferrule.local.files import (
+    STDIN,
+    Stamp,
+    is_being_written,
+    is_stream,
+    open_file,
+    read_stream,
+    stamp_of,
+)
 from ferrule.local.manifest import BadFileError, Edit, Finding, Manifest
-from ferrule.local.rest import rest_needed
+from ferrule.local.rest import UNCLOSED_REST, rest_needed
 from ferrule.local.tree import Tree
+
+_WRITER_POLL_SECONDS = 0.01  # closing a file sends no event
 
 
 class _Resting(NamedTuple):
@@ -38,18 +48,27 @@ class Folder:
     @property
     def seconds_until_due(self) -> float | None:
         due = min((resting.due for resting in self._resting.values()), default=None)
-        return None if due is None else max(due - time.monotonic(), 0)
+        return None if due is None else max(due - time.monotonic(), _WRITER_POLL_SECONDS)
 
     def refresh(self, suspects: Iterable[Path]) -> None:
         """Takes in what changed among these files, and the edits that have rested long enough."""
         for path in sorted({*suspects, *self._resting}):
             self._look_at(path)
             resting = self._resting.get(path)
-            if resting and resting.due <= time.monotonic():
+            if resting and self._has_rested(path, time.monotonic() - resting.due):
                 self._apply(path, self._resting.pop(path).edit)
 
+    def _has_rested(self, path: Path, overdue: float) -> bool:
+        """A new route shows no sign that its guard is still to come, but its writer does."""
+        if overdue < 0 or (overdue < UNCLOSED_REST and is_being_written(path)):
+            return False
+        return self._stamp_of(path) == self._stamps[path]  # or it has been finished since
+
+    def _stamp_of(self, path: Path) -> Stamp | None:
+        return stamp_of(path) if self.tree.should_exist(path) else None
+
     def _look_at(self, path: Path) -> None:
-        stamp = stamp_of(path) if self.tree.should_exist(path) else None
+        stamp = self._stamp_of(path)
         written = path not in self._stamps or stamp != self._stamps[path]
         if not written and path not in self._unsure:
             return

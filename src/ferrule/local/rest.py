@@ -9,6 +9,8 @@ from ferrule.resources.kinds import Decoded, Invalid
 WEAKENING_REST = 1.0
 # Long enough for an editor to finish a save that starts by emptying or renaming the file.
 REMOVAL_REST = 0.2
+# On top of those, for a file that its writer has not closed.
+UNCLOSED_REST = 10.0
 
 
 def _protections(objects: Iterable[Decoded]) -> set[Hashable]:
