@@ -1,5 +1,6 @@
 """Secrets and ConfigMaps. A cluster has many, so only those that translation reads are fetched."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from http import HTTPStatus
@@ -18,7 +19,8 @@ ON_DEMAND: tuple[type[Resource], ...] = (Secret, ConfigMap)
 _COLLECTIONS = {kind.__name__: Collection.of(kind)[0] for kind in ON_DEMAND}
 _POSSIBLE_NAME = re.compile(r"[a-z0-9][-.a-z0-9]{0,252}")  # a longer one may never be answered
 _WORKERS = 8
-_PATIENCE = 8  # server errors for one object, before the others stop waiting for it
+# The failures for one object after which it counts as missing, and the others stop waiting for it.
+_PATIENCE: dict[int | None, int] = {HTTPStatus.INTERNAL_SERVER_ERROR: 8, HTTPStatus.FORBIDDEN: 5}
 
 
 class OnDemand:
@@ -67,8 +69,8 @@ class OnDemand:
         try:
             raw = await self._api.find(_COLLECTIONS[ref.kind].path(ref.namespace, ref.name))
         except ApiError as error:
-            is_broken = error.status == HTTPStatus.INTERNAL_SERVER_ERROR
-            if is_broken and ref in self.awaited and self._queue.failures.get(ref, 0) >= _PATIENCE:
+            patience = _PATIENCE.get(error.status, math.inf)
+            if ref in self.awaited and self._queue.failures.get(ref, 0) >= patience:
                 self._deliver(ref, None)
             raise
         self._deliver(ref, raw)
