@@ -7,7 +7,8 @@ from ipaddress import ip_network
 import pytest
 from cryptography import x509
 
-from ferrule.discovery.fetching import FetchError, fetch_provider, is_local
+from ferrule.discovery.fetching import FetchError, fetch_provider
+from ferrule.model.hostnames import is_local
 from ferrule.translate.policies.providers import inquiries
 from tests.auth.builders import secret, site
 from tests.auth.servers import Document

@@ -4,6 +4,7 @@ import pytest
 import trustme
 
 from ferrule.translate.deployments import deployments
+from ferrule.translate.routing import hop_users
 from tests.support import builders as b
 from tests.support.worlds import Translated, ref
 
@@ -95,6 +96,21 @@ def test_a_name_under_svc_is_a_reference_to_that_service(way, name):
     leave = anywhere if way is fqdn_service else None  # a slice's name may resolve to anything
     granted = cluster(objects, b.grant("bank/shop", "shop"), of_class=leave)
     assert resolved(granted) == "ResolvedRefs"
+
+
+@pytest.mark.parametrize("way", [b.external_name, fqdn_service])
+def test_a_tenants_name_is_not_looked_up_under_the_clusters_search_domains(way):
+    objects = way("shop/out", "vault.bank"), b.route("shop/app", b.rule("out"))
+    result = cluster(objects, of_class={"externalBackends": ["*"]})
+    (((_, hop), _),) = hop_users.items(result.world)
+    assert [at.host for at in hop.server.dns_names] == ["vault.bank."]
+
+
+@pytest.mark.parametrize("way", [b.external_name, fqdn_service])
+@pytest.mark.parametrize("name", ["localhost", "a.localhost.", "127.0.0.1", "169.254.0.1"])
+def test_no_leave_lets_a_tenant_name_the_proxy_itself(way, name):
+    objects = way("shop/out", name), b.route("shop/app", b.rule("out"))
+    assert resolved(cluster(objects, of_class={"externalBackends": ["*"]})) == "RefNotPermitted"
 
 
 @pytest.mark.parametrize("asking", ["alias", "app"])

@@ -1,7 +1,6 @@
 """One request for a discovery document, over the hop that a proxy would use."""
 
 import asyncio
-import ipaddress
 import socket
 import ssl
 from urllib.parse import urlsplit
@@ -12,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from ferrule.discovery.tls import client_context
 from ferrule.model.hops import Address, Tls
+from ferrule.model.hostnames import is_local
 from ferrule.translate.policies.providers import Inquiry, Provider, Way
 
 _ATTEMPT_SECONDS = 5
@@ -67,12 +67,6 @@ async def _resolved(way: Way) -> list[Address]:
     if way.shuns_local and any(is_local(each.host) for each in found):
         raise FetchError("it leads to a loopback or link-local address")
     return found
-
-
-def is_local(host: str) -> bool:
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.is_loopback or address.is_link_local or address.is_unspecified
 
 
 async def _get(url: str, address: Address, way: Way) -> bytes:

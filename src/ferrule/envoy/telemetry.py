@@ -32,7 +32,7 @@ def authority(hop: Hop) -> str:
     if isinstance(hop.security, Tls):
         return hop.security.verification.server_name
     if hop.server.dns_names:
-        return hop.server.dns_names[0].host
+        return hop.server.dns_names[0].host.removesuffix(".")
     return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
 
 

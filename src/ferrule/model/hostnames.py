@@ -1,8 +1,25 @@
 """Hostname patterns: an exact name, `*.suffix` for any depth under it, or `*` for every host."""
 
 from collections.abc import Iterator
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 ANY_HOST = "*"
+
+
+def ip_of(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+def is_local(host: str) -> bool:
+    """Whether it stands for the caller itself, or for what only its own link can reach."""
+    address = ip_of(host.removesuffix("."))
+    if address is None:
+        return f".{host}".removesuffix(".").endswith(".localhost")
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_link_local or address.is_unspecified
 
 
 def is_wildcard(pattern: str) -> bool:

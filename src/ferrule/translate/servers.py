@@ -3,8 +3,11 @@
 import re
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from ferrule.incremental import World
 from ferrule.model.hops import Address, Plaintext, Protocol, Refused, Security, Server
+from ferrule.model.hostnames import ip_of, is_local
 from ferrule.ref import Ref
 from ferrule.resources.base import EXPERIMENTAL_GROUP
 from ferrule.resources.core import Service, ServicePort
@@ -99,13 +102,12 @@ def _service(
         return Refused(ref, "BackendNotFound", f"{ref} is an ExternalName behind another name.")
 
     at = Address(spec.external_name, number)
-    own = Server(ref, number, port.name, (at,))
     found = find_host(world, consumer, at, ref, udp)
     if isinstance(found, Refused):
         return found
     if found.server.service == ref:
-        return Target(own, app_protocol)
-    return found.called(app_protocol)._replace(alias=own)
+        return Target(replace(found.server, port_name=port.name), app_protocol)
+    return found.called(app_protocol)._replace(alias=Server(ref, number, port.name, (at,)))
 
 
 def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> Target | Refused:
@@ -140,8 +142,18 @@ def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Ref
         if not limits.allows_external(at.host):
             message = f"{at.host} is not among the `externalBackends` of {gateway}'s GatewayConfig."
             return Refused(gateway, "RefNotPermitted", message)
+        if is_local(at.host):
+            message = f"{at.host} is loopback or link-local, which no tenant may name."
+            return Refused(gateway, "RefNotPermitted", message)
         # Only an EndpointSlice brings such a name this far.
         behind = _service_at(at.host)
         if behind and (denial := grants.denial(world, consumer.owner, behind)):
             return Refused(None, "RefNotPermitted", denial)
-    return target
+    names = tuple(map(_absolute, server.dns_names))
+    return target._replace(server=replace(server, dns_names=names))
+
+
+def _absolute(at: Address) -> Address:
+    """A Pod's search domains would lead `vault.bank` to a Service that has given no grant."""
+    is_settled = ip_of(at.host) or _service_at(at.host) or at.host.endswith(".")
+    return at if is_settled else Address(f"{at.host}.", at.port)
