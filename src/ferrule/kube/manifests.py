@@ -1,6 +1,5 @@
 """The objects that run one Gateway's proxies. No I/O."""
 
-import itertools
 import re
 
 import msgspec
@@ -24,7 +23,6 @@ _BUDGETS = Collection("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"
 PROVISIONED = (_ACCOUNTS, SECRETS, _CONFIG_MAPS, DEPLOYMENTS, SERVICES, _BUDGETS)
 
 _LONGEST_LABEL = 63
-_FIRST_PROBE_PORT = 19001
 # The Deployment controller writes these, and would undo ours as fast as we undid its.
 _CONTESTED_ANNOTATIONS = "deployment.kubernetes.io/"
 _USER = 65532
@@ -94,8 +92,6 @@ class Manifests:
             for key, value in wanted.annotations.items()
             if not key.startswith(_CONTESTED_ANNOTATIONS)
         }
-        taken = {port for port, _ in wanted.ports}
-        self._probe_port = next(p for p in itertools.count(_FIRST_PROBE_PORT) if p not in taken)
 
     def all(self, pair: KeyPair, ca: str) -> dict[Collection, Json]:
         options = self._options
@@ -103,7 +99,7 @@ class Manifests:
             self._gateway.path,
             options.xds_service,
             options.settings.bind,
-            self._probe_port,
+            self._wanted.probe_port,
             drain_token=self._wanted.gateway_uid,
         )
         pems = {pod.CERTIFICATE_FILE: pair.certificate, pod.KEY_FILE: pair.key, pod.CA_FILE: ca}
@@ -194,7 +190,7 @@ class Manifests:
 
     def _container(self) -> Json:
         """Listeners' ports are left out, so that adding one replaces no Pod."""
-        settings, port = self._wanted.settings, self._probe_port
+        settings, port = self._wanted.settings, self._wanted.probe_port
         stated = msgspec.to_builtins(settings.resources) or _REQUESTS
         resources = {
             bound: {name: str(amount) for name, amount in amounts.items()}

@@ -13,6 +13,7 @@ from ferrule.translate.gateway_api.listeners import plan_of
 from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.inputs import table
 from ferrule.translate.listeners import entrances
+from ferrule.translate.probe_port import probe_port_of
 
 
 class ProxyDeployment(Struct, frozen=True):
@@ -24,6 +25,7 @@ class ProxyDeployment(Struct, frozen=True):
     labels: dict[str, str]
     annotations: dict[str, str]
     settings: ProxySettings
+    probe_port: int
 
     def __hash__(self) -> int:
         return hash(json.encode(self, order="sorted"))
@@ -53,5 +55,6 @@ def _deploy(world: World, ref: Ref) -> Iterator[Entry]:
         labels=infrastructure.labels or {},
         annotations=infrastructure.annotations or {},
         settings=configs_of(world, ref).proxy,
+        probe_port=probe_port_of(gateway),
     )
     yield deployments.entry(ref, deployment)
