@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ferrule.incremental import Entry, World, for_each
+from ferrule.incremental import Entry, Index, World, for_each
+from ferrule.model.guards import Guard, Jwt, counted_claims
 from ferrule.ref import Ref
 from ferrule.resources.auth_policy import AuthPolicy
 from ferrule.resources.rate_limit_policy import RateLimitPolicy
@@ -21,6 +22,27 @@ from ferrule.translate.policies.providers import Inquiry, inquiries
 from ferrule.translate.policies.rulings import consumer_of, ruling_of
 from ferrule.translate.policies.targets import Aim, aims_at, aims_of, find_policy
 from ferrule.translate.reports import reports
+from ferrule.translate.routing import guard_users
+
+_NO_CLAIMS = Problem(
+    "ResolvedRefs",
+    "ClaimNotVerified",
+    "No route under it verifies a token, so all requests share one count for `jwtClaim`. "
+    "Add an AuthPolicy with `jwt`, or with `oidc` that reads claims.",
+    "spec.limits",
+)
+
+
+# By policy that counts by a claim: whether a token is verified first, for each route under it.
+_finds_claims: Index[Ref, bool] = Index()
+
+
+@for_each(guard_users)
+def _note_claims(_: World, key: tuple[Ref, tuple[Guard, ...]]) -> Iterator[Entry]:
+    for position, guard in enumerate(key[1]):
+        if guard.decided_by and counted_claims([guard]):
+            is_verified = any(isinstance(each, Jwt) for each in key[1][:position])
+            yield _finds_claims.entry(guard.decided_by, is_verified)
 
 
 @for_each(table(AuthPolicy), table(RateLimitPolicy))
@@ -29,6 +51,8 @@ def _report_policy(world: World, ref: Ref) -> Iterator[Entry]:
     common = [flaw] if (flaw := flaws.get(world, ref)) else []
     if isinstance(policy, AuthPolicy) and not flaw:
         common += certificate_problems(world, ref)
+    elif [*_finds_claims.get(world, ref)] == [False]:
+        common.append(_NO_CLAIMS)
     by_ancestor: dict[Ref, list[Problem]] = {}
     for number, aim in enumerate(aims_of(policy)):
         faults = [*common, *_aim_problems(world, aim, f"spec.targetRefs[{number}]")]
