@@ -12,6 +12,10 @@ class Exposure(NamedTuple):
     address_fault: tuple[str, str] | None = None
 
 
+# Of a Gateway that is not served and still has our Service. Its status is still ours to write.
+LEFT_OVER = Exposure((), ("Pending", "The Gateway's class does not exist."))
+
+
 def exposure_of(service: Json | None, requested: tuple[str, ...], failure: str | None) -> Exposure:
     """`failure` is why the Gateway's objects could not be made, if they could not."""
     assigned = _assigned(service)[:_MOST_ADDRESSES] if service else ()

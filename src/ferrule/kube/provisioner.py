@@ -9,7 +9,7 @@ from typing import Protocol
 from ferrule.certificates import KeyPair, names_in, seconds_until_due
 from ferrule.envoy import pod
 from ferrule.kube import drift
-from ferrule.kube.addresses import Exposure, exposure_of
+from ferrule.kube.addresses import LEFT_OVER, Exposure, exposure_of
 from ferrule.kube.api import SECRETS, Api, ApiError, Collection, Json
 from ferrule.kube.authority import StoredAuthority, pair_in
 from ferrule.kube.gate import proxy_identity
@@ -104,6 +104,8 @@ class Provisioner:
                 self._failures.get(gateway),
             )
             self._gateways.expose(gateway, exposure_of(service, wanted.addresses, failure))
+        elif wanted is None and _ref(SERVICES, gateway) in self._actual:
+            self._gateways.expose(gateway, LEFT_OVER)
         else:
             self._gateways.expose(gateway, Exposure())
 
