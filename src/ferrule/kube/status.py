@@ -48,7 +48,6 @@ class StatusWriter:
         self._abandoned: dict[Ref, LoadBalancer] = {}  # what we said, until the class changed
         self._touched: set[Ref] | None = None  # while it runs
         self._resting: dict[Ref, int] = {}  # at this generation, with a look due afterwards
-        self._has_work = asyncio.Event()
 
     def see(self, ref: Ref, raw: Json | None) -> None:
         if raw is None:
@@ -76,15 +75,9 @@ class StatusWriter:
         self._queue = WorkQueue("write a status", self._write)
         self._queue.extend(self._stored)
         self._settled_at = time.monotonic() + RECONNECT_SECONDS
-        self._touched = touched = set[Ref]()
+        self._touched = set()
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._queue.run(_WORKERS))
-                while await self._has_work.wait():
-                    await asyncio.sleep(_GATHER_SECONDS)
-                    self._has_work.clear()
-                    self._queue.extend(touched)
-                    touched.clear()
+            await self._queue.run(_WORKERS)
         finally:
             self._touched = None
             self._resting.clear()
@@ -95,8 +88,14 @@ class StatusWriter:
 
     def _touch(self, ref: Ref) -> None:
         if self._touched is not None and ref not in self._resting:
+            if not self._touched:
+                asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._take_touched)
             self._touched.add(ref)
-            self._has_work.set()
+
+    def _take_touched(self) -> None:
+        if self._touched:
+            self._queue.extend(self._touched)
+            self._touched.clear()
 
     async def _write(self, ref: Ref) -> None:
         self._resting.pop(ref, None)

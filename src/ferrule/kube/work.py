@@ -77,7 +77,8 @@ class WorkQueue:
             self._held.remove(key)
             if key in self._wanted:
                 self._ready.put_nowait(key)
-            await asyncio.sleep(0)  # a long run of keys with nothing to do must not hold up xDS
+            if not self._ready.empty():  # a long run of keys with nothing to do would hold up xDS
+                await asyncio.sleep(0)
 
     async def _attempt(self, key: Ref) -> None:
         try:
