@@ -19,6 +19,7 @@ from ferrule.translate.contour.proxies import translate_proxy
 from ferrule.translate.gateway_api.routes import translate_route
 from ferrule.translate.ingress.ingresses import translate_ingress
 from ferrule.translate.inputs import find, table
+from ferrule.translate.policies import beliefs
 from ferrule.translate.reports import reports
 from ferrule.translate.translation import ListenerId, Translation
 
@@ -75,5 +76,6 @@ def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
             yield hop_users.entry((gateway, hop), ref)
     for gateway, service in services:
         yield gateways_of.entry(service, gateway)
+    yield from beliefs(translation)
     if report:
         yield reports.entry(ref, report)

@@ -26,8 +26,8 @@ from ferrule.resources.status import (
 from ferrule.translate.gateway_api.attachment import Attachment, attach
 from ferrule.translate.gateway_api.references import References, Resolved
 from ferrule.translate.gateway_api.rules import (
-    DROPPED,
     INVALID_RULE,
+    UNUSABLE_MATCH,
     RuleTranslator,
     refusal_status,
 )
@@ -136,10 +136,14 @@ def _http_rules(world: World, attachment: Attachment, unguarded: _Unguarded) -> 
     rules = _Rules({}, [*unguarded.problems], unguarded.backends)
     for door, _ in attachment.doors:
         guarded = guard_routes(world, door.id, unguarded.routes)
-        kept = (each for each in guarded.routes if each.guards or each.action != DROPPED)
+        kept = (each for each in guarded.routes if each.guards or not _is_unusable(each))
         rules.by_listener[door.id] = tuple(kept)
         rules.problems.extend(guarded.problems)
     return rules
+
+
+def _is_unusable(route: Route) -> bool:
+    return isinstance(route.action, Closed) and route.action.reason == UNUSABLE_MATCH
 
 
 def _stream_rules(

@@ -24,8 +24,8 @@ from ferrule.translate.matches import EVERYTHING, match_fault, widened
 
 # The condition of a problem that makes a rule invalid. With every rule invalid, so is the route.
 INVALID_RULE = "PartiallyInvalid"
-# Stands in for a match that cannot be used. It is kept only if a guard turns out to cover it.
-DROPPED = Closed("UnusableMatch")
+# Closes a match that cannot be used. It is kept only if a guard turns out to cover it.
+UNUSABLE_MATCH = "UnusableMatch"
 
 _Placed = Sequence[tuple[str, Filter]]  # filters, each with its field
 
@@ -61,9 +61,7 @@ class RuleTranslator:
             precedence = (*specificity, *age, self._index, number)
             if fault := match_fault(match):
                 self._note_invalid(fault, f"{self._field}.matches[{number}]")
-                stated = self._rule.all_filters
-                is_guarded = any(each.external_auth or each.extension_ref for each in stated)
-                closed = self._closed("UnsupportedValue") if is_guarded else self._blank(DROPPED)
+                closed = self._closed(UNUSABLE_MATCH)
                 yield replace(closed, match=widened(match), precedence=precedence)
                 continue
             for part, (share, route) in enumerate(shares):
@@ -97,7 +95,8 @@ class RuleTranslator:
         return self._rule.name or (f"#{number}" if number in self._route.sections() else number)
 
     def _closed(self, reason: str) -> Route:
-        return self._blank(Closed(reason, self._refusal_status))
+        closed = self._blank(Closed(reason, self._refusal_status))
+        return replace(closed, guards=filters.unmade_guards(self._rule.all_filters))
 
     def _note_invalid(self, message: str, field: str) -> None:
         self._references.problems.append(Problem(INVALID_RULE, "UnsupportedValue", message, field))
