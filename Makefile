@@ -7,7 +7,7 @@ PACKAGES := \
 	$(patsubst tests/%/environment.yml,.tools/%.conda,$(wildcard tests/*/environment.yml))
 SANDBOX := tests/cluster/sandbox
 
-.PHONY: demo test test-tools test-cluster cluster conformance soak generate lint format bench bench-cluster
+.PHONY: demo test test-tools test-cluster cluster conformance soak generate lint format bench
 
 demo: $(INSTALLED)
 	$(BIN)/ferrule demo $(ARGS)
@@ -43,11 +43,8 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(INSTALLED)
-	$(BIN)/python -m bench $(ARGS)
-
-bench-cluster: $(CLUSTER)
-	$(SANDBOX) $(BIN)/python -m bench.cluster $(ARGS)
+bench: $(CLUSTER)
+	$(SANDBOX) $(BIN)/python -m bench $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
