@@ -14,6 +14,7 @@ from google.protobuf.struct_pb2 import Struct
 
 from ferrule.envoy import clusters, http
 from ferrule.envoy.resource import (
+    CHAIN_PREFIX,
     FROM_ADS_PATIENTLY,
     OFF,
     extension,
@@ -28,6 +29,11 @@ _RECONNECT = {"base_interval": seconds(0.1), "max_interval": seconds(2)}
 _MAX_CONNECTIONS = 50_000
 # Above what translation admits, so that Envoy never refuses a shared table over one regex.
 _MAX_REGEX_PROGRAM = 65_536
+# Envoy would keep dozens of figures for each of thousands of clusters, secrets and chains.
+_UNCOUNTED = [
+    {"prefix": each}
+    for each in ("cluster.", "sds.", "filter_chain_manager.", f"filter_chain.{CHAIN_PREFIX}")
+]
 
 _CONNECTION_LIMIT = extension(
     "envoy.resource_monitors.global_downstream_max_connections",
@@ -98,6 +104,6 @@ def bootstrap(node_id: str, controller: dict[str, Any], admin_socket: str) -> An
         # Together these halve the proxy's memory at thousands of clusters.
         cluster_manager={"enable_deferred_cluster_creation": True},
         deferred_stat_options={"enable_deferred_creation_stats": True},
-        stats_config={"stats_matcher": {"exclusion_list": {"patterns": [{"prefix": "cluster."}]}}},
+        stats_config={"stats_matcher": {"exclusion_list": {"patterns": _UNCOUNTED}}},
         stats_flush_on_admin=True,
     )

@@ -1,61 +1,70 @@
 """Which filter chain a connection gets, by its peer and its SNI. With none, it is closed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from envoy.extensions.matching.common_inputs.network.v3 import network_inputs_pb2
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 from google.protobuf.wrappers_pb2 import StringValue
+from xds.type.matcher.v3.matcher_pb2 import Matcher  # type: ignore[import-untyped]
 
 from ferrule.envoy.client_address import ranges
-from ferrule.envoy.resource import extension
+from ferrule.envoy.resource import CHAIN_PREFIX, extension, serialise
 from ferrule.model.guards import Network
-from ferrule.model.hostnames import ANY_HOST, is_wildcard
+from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.ports import FALLBACK
+
+# The one chain that a listener holds itself. On a TLS port it closes connections.
+OWN_CHAIN = "own"
 
 _SNI = extension("sni", network_inputs_pb2.ServerNameInput())
 _PEER = extension("peer", network_inputs_pb2.DirectSourceIPInput())
 _ANY_NAME = {"safe_regex": {"google_re2": {}, "regex": "(?s).+"}}
 
 
+def chain_name(port: int, hostname: str) -> str:
+    return f"{CHAIN_PREFIX}{port}/{hostname}"
+
+
 def _chain(name: str) -> dict[str, Any]:
-    return {"action": extension(name, StringValue(value=name))}
+    return {"action": extension("chain", StringValue(value=name))}
 
 
 def _when(predicate: dict[str, Any], outcome: dict[str, Any]) -> dict[str, Any]:
     return {"predicate": {"single_predicate": predicate}, "on_match": outcome}
 
 
-def _by_sni(hostnames: Sequence[str]) -> dict[str, Any]:
+def exact_match(port: int, hostname: str) -> bytes:
+    """As a map with this one entry. Protobuf merges messages that are joined."""
+    outcome = _chain(chain_name(port, hostname))
+    return serialise(Matcher.MatcherTree.MatchMap(map={hostname: outcome}))
+
+
+def by_sni(
+    port: int, exact_matches: Collection[bytes], wildcards: Collection[str], has_fallback: bool
+) -> dict[str, Any]:
     """The most specific hostname wins."""
-    unnamed = next((each for each in (FALLBACK, ANY_HOST) if each in hostnames), None)
-    outcome = _chain(unnamed) if unnamed else None
-    wildcards = sorted(filter(is_wildcard, hostnames), key=len, reverse=True)
-    # Without the last test, a name that nobody serves would get the fallback certificate.
+    any_name = _chain(chain_name(port, ANY_HOST) if ANY_HOST in wildcards else OWN_CHAIN)
     tests = [
-        _when(
-            {"input": _SNI, "value_match": {"suffix": each[1:]} if each[1:] else _ANY_NAME},
-            _chain(each),
-        )
-        for each in dict.fromkeys([*wildcards, ANY_HOST])
+        _when({"input": _SNI, "value_match": {"suffix": each[1:]}}, _chain(chain_name(port, each)))
+        for each in sorted(wildcards, key=lambda each: (-len(each), each))
+        if each != ANY_HOST
     ]
-    matcher = {"matcher_list": {"matchers": tests}, "on_no_match": outcome}
-    exact = {each: _chain(each) for each in hostnames if not is_wildcard(each) and each != FALLBACK}
-    if not exact:
+    # Without this test, a name that nobody serves would get the fallback certificate.
+    tests.append(_when({"input": _SNI, "value_match": _ANY_NAME}, any_name))
+    no_name = _chain(chain_name(port, FALLBACK)) if has_fallback else any_name
+    matcher = {"matcher_list": {"matchers": tests}, "on_no_match": no_name}
+    if not exact_matches:
         return matcher
-    tree = {"input": _SNI, "exact_match_map": {"map": exact}}
+    exact = Matcher.MatcherTree.MatchMap.FromString(b"".join(exact_matches))
+    tree = {"input": _SNI, "exact_match_map": exact}
     return {"matcher_tree": tree, "on_no_match": {"matcher": matcher}}
 
 
-def chain_matcher(
-    hostnames: Sequence[str], reads_sni: bool, peers: Sequence[Network]
-) -> dict[str, Any] | None:
-    """Each chain is named by its hostname. Where there are `peers`, nobody else is let in."""
-    by_sni = _by_sni(hostnames) if reads_sni else None
-    if not peers:
-        return by_sni
+def only_from(peers: Sequence[Network], matcher: dict[str, Any] | None) -> dict[str, Any]:
+    """Lets in nobody else. With no `matcher`, peers get the listener's own chain."""
     is_peer = extension("peers", Ip(cidr_ranges=ranges(peers), stat_prefix="peers"))
-    outcome = {"matcher": by_sni} if by_sni else _chain(hostnames[0])
+    outcome = {"matcher": matcher} if matcher else _chain(OWN_CHAIN)
     return {
         "matcher_list": {"matchers": [_when({"input": _PEER, "custom_match": is_peer}, outcome)]}
     }

@@ -1,18 +1,14 @@
 """An Envoy listener for each address and port. HTTP routes stay out, so none can drain it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from envoy.config.listener.v3 import listener_pb2
 from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import TlsInspector
 
-from ferrule.envoy import http, streams, tls
-from ferrule.envoy.chain_matcher import chain_matcher
+from ferrule.envoy import chain_matcher, chains, streams
 from ferrule.envoy.client_address import READ_PROXY_HEADER
-from ferrule.envoy.resource import OFF, Kind, Resource, extension, seconds, serialise
-from ferrule.model.edge import Edge
-from ferrule.model.hostnames import ANY_HOST
-from ferrule.model.ports import FALLBACK, Listener, Port, Socket, StreamRoute
+from ferrule.envoy.resource import FROM_ADS, OFF, Kind, Resource, extension, serialise
+from ferrule.model.ports import Listener, Port, StreamRoute
 
 _READ_SNI = extension("envoy.filters.listener.tls_inspector", TlsInspector())
 
@@ -21,58 +17,45 @@ def port_of(listener_name: str) -> int:
     return int(listener_name.partition("@")[0])
 
 
-def chains_of(port: Port) -> tuple[Listener, ...]:
-    """What needs a filter chain."""
+def tls_listeners(port: Port, by_sni: dict[str, Any]) -> list[Resource]:
+    fields = _tcp_fields(port, filters=[], matcher=by_sni)
+    fields["listener_filters"].append(_READ_SNI)
+    return _on_each_address(port, fields | {"fcds_config": {"config_source": FROM_ADS}})
+
+
+def plain_listeners(port: Port, listener: Listener) -> list[Resource]:
+    """Without SNI, one listener of the model takes all that arrives."""
     if port.socket.udp:
-        return ()
-    if port.serves_http and not port.socket.secure:
-        return (Listener(ANY_HOST, "http"),)
-    fallback = [Listener(FALLBACK, "http", port.fallback)] if port.fallback else []
-    return (*port.listeners, *fallback)
+        route = listener.serves if isinstance(listener.serves, StreamRoute) else None
+        return _on_each_address(port, {"listener_filters": [streams.udp_proxy(route)]})
+    filters = chains.filters(port.socket, listener, port.edge)
+    return _on_each_address(port, _tcp_fields(port, filters, matcher=None))
 
 
-def encode_chain(socket: Socket, listener: Listener, edge: Edge) -> bytes:
-    """As a listener with only this chain. Protobuf merges messages that are joined."""
-    chain: dict[str, Any] = {"name": listener.hostname}  # with no filters, it closes connections
-    if isinstance(listener.serves, StreamRoute):
-        chain["filters"] = [streams.tcp_proxy(listener.serves, edge.logs)]
-    elif listener.serves:
-        chain["filters"] = [http.connection_manager(socket, listener, edge)]
-    if listener.serves and listener.termination:
-        serves_http = listener.serves == "http"
-        chain["transport_socket"] = tls.downstream_socket(listener.termination, serves_http)
-        chain["transport_socket_connect_timeout"] = seconds(10)
-    return serialise(listener_pb2.Listener(filter_chains=[chain]))
-
-
-def _tcp_fields(port: Port) -> dict[str, Any]:
-    secure, senders = port.socket.secure, port.edge.proxy_protocol_senders
-    hostnames = [each.hostname for each in chains_of(port)]
+def _tcp_fields(
+    port: Port, filters: list[dict[str, Any]], matcher: dict[str, Any] | None
+) -> dict[str, Any]:
+    senders = port.edge.proxy_protocol_senders
     return {
         # With it, two proxies could bind one port and each get some of the other's requests.
         "enable_reuse_port": OFF,
         "per_connection_buffer_limit_bytes": {"value": 32 << 10},
-        "listener_filters": [READ_PROXY_HEADER] * bool(senders) + [_READ_SNI] * secure,
-        "filter_chain_matcher": chain_matcher(hostnames, secure, senders),
+        "listener_filters": [READ_PROXY_HEADER] * bool(senders),
+        "filter_chains": [{"name": chain_matcher.OWN_CHAIN, "filters": filters}],
+        "filter_chain_matcher": chain_matcher.only_from(senders, matcher) if senders else matcher,
     }
 
 
-def _udp_fields(port: Port) -> dict[str, Any]:
-    route = port.listeners[0].serves
-    return {
-        "listener_filters": [streams.udp_proxy(route if isinstance(route, StreamRoute) else None)]
-    }
-
-
-def listener(port: Port, address: str, encoded_chains: Iterable[bytes]) -> Resource:
-    socket = port.socket
-    name = f"{socket.port}@{address}{'/udp' * socket.udp}"
-    bound = {
-        "address": address,
-        "port_value": socket.port + socket.offset,
-        "protocol": "UDP" if socket.udp else "TCP",
-        "ipv4_compat": address == "::" and "0.0.0.0" not in port.addresses,
-    }
-    fields = _udp_fields(port) if socket.udp else _tcp_fields(port)
-    message = listener_pb2.Listener(name=name, address={"socket_address": bound}, **fields)
-    return Resource(Kind.LISTENER, name, b"".join((serialise(message), *encoded_chains)))
+def _on_each_address(port: Port, fields: dict[str, Any]) -> list[Resource]:
+    socket, shared, made = port.socket, serialise(listener_pb2.Listener(**fields)), []
+    for address in port.addresses:
+        name = f"{socket.port}@{address}{'/udp' * socket.udp}"
+        bound = {
+            "address": address,
+            "port_value": socket.port + socket.offset,
+            "protocol": "UDP" if socket.udp else "TCP",
+            "ipv4_compat": address == "::" and "0.0.0.0" not in port.addresses,
+        }
+        own = listener_pb2.Listener(name=name, address={"socket_address": bound})
+        made.append(Resource(Kind.LISTENER, name, serialise(own) + shared))
+    return made

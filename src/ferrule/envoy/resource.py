@@ -21,6 +21,8 @@ Key = tuple[Kind, str]
 
 # Starts the name of a listener that only the proxy itself connects to.
 CHECKPOINT_PREFIX = "checkpoint/"
+# Starts the name of a filter chain that is a resource of its own.
+CHAIN_PREFIX = "tls/"
 
 
 def is_checkpoint(kind: Kind, name: str) -> bool:

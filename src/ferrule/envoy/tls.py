@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from envoy.config.cluster.v3.cluster_pb2 import Cluster
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import (
     DownstreamTlsContext,
@@ -66,11 +67,32 @@ def _client_roots(check: ClientCheck) -> Resource:
     return Resource(Kind.SECRET, name, serialise(Secret(name=name, validation_context=context)))
 
 
+def _holder(secret: Resource, common: dict[str, Any]) -> Resource:
+    """A cluster with no endpoints, which nothing names. It has Envoy load the secret.
+
+    Envoy asks for no secret on behalf of a filter chain that came by itself, but it gives such a
+    chain the secrets that it has. Clusters are sent first, so no chain serves without its own.
+    """
+    name = f"holder/{secret.name}"
+    socket = extension(_SOCKET, UpstreamTlsContext(common_tls_context=common))
+    body = serialise(Cluster(name=name, transport_socket=socket))
+    return Resource(Kind.CLUSTER, name, body, needs=((Kind.SECRET, secret.name),))
+
+
 def server_secrets(termination: Termination) -> list[Resource]:
-    secrets = [_secret(_server_secret_name(ref), each) for ref, each in termination.certificates]
+    """Each with its holder."""
+    made = []
+    for source, identity in termination.certificates:
+        secret = _secret(_server_secret_name(source), identity)
+        use = {"tls_certificate_sds_secret_configs": [_from_sds(secret.name)]}
+        made += [secret, _holder(secret, use)]
     if isinstance(check := termination.client_check, ClientCheck):
-        secrets.append(_client_roots(check))
-    return secrets
+        roots = _client_roots(check)
+        made += [
+            roots,
+            _holder(roots, {"validation_context_sds_secret_config": _from_sds(roots.name)}),
+        ]
+    return made
 
 
 def materials_of(tls: Tls) -> list[Roots | Identity]:

@@ -13,8 +13,8 @@ from ferrule.inspect.words import listed
 from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.ports import FALLBACK, Entrance, Host, Listener, Port
 from ferrule.translate.inputs import find
-from ferrule.translate.listeners import gateways, listener_hostnames, listeners_on
-from ferrule.translate.proxies import host_at, ports
+from ferrule.translate.listeners import gateways, listener_hostnames, served_listeners
+from ferrule.translate.proxies import host_at, listeners_on, ports
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
@@ -57,7 +57,7 @@ class Arrival(NamedTuple):
             id = listener_for(self.world, self.entrance, request.host)
             id = id or ListenerId(self.entrance, FALLBACK, self.entrance.gateway, FALLBACK)
             return id, Listener(FALLBACK, "http", self.port.fallback)
-        by_hostname = {each.hostname: each for each in self.port.listeners}
+        by_hostname = listeners_on(self.world, self.entrance)
         listener = next((by_hostname[p] for p in covering(name) if p in by_hostname), None)
         id = listener_for(self.world, self.entrance, name)
         if listener is None or id is None:
@@ -127,7 +127,7 @@ class Arrival(NamedTuple):
 
 def _causes(world: World, id: ListenerId) -> list[str]:
     """Why a listener is not served. Nothing, if it only lacks a route."""
-    if dict(iter(listeners_on.get(world, id.entrance))).get(id):
+    if served_listeners.get(world, id):
         return []
     return [f"{id.parent}: {each.message}" for each in problems_of(world, id.parent)] or [
         "Its certificate cannot be used. `ferrule check` names the object at fault."
@@ -162,10 +162,9 @@ def arrivals(world: World, request: Request, gateway: str | None) -> list[Arriva
     found = [a for a in spoken if a.entrance.port in (number, number - a.port.socket.offset)]
     broken = [
         id
-        for entrance, members in listeners_on.items(world)
+        for (entrance, _), (id,) in listener_hostnames.items(world)
         if entrance.port == number and entrance.gateway in asked
-        for id, listener in members
-        if listener is None
+        if not served_listeners.get(world, id)
     ]
     if not (found or broken or request.port):
         found = [each for each in spoken if scheme_of(each.port) == request.scheme]

@@ -11,7 +11,7 @@ from ferrule.model.certificates import Identity, Roots
 from ferrule.model.hops import Tls
 from ferrule.model.ports import ClientCheck
 from ferrule.ref import Ref
-from ferrule.translate.proxies import ports
+from ferrule.translate.proxies import listeners_on, ports
 from ferrule.translate.routing import hop_users
 
 # Past this a bundle is a public one. Its members come and go, and are not the user's to renew.
@@ -60,7 +60,8 @@ def certificates_of(material: Roots | Identity) -> list[Certificate]:
 
 def _in_use(world: World) -> Iterator[InUse]:
     for entrance, (port,) in ports.items(world):
-        for termination in filter(None, [port.fallback, *(e.termination for e in port.listeners)]):
+        own = (each.termination for each in listeners_on(world, entrance).values())
+        for termination in filter(None, [port.fallback, *own]):
             yield from (InUse("listener", *each) for each in termination.certificates)
             if isinstance(check := termination.client_check, ClientCheck):
                 yield InUse("client CA", entrance.gateway, check.roots)

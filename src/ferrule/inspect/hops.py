@@ -23,7 +23,7 @@ from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
 from ferrule.translate.inputs import find, table
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.reports import reports
-from ferrule.translate.routing import gateways_of, hop_users, routes_at, streams_on
+from ferrule.translate.routing import gateways_of, hop_users, routes_at, streams_at
 from ferrule.translate.tls.resolver import Consumer
 from ferrule.translate.translation import ListenerId
 
@@ -55,11 +55,9 @@ _ROLES = {
 
 def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:
     """Each route, on each listener and under each hostname. In no order."""
-    for (listener, hostname), routes in routes_at.items(world):
-        for route in routes:
-            yield listener, hostname, route
-    for _, streams in streams_on.items(world):
-        yield from streams
+    for index in (routes_at, streams_at):
+        for (listener, hostname), routes in index.items(world):
+            yield from ((listener, hostname, route) for route in routes)
 
 
 def unserved_routes(world: World) -> tuple[list[Ref], bool]:

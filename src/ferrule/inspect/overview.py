@@ -19,7 +19,7 @@ from ferrule.model.ports import Listener, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
-from ferrule.translate.proxies import ports
+from ferrule.translate.proxies import listeners_at, ports
 from ferrule.translate.routing import hop_users
 from ferrule.translate.translation import ListenerId
 
@@ -50,9 +50,8 @@ def state_of(route: Route | StreamRoute) -> str:
 def _served_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:
     """A listener whose check of clients is broken closes all its routes."""
     broken = {
-        (entrance, each.hostname): Closed(check.reason)
-        for entrance, (port,) in ports.items(world)
-        for each in port.listeners
+        key: Closed(check.reason)
+        for key, (each,) in listeners_at.items(world)
         if each.termination and isinstance(check := each.termination.client_check, Refused)
     }
     for id, hostname, route in placed_routes(world):
@@ -99,16 +98,14 @@ def search(world: World, query: str, most: int) -> tuple[int, list[Row]]:
         return state_of(route) != "closed", host, route.origin, getattr(route, "rule", "")
 
     describer, rows = Describer(world), []
-    open_ports = {
-        entrance: (port.socket, {each.hostname: each for each in port.listeners})
-        for entrance, (port,) in ports.items(world)
-    }
+    sockets = {entrance: port.socket for entrance, (port,) in ports.items(world)}
     for route in heapq.nsmallest(most, found, key=order):
         ids, listeners = sorted({id for id, _ in places[route]}, key=str), []
-        for id in (each for each in ids if each.entrance in open_ports):
-            socket, by_hostname = open_ports[id.entrance]
-            listener = by_hostname.get(id.hostname) or Listener(id.hostname, None)
-            listeners.append(describer.listener(id, socket, listener))
+        for id in (each for each in ids if each.entrance in sockets):
+            (listener,) = listeners_at.get(world, (id.entrance, id.hostname)) or (
+                Listener(id.hostname, None),
+            )
+            listeners.append(describer.listener(id, sockets[id.entrance], listener))
         rule = describer.rule(ids[0], route)
         rows.append(Row(listeners, sorted({host for _, host in places[route]}), rule))
     return len(found), rows

@@ -22,9 +22,9 @@ from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.inputs import flaws
-from ferrule.translate.listeners import listeners_on
+from ferrule.translate.listeners import served_listeners
 from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
-from ferrule.translate.proxies import host_at, ports, withheld_hostnames
+from ferrule.translate.proxies import host_at, listeners_on, ports, withheld_hostnames
 
 
 class Site(NamedTuple):
@@ -91,7 +91,7 @@ class Traffic:
     def _add_open_sites(
         self, world: World, entrance: Entrance, port: Port, hostnames: set[str]
     ) -> None:
-        listeners, scheme = {each.hostname: each for each in port.listeners}, scheme_of(port)
+        listeners, scheme = listeners_on(world, entrance), scheme_of(port)
         for name in hostnames | listeners.keys():
             listener = next((listeners[p] for p in covering(name) if p in listeners), None)
             routes: tuple[Route, ...] = ()
@@ -106,10 +106,10 @@ class Traffic:
         self, world: World, entrance: Entrance, hostnames: Collection[str]
     ) -> None:
         """A repository seldom holds the listeners' certificates, and its guards still matter."""
-        broken = {id for id, listener in listeners_on.get(world, entrance) if listener is None}
-        for name in hostnames if broken and family_of(world, entrance) == "TLS" else ():
-            host = host_at(world, entrance, name)
-            if host and host.routes and listener_for(world, entrance, name) in broken:
+        for name in hostnames if family_of(world, entrance) == "TLS" else ():
+            id = listener_for(world, entrance, name)
+            is_waiting = id and not served_listeners.get(world, id)
+            if is_waiting and (host := host_at(world, entrance, name)) and host.routes:
                 self.sites[entrance, name] = Site("https", None, _stated(host), is_open=False)
 
 

@@ -79,15 +79,13 @@ class Listener(Value, frozen=True):
 
 
 class Port(Value, frozen=True):
+    """What the listeners of one port share. It may have thousands, so each is kept by itself."""
+
     socket: Socket
     addresses: tuple[str, ...]
-    listeners: tuple[Listener, ...]
+    serves_http: bool
     edge: Edge
     fallback: Termination | None = None  # for clients without SNI
-
-    @property
-    def serves_http(self) -> bool:
-        return any(listener.serves == "http" for listener in self.listeners)
 
 
 class Admission(Value, frozen=True):

@@ -37,11 +37,11 @@ def fallback_on(world: World, entrance: Entrance) -> Termination | None:
     return None if isinstance(check, Refused) else Termination((certificate,), check)
 
 
-def admission_of(listener: Listener, fallback: Termination | None) -> Admission:
+def admission_of(listener: Listener, has_fallback: bool) -> Admission:
     termination = listener.termination
     if termination is None:
         return ORDINARY
     if check := _own_check(termination):
         return Admission(check)
-    is_open = fallback and termination.allows_fallback and listener.serves == "http"
+    is_open = has_fallback and termination.allows_fallback and listener.serves == "http"
     return Admission(fallback_versions=termination.versions if is_open else ())

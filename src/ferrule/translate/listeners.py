@@ -22,8 +22,9 @@ entrances: Index[Ref, Entrance] = Index()
 # By entrance and hostname: the listener that owns it, and whether others lie under it.
 listener_hostnames: Index[tuple[Entrance, str], ListenerId] = Index()
 narrower_hostnames: Index[tuple[Entrance, str], bool] = Index()
-# A listener that is served, or `None` for one that only keeps its hostname from others.
-listeners_on: Index[Entrance, tuple[ListenerId, Listener | None]] = Index()
+# It lacks the listeners that only keep their hostnames from others.
+served_listeners: Index[ListenerId, Listener] = Index()
+open_entrances: Index[Entrance, bool] = Index()
 
 
 @for_each(table(Gateway), table(ListenerSet))
@@ -59,6 +60,7 @@ def _entries(id: ListenerId, listener: Listener | None) -> Iterator[Entry]:
     yield listener_hostnames.entry((id.entrance, id.hostname), id)
     for wider in list(covering(id.hostname))[1:]:
         yield narrower_hostnames.entry((id.entrance, wider), True)
-    yield listeners_on.entry(id.entrance, (id, listener))
     if listener:
+        yield served_listeners.entry(id, listener)
+        yield open_entrances.entry(id.entrance, True)
         yield entrances.entry(id.entrance.gateway, id.entrance)

@@ -1,12 +1,11 @@
 """Assembles each proxy's ports and hosts from listeners and placed routes."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from msgspec.structs import replace
 
-from ferrule.incremental import Entry, Index, Output, World, for_each
+from ferrule.incremental import Entry, Index, Output, World, derived, for_each
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.hops import Refused
 from ferrule.model.hostnames import covering
@@ -18,7 +17,6 @@ from ferrule.model.ports import (
     Listener,
     Port,
     Socket,
-    StreamRoute,
 )
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
@@ -29,12 +27,27 @@ from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.hosting.claims import is_challenge
 from ferrule.translate.hosting.holders import tls_holder
 from ferrule.translate.inputs import port_offset_of, settings_of, table
-from ferrule.translate.listeners import entrances, gateways, listener_hostnames, listeners_on
+from ferrule.translate.listeners import (
+    entrances,
+    gateways,
+    listener_hostnames,
+    open_entrances,
+    served_listeners,
+)
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
-from ferrule.translate.routing import routes_at, streams_on
+from ferrule.translate.routing import routes_at, streams_at
 from ferrule.translate.translation import ListenerId
 
-__all__ = ["bound_addresses", "gateways", "host_at", "ports", "ports_of", "withheld_hostnames"]
+__all__ = [
+    "bound_addresses",
+    "gateways",
+    "host_at",
+    "listeners_at",
+    "listeners_on",
+    "ports",
+    "ports_of",
+    "withheld_hostnames",
+]
 
 
 def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
@@ -55,7 +68,76 @@ def _owner_of(world: World, entrance: Entrance, name: str) -> tuple[ListenerId, 
     return None
 
 
+_stream_hostnames: Index[tuple[Entrance, str], bool] = Index()
+
+
+@for_each(streams_at)
+def _place_stream_hostname(_: World, key: tuple[ListenerId, str]) -> Iterator[Entry]:
+    yield _stream_hostnames.entry((key[0].entrance, key[1]), True)
+
+
+def _listener_for(world: World, entrance: Entrance, name: str) -> Listener | None:
+    """A hostname has one if it is a listener's own, or if a stream route serves it."""
+    found = _owner_of(world, entrance, name)
+    if found is None:
+        return None
+    owner, patterns = found
+    for stated in served_listeners.get(world, owner):
+        listener = with_every_check(world, owner, stated)
+        rivals = (streams_at.get(world, (owner, each)) for each in patterns)
+        if listener.serves == "http" or not (routes := next(filter(None, rivals), None)):
+            return listener if name == owner.hostname else None
+        oldest = min(routes, key=attrgetter("precedence"))
+        is_broken = isinstance(admission_of(listener, has_fallback=False).client_check, Refused)
+        return replace(listener, hostname=name, serves=None if is_broken else oldest)
+    return Listener(name, None) if name == owner.hostname else None
+
+
+# By entrance and hostname.
+listeners_at: Index[tuple[Entrance, str], Listener] = Index()
+_hostnames_on: Index[Entrance, str] = Index()
+_serves_http: Index[Entrance, bool] = Index()
+
+
+@for_each(listener_hostnames, _stream_hostnames)
+def _listen(world: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    if listener := _listener_for(world, *key):
+        yield listeners_at.entry(key, listener)
+        yield _hostnames_on.entry(*key)
+        if listener.serves == "http":
+            yield _serves_http.entry(key[0], True)
+
+
+def listeners_on(world: World, entrance: Entrance) -> dict[str, Listener]:
+    """By hostname. Whatever reads this pays for every change to any of them."""
+    names = sorted(_hostnames_on.get(world, entrance))
+    return {name: each for name in names for each in listeners_at.get(world, (entrance, name))}
+
+
 ports: Output[Entrance, Port] = Output()
+
+
+@for_each(open_entrances)
+def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
+    gateway, secure = entrance.gateway, family_of(world, entrance) == "TLS"
+    serves_http = bool(_serves_http.get(world, entrance))
+    port = Port(
+        Socket(entrance.port, port_offset_of(world, gateway), secure, entrance.udp),
+        bound_addresses(world, gateway),
+        serves_http,
+        edge_of(world, gateway).edge,
+        fallback_on(world, entrance) if secure and serves_http else None,
+    )
+    yield ports.entry(entrance, port)
+
+
+@derived
+def _has_fallback(world: World, entrance: Entrance) -> bool | None:
+    """`None` unless the port serves HTTPS. A renewed fallback certificate stops here."""
+    https = (it for it in ports.get(world, entrance) if it.socket.secure and it.serves_http)
+    return next((each.fallback is not None for each in https), None)
+
+
 # By entrance and listener's hostname, for those that are not ordinary.
 _admissions: Index[tuple[Entrance, str], Admission] = Index()
 # One read of this spares the hosts of most gateways all reads of `_admissions`.
@@ -64,38 +146,12 @@ _has_admissions: Index[Ref, bool] = Index()
 withheld_hostnames: Index[tuple[Entrance, str], bool] = Index()
 
 
-@for_each(listeners_on)
-def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
-    by_id = {
-        id: with_every_check(world, id, each) if each and each.termination else each
-        for id, each in listeners_on.get(world, entrance)
-    }
-    if not any(by_id.values()):
-        return
-    listeners = {id.hostname: each or Listener(id.hostname, None) for id, each in by_id.items()}
-    streams: defaultdict[tuple[ListenerId, str], list[StreamRoute]] = defaultdict(list)
-    for id, hostname, route in streams_on.get(world, entrance):
-        streams[id, hostname].append(route)
-    for name in {hostname for _, hostname in streams}:
-        owner, patterns = _owner_of(world, entrance, name) or (None, [])
-        rivals = (streams[owner, each] for each in patterns if owner and (owner, each) in streams)
-        if owner and (listener := by_id[owner]) and (routes := next(rivals, None)):
-            oldest = min(routes, key=attrgetter("precedence"))
-            is_broken = isinstance(admission_of(listener, None).client_check, Refused)
-            listeners[name] = replace(listener, hostname=name, serves=None if is_broken else oldest)
-
-    secure = family_of(world, entrance) == "TLS"
-    socket = Socket(entrance.port, port_offset_of(world, entrance.gateway), secure, entrance.udp)
-    in_order = tuple(listeners[name] for name in sorted(listeners))
-    gateway = entrance.gateway
-    port = Port(socket, bound_addresses(world, gateway), in_order, edge_of(world, gateway).edge)
-    if secure and port.serves_http:
-        port = replace(port, fallback=fallback_on(world, entrance))
-        for each in in_order:
-            if (admission := admission_of(each, port.fallback)) != ORDINARY:
-                yield _admissions.entry((entrance, each.hostname), admission)
-                yield _has_admissions.entry(gateway, True)
-    yield ports.entry(entrance, port)
+@for_each(listeners_at)
+def _note_admission(world: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    (listener,), has_fallback = listeners_at.get(world, key), _has_fallback(world, key[0])
+    if has_fallback is not None and (admission := admission_of(listener, has_fallback)) != ORDINARY:
+        yield _admissions.entry(key, admission)
+        yield _has_admissions.entry(key[0].gateway, True)
 
 
 @for_each(_admissions)

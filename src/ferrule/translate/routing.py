@@ -6,7 +6,7 @@ from ferrule.incremental import Entry, Index, World, for_each
 from ferrule.model.actions import Closed, hops_of
 from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop
-from ferrule.model.ports import Entrance, StreamRoute
+from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
@@ -25,7 +25,7 @@ from ferrule.translate.translation import ListenerId, Translation
 
 # By listener and the routes' hostname.
 routes_at: Index[tuple[ListenerId, str], Route] = Index()
-streams_on: Index[Entrance, tuple[ListenerId, str, StreamRoute]] = Index()
+streams_at: Index[tuple[ListenerId, str], StreamRoute] = Index()
 attached_routes: Index[ListenerId, Ref] = Index()
 # By gateway and hop.
 hop_users: Index[tuple[Ref, Hop], Ref] = Index()
@@ -61,9 +61,7 @@ def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
             yield attached_routes.entry(listener, ref)
         if isinstance(routes, StreamRoute):
             hops = hops_of(routes.backends)
-            yield from (
-                streams_on.entry(listener.entrance, (listener, name, routes)) for name in hostnames
-            )
+            yield from (streams_at.entry((listener, name), routes) for name in hostnames)
         else:
             hops = []
             for route in routes:

@@ -23,8 +23,14 @@ _GATEWAY, _INGRESS_PORTS, _TENANT = range(3)
 # Protocols of one family can share a port.
 FAMILIES = {"HTTP": "HTTP", "HTTPS": "TLS", "TLS": "TLS", "TCP": "TCP", "UDP": "UDP"}
 
+_families: Index[Entrance, str] = Index()
 _family_claims: Index[Entrance, tuple[_Rank, str]] = Index()
 _hostname_claims: Index[tuple[Entrance, str, str], tuple[_Rank, ListenerId]] = Index()
+
+
+def _claim_family(entrance: Entrance, rank: _Rank, family: str) -> Iterator[Entry]:
+    yield _families.entry(entrance, family)
+    yield _family_claims.entry(entrance, (rank, family))
 
 
 @for_each(table(Gateway), table(ListenerSet))
@@ -36,7 +42,7 @@ def _claim(world: World, ref: Ref) -> Iterator[Entry]:
     for listener in parent.holder.spec.listeners:
         if family := FAMILIES.get(listener.protocol):
             id = door_of(parent, listener).id
-            yield _family_claims.entry(id.entrance, (rank, family))
+            yield from _claim_family(id.entrance, rank, family)
             yield _hostname_claims.entry((id.entrance, family, id.hostname), (rank, id))
 
 
@@ -44,8 +50,8 @@ def _claim(world: World, ref: Ref) -> Iterator[Entry]:
 def _claim_ingress_ports(world: World, _: None) -> Iterator[Entry]:
     if isinstance(front := front_of(world), Front):
         rank = (_INGRESS_PORTS, (0.0, ""))
-        yield _family_claims.entry(front.http, (rank, "HTTP"))
-        yield _family_claims.entry(front.https, (rank, "TLS"))
+        yield from _claim_family(front.http, rank, "HTTP")
+        yield from _claim_family(front.https, rank, "TLS")
         yield _hostname_claims.entry((front.http, "HTTP", ANY_HOST), (rank, front.plain_listener))
 
 
@@ -66,6 +72,9 @@ def _winner(claims: Collection[tuple[_Rank, T]]) -> T | None:
 
 @derived
 def family_of(world: World, entrance: Entrance) -> str | None:
+    """A port may have thousands of claims, and they are ranked only where they disagree."""
+    if len(families := _families.get(world, entrance)) == 1:
+        return next(iter(families))
     return _winner(_family_claims.get(world, entrance))
 
 
