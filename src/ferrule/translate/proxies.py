@@ -34,6 +34,7 @@ from ferrule.translate.listeners import (
     open_entrances,
     served_listeners,
 )
+from ferrule.translate.policies import among_siblings
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.routing import routes_at, streams_at
 from ferrule.translate.translation import ListenerId
@@ -217,6 +218,6 @@ def host_at(world: World, entrance: Entrance, name: str) -> Host | None:
         for route in sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
     )
     host = Host(name, owner.hostname, tuple(routes))
-    return (
-        _admitting(world, entrance, host) if _has_admissions.get(world, entrance.gateway) else host
-    )
+    if _has_admissions.get(world, entrance.gateway):
+        host = _admitting(world, entrance, host)
+    return among_siblings(world, host)
