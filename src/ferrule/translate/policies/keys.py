@@ -1,7 +1,9 @@
 """Reading a JWKS. Envoy would refuse a whole route table for one that holds no key it can use."""
 
 import base64
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -29,7 +31,7 @@ class _Key(msgspec.Struct, omit_defaults=True):
 
 
 class _KeySet(msgspec.Struct):
-    keys: list[_Key]
+    keys: list[dict[str, Any]]
 
 
 def _bytes(text: str) -> bytes:
@@ -72,11 +74,14 @@ _CHECKS: dict[str, Callable[[_Key], bool]] = {
 }
 
 
-def _is_usable(key: _Key) -> bool:
-    try:
-        return key.use == "sig" and _CHECKS[key.kty](key)
-    except (KeyError, ValueError):
-        return False
+def _usable(stated: list[dict[str, Any]]) -> Iterator[_Key]:
+    """One key that cannot be read does not spoil the rest."""
+    for each in stated:
+        with contextlib.suppress(KeyError, ValueError, msgspec.ValidationError):
+            members = {name: value for name, value in each.items() if value is not None}
+            key = _unpadded(msgspec.convert(members, _Key))
+            if key.use == "sig" and _CHECKS[key.kty](key):
+                yield key
 
 
 def _unpadded(key: _Key) -> _Key:
@@ -89,7 +94,7 @@ def signing_keys(text: str) -> str:
         stated = msgspec.json.decode(text, type=_KeySet).keys
     except (msgspec.DecodeError, RecursionError):
         raise ValueError("is not a JSON object with a list `keys`") from None
-    keys = [*filter(_is_usable, map(_unpadded, stated))]
+    keys = [*_usable(stated)]
     if not keys:
         raise ValueError("has no usable signing key: RSA of 2048 bits or more, EC, Ed25519 or oct")
-    return msgspec.json.encode(_KeySet(keys)).decode()
+    return msgspec.json.encode({"keys": keys}).decode()

@@ -63,7 +63,7 @@ def find_secret(world: World, owner: Ref, stated: SecretRef) -> Secret:
 
 def text_in(secret: Secret, key: str) -> str:
     try:
-        text = (secret.read(key) or b"").decode().strip()
+        text = (secret.read(key) or b"").decode("utf-8-sig").strip()
     except UnicodeDecodeError:
         raise GuardError("InvalidSecretRef", f"In {secret.ref}, {key} is not text.") from None
     if not text:
