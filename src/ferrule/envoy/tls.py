@@ -12,6 +12,7 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import (
 from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
 from ferrule.model.certificates import AltName, Identity, Roots
 from ferrule.model.hops import Protocol, Tls, Verification
+from ferrule.model.hostnames import ip_of
 from ferrule.model.ports import TLS_VERSIONS, ClientCheck, Termination, TlsVersion
 from ferrule.ref import Ref
 
@@ -103,14 +104,14 @@ def _from_sds(name: str) -> dict[str, Any]:
     return {"name": name, "sds_config": FROM_ADS}
 
 
-def _is_ip(name: str) -> bool:
-    return ":" in name or name.replace(".", "").isdigit()
-
-
 def _host_matcher(name: str) -> dict[str, Any]:
     if name.startswith("*"):
         return {"san_type": "DNS", "matcher": {"suffix": name[1:], "ignore_case": True}}
-    return {"san_type": "IP_ADDRESS" if _is_ip(name) else "DNS", "matcher": {"exact": name}}
+    address = ip_of(name)  # Envoy compares an address in its shortest form
+    return {
+        "san_type": "IP_ADDRESS" if address else "DNS",
+        "matcher": {"exact": str(address or name)},
+    }
 
 
 def _name_matcher(name: AltName) -> dict[str, Any]:
@@ -140,7 +141,7 @@ def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
         "combined_validation_context": validation,
         "tls_certificate_sds_secret_configs": identities,
     }
-    sni = "" if _is_ip(verification.server_name) else verification.server_name
+    sni = "" if ip_of(verification.server_name) else verification.server_name
     context = UpstreamTlsContext(sni=sni, common_tls_context=common)
     return extension(_SOCKET, context)
 

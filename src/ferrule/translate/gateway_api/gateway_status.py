@@ -87,10 +87,17 @@ def _report_gateway(world: World, ref: Ref) -> Iterator[Entry]:
     if plan := plan_of(world, ref):
         plan = _blaming_flaws(world, plan, ref, GatewayClass.named("", class_name))
         yield reports.entry(ref, Report(generation, *_status(world, gateway, plan)))
-    elif not settings_of(world).in_cluster and find_class(world, class_name) is None:
+    elif find_class(world, class_name) is None and _may_be_ours(world, ref):
         message = f"GatewayClass {class_name} is not defined, so no controller serves this."
         unclaimed = Condition("Accepted", "Unknown", "Pending", message)
-        yield reports.entry(ref, Report(generation, GatewayStatus((unclaimed,))))
+        unserved = Condition("Programmed", "False", "Pending", message)
+        conditions = (unclaimed, unserved) if settings_of(world).in_cluster else (unclaimed,)
+        yield reports.entry(ref, Report(generation, GatewayStatus(conditions)))
+
+
+def _may_be_ours(world: World, gateway: Ref) -> bool:
+    """In a cluster, one without a class is ours while we keep the objects that we made for it."""
+    return not settings_of(world).in_cluster or proxy_states.get(world, gateway) is not None
 
 
 def _status(

@@ -21,6 +21,7 @@ from ferrule.translate.gateway_api.gateways import (
     gateway_problems,
 )
 from ferrule.translate.inputs import settings_of
+from ferrule.translate.probe_port import probe_port_of
 from ferrule.translate.tls.client_checks import frontend_check
 from ferrule.translate.tls.identities import find_identity
 
@@ -65,7 +66,7 @@ def plan_of(world: World, ref: Ref) -> Plan | None:
 def _plan_listener(world: World, parent: Parent, listener: Listener, field: str) -> ListenerPlan:
     door, is_known = door_of(parent, listener), listener.protocol in ROUTE_KINDS
     conflict = conflict_of(world, door.id, listener.protocol) if is_known else None
-    refusals = [conflict] if conflict else _refusals(world, listener)
+    refusals = [conflict] if conflict else _refusals(world, parent, listener)
     problems = [Problem("Accepted", reason, message, field) for reason, message in refusals]
     for kind in listener.allowed_routes.kinds:
         if kind not in door.kinds:
@@ -89,7 +90,7 @@ def _plan_listener(world: World, parent: Parent, listener: Listener, field: str)
     )
 
 
-def _refusals(world: World, listener: Listener) -> Iterator[tuple[str, str]]:
+def _refusals(world: World, parent: Parent, listener: Listener) -> Iterator[tuple[str, str]]:
     name = f"Listener {listener.name}"
     if isinstance(listener, HeldListener):
         yield "Invalid", f"{name} only keeps its hostname, since its ListenerSet is invalid."
@@ -98,6 +99,8 @@ def _refusals(world: World, listener: Listener) -> Iterator[tuple[str, str]]:
         yield "UnsupportedProtocol", f"{name} must be one of {', '.join(ROUTE_KINDS)}."
     if listener.port + settings_of(world).port_offset > 65535:
         yield "PortUnavailable", f"{name} is past port 65535 once the offset is added."
+    if settings_of(world).in_cluster and listener.port == probe_port_of(parent.gateway):
+        yield "PortUnavailable", f"{name} is on the port of the proxies' probes and metrics."
     if listener.protocol == "HTTPS" and listener.tls is None:
         yield "UnsupportedValue", f"{name} needs `tls.certificateRefs`."
     if listener.tls and listener.tls.options:
