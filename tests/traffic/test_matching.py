@@ -24,6 +24,7 @@ MANY_HOSTS = [
     + _random.choice([".io", "-x.example.org", ""])
     for _ in range(400)
 ]
+CROWD, NESTED = 120, {"": "a", "/in/most": "d", "/in": "b"}
 
 
 def header(name, value, type="Exact"):
@@ -106,6 +107,16 @@ def edge(shared_ferrule, launch):
             route(f"many-{start}", rule("f"), host=MANY_HOSTS[start : start + 16])
             for start in range(0, len(MANY_HOSTS), 16)
         ],
+        route("whole", rule("a"), host="whole.deep.wild.test"),
+        route("puts", rule("a", match=prefix("/", method="PUT")), host="puts.deep.wild.test"),
+        [
+            route(
+                f"crowd-{number}",
+                *(rule(to, match=f"/{number}{path}") for path, to in NESTED.items()),
+                host="crowd.wild.test",
+            )
+            for number in range(CROWD)
+        ],
     )
 
 
@@ -176,6 +187,20 @@ def test_envoy_finds_every_host_in_the_shard_where_we_put_it(edge, spelling):
     for number, host in enumerate(MANY_HOSTS):
         spelt = spelling.format(host.upper() if number % 2 else host)
         assert client.ask(f"{spelt}/anywhere").outcome == "f", spelt
+
+
+def test_only_a_route_that_takes_everything_hides_those_of_a_wildcard(edge):
+    assert edge.outcome("whole.deep.wild.test/deep") == "a"
+    assert edge.outcome("puts.deep.wild.test/deep", method="PUT") == "a"
+    assert edge.outcome("puts.deep.wild.test/deep") == "b"
+
+
+def test_a_crowded_host_keeps_all_its_routes_in_order(edge):
+    client = edge.client()
+    for number in range(CROWD):
+        for path, expected in NESTED.items():
+            assert client.ask(f"crowd.wild.test/{number}{path}/x").outcome == expected
+    assert client.ask(f"crowd.wild.test/{CROWD}").outcome == "c"
 
 
 def test_weights_divide_the_traffic(edge):

@@ -1,6 +1,7 @@
 """Route tables and their scopes, from hosts."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ferrule.compiler.output import serve
 from ferrule.envoy import routes, shards
@@ -15,6 +16,8 @@ from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
 
 Shard = tuple[Entrance, int | None]  # `None` holds the wildcard hosts
+
+_RUN_LENGTH = 97  # on average. The routes of a crowded host are remembered in runs
 
 _hostnames: Index[Shard, str] = Index()
 
@@ -45,12 +48,33 @@ def _encoded_route(_: World, key: tuple[Route, Socket]) -> bytes:
 
 
 @derived
+def _encoded_run(world: World, key: tuple[tuple[Route, ...], Socket]) -> bytes:
+    run, socket = key
+    return b"".join(_encoded_route(world, (route, socket)) for route in run)
+
+
+def _runs(in_order: tuple[Route, ...]) -> Iterator[tuple[Route, ...]]:
+    """The routes themselves say where to cut, so one more or less changes only the run it is in."""
+    cuts = [at for at, mark in enumerate(map(hash, in_order)) if not mark % _RUN_LENGTH]
+    return (in_order[start:end] for start, end in pairwise((0, *cuts, len(in_order))))
+
+
+@derived
 def _encoded_host(world: World, key: tuple[Entrance, str]) -> bytes:
-    socket, host = _socket(world, key[0]), host_at(world, *key)
+    socket, host = _socket(world, key[0]), host_at(world, *key, shadowed=False)
     if socket is None or host is None:
         return b""
-    encoded = (_encoded_route(world, (route, socket)) for route in host.routes)
+    if len(host.routes) > _RUN_LENGTH:
+        encoded = (_encoded_run(world, (run, socket)) for run in _runs(host.routes))
+    else:
+        encoded = (_encoded_route(world, (route, socket)) for route in host.routes)
     return routes.encode_host(host, socket, encoded)
+
+
+@derived
+def _encoded_hosts(world: World, key: Shard) -> tuple[bytes, ...]:
+    names = sorted(_hostnames.get(world, key))
+    return tuple(_encoded_host(world, (key[0], name)) for name in names)
 
 
 _open_shards: Index[Shard, bool] = Index()
@@ -72,25 +96,33 @@ def _open_all_shards(world: World, entrance: Entrance) -> Iterator[Entry]:
         yield _open_shards.entry((entrance, shard), True)
 
 
-def _names_in(world: World, key: Shard) -> list[str]:
-    return sorted({*_hostnames.get(world, key), *_hostnames.get(world, (key[0], None))})
-
-
 def hosts_in_table(world: World, gateway: Ref, table: str) -> list[Host]:
     port, shard = shards.parse_table_name(table)
     entrance = Entrance(gateway, port)
-    hosts = (host_at(world, entrance, name) for name in _names_in(world, (entrance, shard)))
+    names = {*_hostnames.get(world, (entrance, shard)), *_hostnames.get(world, (entrance, None))}
+    hosts = (host_at(world, entrance, name, shadowed=False) for name in sorted(names))
     return [host for host in hosts if host]
 
 
+@derived
+def _has_table(world: World, key: Shard) -> bool:
+    return key[1] is None or bool(_hostnames.get(world, key))
+
+
 @for_each(_open_shards)
-def _compile_shard(world: World, key: Shard) -> Iterator[Entry]:
-    entrance, shard = key
-    own = _hostnames.get(world, key)
+def _compile_scopes(world: World, key: Shard) -> Iterator[Entry]:
+    (entrance, shard), has_table = key, _has_table(world, key)
     if shard is not None:
-        yield serve(entrance.gateway, shards.scope(entrance.port, shard, bool(own)))
-    if shard is None or own:
-        hosts = (_encoded_host(world, (entrance, name)) for name in _names_in(world, key))
+        yield serve(entrance.gateway, shards.scope(entrance.port, shard, has_table))
+    if has_table:
+        yield serve(entrance.gateway, shards.pin(shards.table_name(entrance.port, shard)))
+
+
+@for_each(_open_shards)
+def _compile_table(world: World, key: Shard) -> Iterator[Entry]:
+    entrance, shard = key
+    if _has_table(world, key):
+        exact = () if shard is None else _encoded_hosts(world, key)
+        hosts = (*exact, *_encoded_hosts(world, (entrance, None)))
         table = routes.route_table(shards.table_name(entrance.port, shard), hosts)
         yield serve(entrance.gateway, table)
-        yield serve(entrance.gateway, shards.pin(table.name))

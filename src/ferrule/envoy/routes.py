@@ -9,6 +9,7 @@ from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
+from google.protobuf import any_pb2
 from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
 from ferrule.envoy import actions, admission, cors, guards, matchers, paths, sessions
@@ -85,11 +86,11 @@ def encode_route(route: Route, socket: Socket) -> bytes:
 
 
 def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> bytes:
-    table = RouteConfiguration()
     first = [admission.misdirected(host)] if socket.secure else []
-    virtual_host = table.virtual_hosts.add(name=host.name, domains=[host.name], routes=first)
-    virtual_host.MergeFromString(b"".join(encoded_routes))
-    return serialise(table)
+    head = serialise(VirtualHost(name=host.name, domains=[host.name], routes=first))
+    # Bytes are framed as a message is, and an Any's value has the number of `virtual_hosts`.
+    # So the routes need not be parsed to be put in a table.
+    return serialise(any_pb2.Any(value=b"".join((head, *encoded_routes))))
 
 
 def refusing_table(name: str) -> Resource:

@@ -21,6 +21,13 @@ class Match(Value, frozen=True):
     query: tuple[tuple[str, Pattern], ...] = ()
     share: int = WHOLE  # each request draws one number, and matches if that is below this
 
+    @property
+    def takes_everything(self) -> bool:
+        return self in _CATCH_ALLS
+
+
+_CATCH_ALLS = {Match(Pattern(compare, "/")) for compare in (Compare.PREFIX, Compare.STARTS)}
+
 
 class Cors(Value, frozen=True):
     """In an origin, `*` stands for any labels. Alone in a list, it stands for anything."""

@@ -206,17 +206,21 @@ def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
     return replace(host, routes=tuple(routes), admission=admission)
 
 
-def host_at(world: World, entrance: Entrance, name: str) -> Host | None:
-    """The most specific listener serves a host, with its routes for any name that covers it."""
+def host_at(world: World, entrance: Entrance, name: str, shadowed: bool = True) -> Host | None:
+    """The most specific listener serves a host, with its routes for any name that covers it.
+
+    No request passes a catch-all route. Without `shadowed`, the wider names behind one are not
+    even read, so that their routes change at no cost to this host.
+    """
     found = _owner_of(world, entrance, name)
     if found is None:
         return None
     owner, patterns = found
-    routes = (
-        route
-        for pattern in patterns
-        for route in sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
-    )
+    routes: list[Route] = []
+    for pattern in patterns:
+        routes += sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
+        if not shadowed and routes and routes[-1].match.takes_everything:
+            break
     host = Host(name, owner.hostname, tuple(routes))
     if _has_admissions.get(world, entrance.gateway):
         host = _admitting(world, entrance, host)
