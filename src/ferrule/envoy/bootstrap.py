@@ -24,6 +24,8 @@ from ferrule.envoy.resource import (
 )
 
 CONTROLLER = "ferrule-xds"
+# Envoy only warns of a field that it does not know, and looking takes a third of loading a table.
+FLAGS = ("--disable-hot-restart", "--ignore-unknown-dynamic-fields")
 # Envoy's own backoff grows to 30 s, for which a restarted controller would go unheard.
 _RECONNECT = {"base_interval": seconds(0.1), "max_interval": seconds(2)}
 _MAX_CONNECTIONS = 50_000

@@ -22,12 +22,15 @@ from ferrule.envoy import (
     telemetry,
 )
 from ferrule.envoy.headers import SHARD_HEADER, overwrite
-from ferrule.envoy.resource import ON, extension, seconds
+from ferrule.envoy.resource import OFF, ON, extension, seconds
 from ferrule.model.edge import Edge
 from ferrule.model.ports import Listener, Socket
 
 _NAME = "envoy.filters.network.http_connection_manager"
-_ROUTER = extension("envoy.filters.http.router", Router(suppress_envoy_headers=True))
+# Its statistics by status are all of clusters, which the bootstrap leaves out.
+_ROUTER = extension(
+    "envoy.filters.http.router", Router(suppress_envoy_headers=True, dynamic_stats=OFF)
+)
 
 _ONE_READING_OF_A_REQUEST = {
     "normalize_path": ON,

@@ -6,6 +6,7 @@ import msgspec
 
 from ferrule.certificates import KeyPair
 from ferrule.envoy import pod
+from ferrule.envoy.bootstrap import FLAGS
 from ferrule.envoy.resource import digest
 from ferrule.kube.api import SECRETS, Collection, Json
 from ferrule.kube.authority import secret_data
@@ -41,7 +42,8 @@ _RESTRICTED_CONTAINER = {
 }
 _ARGUMENTS = (
     *("--config-path", f"{pod.CONFIG_FOLDER}/{pod.BOOTSTRAP_FILE}"),
-    *("--disable-hot-restart", "--log-level", "warn"),
+    *FLAGS,
+    *("--log-level", "warn"),
     *("--file-flush-interval-msec", "1000"),
 )
 

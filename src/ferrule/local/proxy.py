@@ -9,7 +9,7 @@ from pathlib import Path
 
 import aiohttp
 
-from ferrule.envoy.bootstrap import local_bootstrap
+from ferrule.envoy.bootstrap import FLAGS, local_bootstrap
 from ferrule.local.tether import tethered
 from ferrule.ref import Ref
 
@@ -18,7 +18,8 @@ _LONGEST_BACKOFF = 5.0
 _POLL_SECONDS = 0.01
 _BUSY_GAUGES = r"^http\.gateway\.(downstream_rq_active|downstream_cx_tx_bytes_buffered)$"
 _FLAGS = (
-    *("--disable-hot-restart", "--drain-strategy", "immediate"),
+    *FLAGS,
+    *("--drain-strategy", "immediate"),
     *("--file-flush-interval-msec", "100"),
     *("--log-level", "error", "--log-format", "%v"),
     # Refused configuration comes back over xDS, and is reported with its object.
