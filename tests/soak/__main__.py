@@ -14,9 +14,8 @@ from tests.soak.tally import BreachError, Tally
 
 
 def churn(stage, _):
-    for _ in range(6):
-        stage.churn.edit(stage.random.randint(1, 8))
-        stage.churn.roll()
+    for _ in range(4):
+        stage.churn.stir()
         stage.churn.arrives()
 
 
@@ -33,6 +32,7 @@ _ROUND = (
     rotations.client_cas,
     rotations.gateway_client_certificate,
     rotations.listener_certificates,
+    xds_rotations.proxy_certificates,
     xds_rotations.xds_ca_deletion,
     xds_rotations.xds_ca_renewal,
     xds_rotations.xds_ca_replacement,
@@ -90,7 +90,7 @@ def main():
     parser = argparse.ArgumentParser("make soak ARGS=", description=__doc__)
     parser.add_argument("--seconds", type=float, default=600, help="0 plays each fault once")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--pause", type=float, default=0.03, help="seconds between two requests")
+    parser.add_argument("--pause", type=float, default=0.05, help="seconds between two requests")
     parser.add_argument("--only", nargs="+", choices=_BY_NAME, help="plays just these acts, once")
     options = parser.parse_args()
     tally = Tally()

@@ -8,10 +8,11 @@ import trustme
 class Chain:
     """What one side of a connection presents, and what the other side trusts."""
 
-    def __init__(self, *names):
-        self._names = names
+    def __init__(self, name, *hosts):
+        self.name, self._hosts = name, hosts
         self._generation = 0
         self.trusted, self.retired = [trustme.CA()], []
+        self.spare = trustme.CA()  # in the cluster's bundle, and otherwise unused
         self._reissue()
 
     def _reissue(self):
@@ -21,7 +22,7 @@ class Chain:
         self.leaf = self.issue(self.issuer)
 
     def issue(self, ca):
-        return ca.issue_cert(self.mark, *self._names)
+        return ca.issue_cert(self.mark, *self._hosts)
 
     def rotation(self):
         """Yields after each step, which must take effect before the next."""

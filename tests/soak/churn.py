@@ -1,6 +1,9 @@
 """Random edits to routes, policies and endpoints, and whether a proxy has them."""
 
 import itertools
+from functools import partial
+
+import trustme
 
 from tests.soak.places import APIS, GUARDS, ROLLING, Place
 from tests.soak.servers import App
@@ -81,8 +84,14 @@ class Churn:
     def always_guarded(self):
         return [slot.place for slot in self._slots if slot.is_always_guarded]
 
-    def edit(self, times):
-        for slot in self._random.choices(self._slots, k=times):
+    def stir(self):
+        """Some of each kind of change. Those of the last time must have arrived."""
+        self._roll()
+        self.edit()
+
+    def edit(self):
+        self._rebundle(self._random.choice([*self._stage.canaries]))
+        for slot in self._random.choices(self._slots, k=self._random.randint(2, 8)):
             self._note(slot.edit(self._random), f"{slot.place.kind} {slot.place.name}", slot.is_at)
         self.mark()
 
@@ -95,8 +104,16 @@ class Churn:
     def is_marked(self, proxy):
         return self._stage.serves(proxy, self._marker)
 
-    def roll(self):
-        """Moves an untouched route to a new server. The last roll must have arrived."""
+    def _rebundle(self, chain):
+        """Another CA beside those in use moves untouched routes to new pools."""
+        chain.spare = trustme.CA()
+        self._stage.publish_bundles()
+        certificate = chain.issue(chain.spare)
+        is_trusted = partial(self._stage.accepts_server, chain=chain, certificate=certificate)
+        self._note("CA bundle edited", f"the spare CA of {chain.name}", is_trusted)
+
+    def _roll(self):
+        """Moves an untouched route to a new server."""
         while len(self._rolled) > 1:
             self._rolled.pop(0).stop()
         server = self._stage.serve(ROLLING.service, App)

@@ -39,10 +39,14 @@ def _connected(stage):
 
 
 def _change_unseen(stage, load, *deaf):
-    stage.churn.edit(6)
-    stage.churn.roll()
-    load.goes_round()
+    stage.churn.stir()
+    load.runs_on(10)
     assert not any(map(stage.churn.is_marked, deaf)), "the fault had no effect"
+
+
+def _catch_up(stage, load):
+    with load.hurried():
+        stage.churn.arrives()
 
 
 def reconnect(stage):
@@ -55,19 +59,17 @@ def reconnect(stage):
 
 
 def kill_the_controller(stage, load):
-    stage.churn.edit(6)  # some of these are on their way
+    stage.churn.stir()  # some of these are on their way
     stage.process(stage.controller).kill()
-    stage.churn.edit(6)
-    stage.churn.roll()
-    load.goes_round()
-    stage.churn.arrives()
+    stage.churn.edit()
+    _catch_up(stage, load)
 
 
 def _cut_off_the_api_server(stage, load, verdict, until=lambda: True):
     with _cut(stage, stage.controller, _API_PORT, verdict):
         _change_unseen(stage, load, *stage.proxies)
         stage.tally.awaits("the controller notices", until)
-    stage.churn.arrives()
+    _catch_up(stage, load)
 
 
 def _cut_off_a_proxy(stage, load, verdict, until=lambda: True):
@@ -76,7 +78,7 @@ def _cut_off_a_proxy(stage, load, verdict, until=lambda: True):
         _change_unseen(stage, load, lost)
         stage.churn.arrives(kept)
         stage.tally.awaits("the controller notices", until)
-    stage.churn.arrives()
+    _catch_up(stage, load)
 
 
 def reset_the_api_server_connections(stage, load):

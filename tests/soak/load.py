@@ -4,7 +4,7 @@ import itertools
 import queue
 import threading
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 
 import grpc
 import httpx
@@ -142,6 +142,7 @@ class Load:
 
     def __init__(self, stage, pause):
         self._stage, self._pause = stage, pause
+        self._hurries = False
         self._done = threading.Event()
         self._lanes = list(itertools.product(_FLOWS, stage.proxies))
         self._steps = Counter(dict.fromkeys(self._lanes, 0))
@@ -156,7 +157,7 @@ class Load:
                 for what in flow(self._stage, proxy, stack):
                     tally.count("Requests", what)
                     self._steps[flow, proxy] += 1
-                    if self._done.wait(self._pause):
+                    if self._done.wait(0 if self._hurries and flow is http1 else self._pause):
                         return
         except Exception as error:
             tally.breach(_FLOWS[flow], f"{flow.__name__} at {proxy.pod}: {error!r}")
@@ -170,6 +171,13 @@ class Load:
                 lambda lane=lane: self._steps[lane] >= before[lane] + steps,
                 _FLOWS[lane[0]],
             )
+
+    @contextmanager
+    def hurried(self):
+        """A change that arrives out of order fails requests for only some milliseconds."""
+        self._hurries = True
+        yield
+        self._hurries = False
 
     def goes_round(self):
         """Until every route and stream has been used again."""

@@ -7,7 +7,7 @@ from tests.contour import builders as contour
 from tests.ingress.builders import ingress, path
 from tests.support.builders import backend, route, rule
 
-GATEWAY = "shop/edge"
+GATEWAY, PROXY_FILES = "shop/edge", "shop/ferrule-edge"
 APIS = ("HTTPRoute", "Ingress", "HTTPProxy")
 
 _ISSUER = Issuer()

@@ -14,7 +14,6 @@ def _rotate(stage, load, chain, is_at):
         stage.churn.mark()
         stage.churn.arrives()
         load.runs_on()
-    load.goes_round()
 
 
 def _accepts_just_the_trusted(chain, accepts):
@@ -46,14 +45,8 @@ def client_cas(stage, load):
 
 
 def _server_cas(stage, load, chain):
-    place, canary = stage.canaries[chain]
-
-    def accepts(proxy, certificate):
-        canary.present(certificate)
-        return stage.serves(proxy, place)
-
     def is_at(proxy):
-        return _accepts_just_the_trusted(chain, partial(accepts, proxy))
+        return _accepts_just_the_trusted(chain, partial(stage.accepts_server, proxy, chain=chain))
 
     _rotate(stage, load, chain, is_at)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections import deque
 from functools import partial
 
@@ -20,12 +21,11 @@ from tests.support import builders as b
 
 _CHART_VALUES = {
     "replicas": 1,
-    "extraArgs": ["--certificate-seconds=8"],
     "ingress": {"enabled": True, "gateway": GATEWAY},
     "gatewayClass": {"config": {"proxy": {"replicas": 2}}},
     "proxy": {"image": "hasty-envoy"},
 }
-_ORDINARY = re.compile(r'"level": "info"|"status":(101|200|301|40[134]),|work-in-progress')
+_ORDINARY = re.compile(r'"level": "info"|"status":(101|200|301|40[134]),|work-in-progress|closed since')
 # It has no schema, so the soak needs no file of Contour's.
 _HTTP_PROXY_CRD = b.manifest(
     "apiextensions.k8s.io/v1",
@@ -73,8 +73,9 @@ class Stage(Site):
         self.tally, self.random = tally, random
         self.apply, self.delete = self._apply, self._delete  # kubectl is too slow for churn
         hosts = (f"*.{kind.lower()}.test" for kind in (*APIS, "GRPCRoute"))
-        self.listeners, self.clients, self.identity = Chain(*hosts), Chain(), Chain()
-        self.apps, self.auth = Chain("server.test"), Chain("server.test")
+        self.listeners, self.clients = Chain("listeners", *hosts), Chain("clients")
+        self.apps, self.auth = Chain("apps", "server.test"), Chain("auth", "server.test")
+        self.identity = Chain("identity")  # the Gateway's, toward servers
         self._secured = {}  # servers, to the chain of their certificate
 
     def __enter__(self):
@@ -128,8 +129,7 @@ class Stage(Site):
         self._backends.append(server)
         if chain:
             self._secured[server] = chain
-            roots = b.trusting("apps" if chain is self.apps else "auth")
-            self.apply(b.tls_policy(f"shop/{name}", name, roots))
+            self.apply(b.tls_policy(f"shop/{name}", name, b.trusting(chain.name)))
         self.apply(service(f"shop/{name}", server.port))
         return server
 
@@ -143,10 +143,12 @@ class Stage(Site):
             b.tls_secret("shop/listeners", self.listeners.leaf),
             b.tls_secret("shop/hosts", self.listeners.leaf),
             b.tls_secret("shop/identity", self.identity.leaf),
-            b.ca_bundle("shop/apps", *self.apps.trusted),
-            b.ca_bundle("shop/auth", *self.auth.trusted),
-            b.ca_bundle("shop/clients", *self.clients.trusted),
         )
+        self.publish_bundles()
+
+    def publish_bundles(self):
+        for chain in (self.apps, self.auth, self.clients):
+            self.apply(b.ca_bundle(f"shop/{chain.name}", *chain.trusted, chain.spare))
 
     def _apply(self, *objects):
         for each in b.flattened(objects):
@@ -172,6 +174,11 @@ class Stage(Site):
         outcome = proxy.outcome(place.url, headers=place.credentials, **self.way_to(place, tls))
         return outcome == place.service
 
+    def accepts_server(self, proxy, certificate, chain):
+        place, canary = self.canaries[chain]
+        canary.present(certificate)
+        return self.serves(proxy, place)
+
     def awaits(self, what, holds_at, proxies=None):
         for proxy in proxies or self.proxies:
             self.tally.awaits(f"{what}, at {proxy.pod}", partial(holds_at, proxy))
@@ -181,6 +188,7 @@ class Stage(Site):
 
     def complaints(self):
         """What the controller and the proxies have logged that may explain a failure."""
+        time.sleep(2)  # Envoy writes its log once a second
         for file in sorted(layout.STATE.glob("logs/*")):
             lines = file.read_text(errors="replace").splitlines()
             yield f"==> {file.name}"

@@ -3,9 +3,8 @@
 from ferrule.envoy.resource import Kind
 from tests.kube.proxies import xds_stream
 from tests.soak.memory import MIB, resident
-from tests.soak.places import GATEWAY, Place
+from tests.soak.places import GATEWAY, PROXY_FILES, Place
 from tests.soak.tally import Promise
-from tests.soak.xds_rotations import lasting_proxy_files
 from tests.support.builders import request_headers, route, rule
 
 _BULKY = Place("HTTPRoute", "bulky", "plain")
@@ -50,7 +49,7 @@ def _read_up_to(responses, version):
 def stall_an_xds_client(stage, _):
     controller = stage.process(stage.controller)
     _change(stage, "first")
-    with xds_stream(stage.controller_address, lasting_proxy_files(stage)) as (send, responses):
+    with xds_stream(stage.controller_address, stage.secret(PROXY_FILES)) as (send, responses):
         _subscribe_like(stage.proxies[0], send)
         _read_up_to(responses, "first")
         sizes = []

@@ -1,6 +1,6 @@
-"""The certificates of xDS itself. The proxies' own last 8 s, and so are renewed all the time."""
+"""The certificates of xDS itself."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
 
@@ -8,9 +8,9 @@ from ferrule.certificates import Authority, KeyPair, names_in
 from ferrule.kube.authority import secret_data
 from tests.cluster.cluster import NAMESPACE
 from tests.soak.faults import reconnect
+from tests.soak.places import PROXY_FILES
 
 _CA = f"{NAMESPACE}/ferrule-ca"
-_PROXIES = "shop/ferrule-edge"
 
 
 def stored_authority(stage):
@@ -18,12 +18,17 @@ def stored_authority(stage):
     return Authority(KeyPair(files["ca.crt"].decode(), files["ca.key"].decode()))
 
 
-def lasting_proxy_files(stage):
-    """What a proxy's Secret holds, with a certificate that will not expire meanwhile."""
-    files = stage.secret(_PROXIES)
-    (identity,) = names_in(x509.load_pem_x509_certificate(files["proxy.crt"]))
-    certificate, key = stored_authority(stage).issue(identity)
-    return files | {"proxy.crt": certificate.encode(), "proxy.key": key.encode()}
+def proxy_certificates(stage, _):
+    """The proxies connect with one that is about to expire, and must get over that."""
+    (identity,) = names_in(x509.load_pem_x509_certificate(stage.secret(PROXY_FILES)["proxy.crt"]))
+    brief = stored_authority(stage).issue(identity, timedelta(seconds=4))
+    files = {"proxy.crt": brief.certificate, "proxy.key": brief.key}
+    stage.patch(f"secrets {PROXY_FILES}", {"data": secret_data(files)})
+    reconnect(stage)
+    expiry = brief.load()[0].not_valid_after_utc
+    stage.tally.awaits("it expires", lambda: datetime.now(UTC) > expiry)
+    stage.churn.mark()
+    stage.churn.arrives()
 
 
 def _comes_to_another_ca(stage, old):
@@ -31,7 +36,9 @@ def _comes_to_another_ca(stage, old):
 
     def is_replaced():
         current = stored_authority(stage).certificate
-        return current != old.certificate and stage.secret(_PROXIES)["ca.crt"] == current.encode()
+        return (
+            current != old.certificate and stage.secret(PROXY_FILES)["ca.crt"] == current.encode()
+        )
 
     stage.tally.awaits("the proxies' Secret has the new CA alone", is_replaced)
     reconnect(stage)
