@@ -1,5 +1,8 @@
 """Certificates with extensions and keys that trustme does not offer."""
 
+import base64
+import random
+
 import trustme
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -26,3 +29,16 @@ def issue(ca, *extensions, key=None):
         _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
     return trustme.LeafCert(key_pem, builder.sign(ca_key, hashes.SHA256()).public_bytes(_PEM), [])
+
+
+def with_a_byte_changed(pem, seed):
+    """Inside one block, whose armour stays sound."""
+    chance, parts = random.Random(seed), pem.split(b"-----")
+    index = chance.randrange(2, len(parts), 4)
+    der = bytearray(base64.b64decode(parts[index]))
+    position = chance.randrange(len(der))
+    der[position] = chance.choice(
+        [0, 1, 0x30, 0x80, 0xFF, der[position] ^ 1 << chance.randrange(8)]
+    )
+    parts[index] = b"\n" + base64.encodebytes(der)
+    return b"-----".join(parts)

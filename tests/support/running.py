@@ -111,6 +111,16 @@ class Ferrule:
             assert self.process.poll() is None, self.output
         return self
 
+    def refusals_at_start(self, *objects, **options):
+        """Where `start` would only time out, this tells what Envoy refused."""
+        self.start(*objects, ready=False, **options)
+        eventually(lambda: self.is_ready() or self.refusals() or self.process.poll(), seconds=120)
+        assert self.process.poll() is None, self.output
+        return self.refusals()
+
+    def refusals(self):
+        return {each["message"] for each in self.events("problem", reason="RefusedByProxy")}
+
     def _read(self):
         with self.process.stdout or self.process.stderr as stream:
             for line in stream:

@@ -1,6 +1,7 @@
 """Checks PEM as Envoy would, so that one tenant's bad key never reaches a shared proxy."""
 
-import contextlib
+import base64
+import binascii
 import hashlib
 import re
 import warnings
@@ -17,8 +18,13 @@ from ferrule.model.certificates import Identity, Revocations, Roots
 
 _PEM = serialization.Encoding.PEM
 _CURVES = (ec.SECP256R1, ec.SECP384R1, ec.SECP521R1)
-_CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----")
-_CRL = re.compile(rb"-----BEGIN X509 CRL-----[^-]*-----END X509 CRL-----")
+_COMMENT = re.compile(rb"^[ \t]*#[^\r\n]*", re.MULTILINE)
+# A whole block, or the one end that is left of it.
+_BLOCK = re.compile(
+    rb"-----BEGIN ([A-Z0-9 ]+)-----((?:[^-]++|-(?!----))*+)-----END \1-----"
+    rb"|-----(?:BEGIN|END) ([A-Z0-9 ]+)"
+)
+_KEY_LABELS = (b"PRIVATE KEY", b"RSA PRIVATE KEY", b"EC PRIVATE KEY")
 
 
 class PemError(Exception):
@@ -29,20 +35,46 @@ def _fingerprint(pem: bytes) -> str:
     return hashlib.sha256(pem).hexdigest()[:32]
 
 
-def read_certificates(pem: bytes, key: str) -> list[x509.Certificate]:
+def _blocks(pem: bytes, *labels: bytes) -> Iterator[bytes]:
+    """The DER in each, and nothing for a damaged one. Libraries skip one that is cut short."""
+    for label, body, stray_label in _BLOCK.findall(_COMMENT.sub(b"", pem)):
+        if (label or stray_label) in labels:
+            try:
+                yield base64.b64decode(b"".join(body.split()), validate=True)
+            except binascii.Error:
+                yield b""
+
+
+def _certificate(der: bytes) -> x509.Certificate | None:
     try:
         # Several public roots have the serial number 0, which Envoy accepts.
         with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
-            return x509.load_pem_x509_certificates(pem)
+            certificate = x509.load_der_x509_certificate(der)
+        # Dates are read on demand, and Python has no year 0.
+        _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     except (ValueError, x509.InvalidVersion):
-        raise PemError(f"{key} is not a list of PEM certificates") from None
+        return None
+    return certificate
+
+
+def read_members(pem: bytes, key: str) -> list[x509.Certificate | None]:
+    """With `None` for a certificate that is damaged."""
+    members = [*map(_certificate, _blocks(pem, b"CERTIFICATE"))]
+    if not members:
+        raise PemError(f"{key} has no `BEGIN CERTIFICATE` block. It must be PEM, in UTF-8")
+    return members
+
+
+def read_certificates(pem: bytes, key: str) -> list[x509.Certificate]:
+    members = read_members(pem, key)
+    if None in members:
+        raise PemError(f"certificate number {members.index(None) + 1} of {key} is damaged")
+    return [*filter(None, members)]
 
 
 def readable_certificates(pem: bytes) -> Iterator[x509.Certificate]:
     """One that cannot be read does not spoil the rest."""
-    for block in _CERTIFICATE.findall(pem):
-        with contextlib.suppress(PemError):
-            yield from read_certificates(block, "it")
+    return filter(None, map(_certificate, _blocks(pem, b"CERTIFICATE")))
 
 
 def bundle(certificates: Iterable[x509.Certificate]) -> Roots | None:
@@ -70,6 +102,7 @@ def _delegates(issuer: x509.Certificate, ca: x509.Certificate) -> bool:
         ValueError,
         TypeError,
         InvalidSignature,
+        UnsupportedAlgorithm,
         x509.DuplicateExtension,
         x509.UnsupportedGeneralNameType,
     ):
@@ -83,10 +116,11 @@ def _delegates(issuer: x509.Certificate, ca: x509.Certificate) -> bool:
 
 def read_crls(pem: bytes, key: str) -> list[x509.CertificateRevocationList]:
     try:
-        crls = [x509.load_pem_x509_crl(block) for block in _CRL.findall(pem)]
+        crls = [*map(x509.load_der_x509_crl, _blocks(pem, b"X509 CRL"))]
+        _ = [each.next_update_utc for each in crls]
     except (ValueError, x509.InvalidVersion):
         crls = []
-    if not crls or len(crls) != pem.count(b"BEGIN X509 CRL"):
+    if not crls:
         raise PemError(f"{key} is not a list of PEM revocation lists")
     return crls
 
@@ -99,9 +133,10 @@ def revocations(crls: Sequence[x509.CertificateRevocationList], leaf_only: bool)
 
 def read_identity(chain_pem: bytes, key_pem: bytes, for_server: bool) -> Identity:
     chain = read_certificates(chain_pem, "tls.crt")
+    der = next(_blocks(key_pem, *_KEY_LABELS), b"")
     try:
         # The full test for primes costs 50 ms a key; `_require_usable` checks the arithmetic.
-        key = serialization.load_pem_private_key(key_pem, None, unsafe_skip_rsa_key_validation=True)
+        key = serialization.load_der_private_key(der, None, unsafe_skip_rsa_key_validation=True)
         matches = key.public_key() == chain[0].public_key()
     except (ValueError, TypeError, UnsupportedAlgorithm):
         raise PemError("tls.key is not an unencrypted PEM private key") from None

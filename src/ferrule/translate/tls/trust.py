@@ -27,18 +27,17 @@ class _Bundle(NamedTuple):
 
 def _unexpired(world: World, data: bytes, key: str, where: object) -> _Bundle:
     try:
-        certificates = pem.read_certificates(data, key)
+        members = pem.read_members(data, key)
     except pem.PemError as error:
         return _Bundle(faults=(f"In {where}, {error}.",))
-    now = clock.require(world, None)
-    return _Bundle(
-        tuple(each for each in certificates if each.not_valid_after_utc >= now),
-        tuple(
-            f"In {where}, CA number {number} expired on {each.not_valid_after_utc:%Y-%m-%d}."
-            for number, each in enumerate(certificates, 1)
-            if each.not_valid_after_utc < now
-        ),
-    )
+    now, usable, faults = clock.require(world, None), [], []
+    for number, each in enumerate(members, 1):
+        if each and each.not_valid_after_utc >= now:
+            usable.append(each)
+        else:
+            fault = f"expired on {each.not_valid_after_utc:%Y-%m-%d}" if each else "is damaged"
+            faults.append(f"In {where}, CA number {number} {fault}.")
+    return _Bundle(tuple(usable), tuple(faults))
 
 
 def _stored(world: World, ref: Ref, key: str) -> bytes | str:
