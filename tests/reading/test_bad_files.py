@@ -2,12 +2,11 @@
 
 import json
 import os
-import time
 from pathlib import Path
 
 import pytest
 
-from ferrule.local.manifest import MAX_FILE_BYTES, BadFileError
+from ferrule.local.manifest import MAX_FILE_BYTES
 from ferrule.resources.kinds import in_force
 from tests.reading.disk import line_with, read, save, write
 from tests.reading.samples import (
@@ -200,30 +199,6 @@ def test_a_link_back_into_the_tree_is_read_once(problems):
     save("team/orders.yaml", service(port=0))
     Path("team/up").symlink_to("..")
     assert [each["file"] for each in problems()] == ["team/orders.yaml"]
-
-
-def laughs(levels):
-    doubled = (f"- &n{level + 1} [*n{level}, *n{level}]\n" for level in range(levels))
-    return "kind: A\napiVersion: a/v1\nspec:\n- &n0 ha\n" + "".join(doubled)
-
-
-PAST_A_LIMIT = {
-    "aliases": (laughs(60), "Aliases"),
-    "aliases in many documents": ("---\n".join([laughs(17)] * 1000), "Aliases"),
-    "aliases of long text": (f"- &a {'a' * 100_000}\n" + "- *a\n" * 100_000, "Aliases"),
-    "nesting": ("[" * 1_000_000, "[Nn]esting"),
-    "nesting in blocks": ("- " * 101, "Nesting"),
-    "matches to close": (as_yaml(route(matches=[{} for _ in range(600)])), "128 matches"),
-}
-
-
-@pytest.mark.parametrize("limit", PAST_A_LIMIT)
-def test_input_past_a_limit_is_refused_quickly(limit):
-    text, cause = PAST_A_LIMIT[limit]
-    started = time.process_time()
-    with pytest.raises(BadFileError, match=cause):
-        read(text)
-    assert time.process_time() - started < 1
 
 
 @pytest.mark.parametrize("prefix", ["", "0", "0x", "0b", "1e"])

@@ -57,7 +57,8 @@ class _Builder:
 
     def __init__(self, next_event: Callable[[], Any]) -> None:
         self._next = next_event
-        self._anchors: dict[str, tuple[Any, int]] = {}  # a value, and its size
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # a value, its size and its height
+        self._deepest = 0  # since the innermost open anchor
         # Sizes count nodes and characters, since long text costs as much as many values.
         self._written = 0
         self._aliased = 0
@@ -65,30 +66,41 @@ class _Builder:
     def node(self, event: Any, depth: int = 0) -> Any:
         kind, size_before = type(event), self._written + self._aliased
         self._written += 1
+        if kind is yaml.AliasEvent:
+            return self._alias(event, depth)
+        if anchor := event.anchor:
+            deepest_before, self._deepest = self._deepest, depth
         if kind is yaml.ScalarEvent:
             value = event.value
             self._written += len(value)
             if not (event.style or event.tag in _STRING_TAGS):
                 value = _plain_scalar(value)
-        elif kind is yaml.AliasEvent:
-            return self._alias(event)
-        elif depth >= MAX_DEPTH:
-            raise _error(event, f"Nesting is deeper than {MAX_DEPTH} levels")
-        elif kind is yaml.MappingStartEvent:
-            value = self._mapping(depth + 1)
         else:
-            value = []
-            while type(item := self._next()) is not yaml.SequenceEndEvent:
-                value.append(self.node(item, depth + 1))
-        if event.anchor:
-            self._anchors[event.anchor] = value, self._written + self._aliased - size_before
+            if depth >= self._deepest:
+                self._reach(event, depth + 1)
+            if kind is yaml.MappingStartEvent:
+                value = self._mapping(depth + 1)
+            else:
+                value = []
+                while type(item := self._next()) is not yaml.SequenceEndEvent:
+                    value.append(self.node(item, depth + 1))
+        if anchor:
+            size = self._written + self._aliased - size_before
+            self._anchors[anchor] = value, size, self._deepest - depth
+            self._reach(event, deepest_before)
         return value
 
-    def _alias(self, event: Any) -> Any:
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise _error(event, f"Nesting is deeper than {MAX_DEPTH} levels")
+        self._deepest = max(self._deepest, depth)
+
+    def _alias(self, event: Any, depth: int) -> Any:
         if event.anchor not in self._anchors:
             # The name is left out: it may be a password that starts with a star.
             raise _error(event, "This alias has no anchor above it. Quote text that starts with *")
-        value, size = self._anchors[event.anchor]
+        value, size, height = self._anchors[event.anchor]
+        self._reach(event, depth + height)
         self._aliased += size
         if self._aliased > MAX_ALIAS_GROWTH * self._written:
             raise _error(event, f"Aliases make the document over {MAX_ALIAS_GROWTH} times larger")

@@ -17,6 +17,7 @@ from ferrule.translate.contour.faults import Blame, InvalidError, Notes
 EVERYTHING = Match(Pattern(Compare.STARTS, "/"))
 
 _MAX_PATH = 1024
+_MAX_TESTS = 64  # of headers and query parameters, with those of the includes above
 _NOT_PLAIN = re.compile(r"[^-A-Za-z0-9_/]|.(?=[*?{])")
 _PSEUDO_HEADERS = ":authority|:method|:path|:scheme"
 # Of two routes that differ only in how they test a header, the earlier here wins.
@@ -127,6 +128,10 @@ def _path(outer: Pattern, stated: Sequence[Pattern], blame: Blame, is_include: b
     return whole
 
 
+def _is_test(condition: MatchCondition) -> bool:
+    return bool(condition.header or condition.query_parameter)
+
+
 def narrowed(
     outer: Match, conditions: Sequence[MatchCondition], field: str, notes: Notes, is_include: bool
 ) -> Narrowed:
@@ -142,6 +147,10 @@ def narrowed(
             problems.append(error.problem)
             path = _widest(path, stated)
     for number, each in enumerate(conditions):
+        if len(headers) + len(query) + len(problems) >= _MAX_TESTS and _is_test(each):
+            message = f"A route may have {_MAX_TESTS} conditions, with those of its includes."
+            problems.append(Problem("RouteError", "TooManyConditions", message, field))
+            break
         try:
             if each.header:
                 blame = Blame("RouteError", "HeaderMatchConditionsNotValid", f"{field}[{number}]")

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from ferrule.incremental import World
 from ferrule.model.actions import Closed
 from ferrule.model.routes import Match
@@ -16,6 +18,7 @@ from ferrule.translate.contour.faults import Blame, InvalidError, Notes
 
 MAX_DEPTH = 10
 MAX_ENTRIES = 5000  # of the routes and includes under one root, counted each time they are reached
+_ENTRY_BYTES = 2048  # a proxy with larger entries counts by its size
 
 NotesByProxy = defaultdict[Ref, Notes]
 
@@ -57,7 +60,8 @@ def included(
 
 
 def _size(proxy: HTTPProxy) -> int:
-    return len(proxy.spec.routes) + len(proxy.spec.includes)
+    entries = proxy.spec.routes + proxy.spec.includes
+    return max(len(entries), len(msgspec.json.encode(entries)) // _ENTRY_BYTES)
 
 
 def _children(
@@ -94,14 +98,15 @@ def walk(world: World, root: HTTPProxy, notes: NotesByProxy) -> Iterator[Visit]:
     level = [(Visit((root.ref,)), root)]
     while level:
         below: list[tuple[Visit, HTTPProxy]] = []
-        for visit, proxy in sorted(level, key=lambda each: (_size(each[1]), each[0].position)):
-            if _size(proxy) > budget:
+        sizes = {ref: _size(each) for ref, each in {at.ref: each for at, each in level}.items()}
+        for visit, proxy in sorted(level, key=lambda each: (sizes[each[0].ref], each[0].position)):
+            if sizes[visit.ref] > budget:
                 message = f"{root.ref} would have more than {MAX_ENTRIES} routes and includes."
                 for each in (visit.ref, root.ref):
                     notes[each].problems.append(Problem("IncludeError", "TooManyRoutes", message))
                 yield visit._replace(closed=Closed("TooManyRoutes", 502))
                 continue
-            budget -= _size(proxy)
+            budget -= sizes[visit.ref]
             yield visit
             for branch, child in _children(world, visit, proxy, notes[visit.ref]):
                 if child:
