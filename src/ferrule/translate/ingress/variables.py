@@ -10,14 +10,15 @@ from ferrule.resources.policies import is_url
 
 T = TypeVar("T")
 
-_VARIABLE = re.compile(r"\$\{?([A-Za-z_0-9]*)\}?")
+_VARIABLE = re.compile(r"\$(\{[A-Za-z_0-9]+\}|[A-Za-z_0-9]*)")
 
 
 def expand(text: str, known: Mapping[str, T]) -> list[str | T]:
     parts: list[str | T] = []
     for index, part in enumerate(_VARIABLE.split(text)):
-        require(index % 2 == 0 or part in known, f"${part} is not a variable that it may use")
-        parts.append(known[part] if index % 2 else part)
+        name = part.strip("{}")
+        require(index % 2 == 0 or name in known, f"${name} is not a variable that it may use")
+        parts.append(known[name] if index % 2 else part)
     return [each for each in parts if each != ""]
 
 
