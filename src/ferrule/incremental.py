@@ -23,6 +23,8 @@ V = TypeVar("V")
 
 Entry = tuple["Index[Any, Any]", Hashable, Hashable]
 
+_FEW_READERS = 8
+
 _definition_order = itertools.count()
 
 
@@ -128,11 +130,11 @@ class Changes:
 class _Cell:
     """One key of one node. The value is `None` where a table or an index lacks the key.
 
-    An index's value maps each member to the number of rules that yield it. A rule's is its entries,
-    as a tuple of cells and a tuple of members.
+    An index's value maps each member to the number of rules that yield it. A rule's is the cell and
+    the member of each of its entries, all in one tuple.
 
-    Most cells have one reader and most index keys one member. A tuple holds that one, in a quarter
-    of the memory of a dict. Thousands of readers take a third as much in a dict as in a set.
+    Most cells have few readers and most index keys one member. A tuple holds those, in a quarter of
+    the memory of a dict. Thousands of readers take a third as much in a dict as in a set.
     """
 
     __slots__ = ("key", "node", "readers", "reads", "value")
@@ -150,14 +152,16 @@ class _Cell:
             readers = source.readers
             if type(readers) is dict:
                 readers[self] = None
+            elif len(readers) < _FEW_READERS:
+                source.readers = (*readers, self) if readers else alone
             else:
-                source.readers = dict.fromkeys((*readers, self)) if readers else alone
+                source.readers = dict.fromkeys((*readers, self))
 
     def remove_reader(self, reader: _Cell) -> None:
         if isinstance(self.readers, dict):
             del self.readers[reader]
         else:
-            self.readers = ()
+            self.readers = tuple(each for each in self.readers if each is not reader)
 
     def count(self, member: Hashable, step: int) -> bool:
         """Returns whether the member came or went."""
@@ -317,8 +321,8 @@ class World:
         else:
             self._replace_reads(cell, set())
             del self._cells[rule][key]
-        before = set(zip(*cell.value, strict=True)) if cell.value else set()
-        cell.value = tuple(zip(*entries, strict=True))
+        before = set(zip(cell.value[::2], cell.value[1::2], strict=True)) if cell.value else set()
+        cell.value = tuple(itertools.chain.from_iterable(entries))
         self._count(entries - before, +1)
         self._count(before - entries, -1)
 
