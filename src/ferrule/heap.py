@@ -6,9 +6,22 @@ one are frozen, which leaves the next only what is new.
 
 import gc
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _SLOW_SECONDS = 0.005
 _OLDEST_GENERATION = 2
+
+
+@contextmanager
+def long_lived() -> Iterator[None]:
+    """Spares the collector from walking, now or later, objects that will stay."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Heap:

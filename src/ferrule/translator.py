@@ -1,12 +1,11 @@
 """A world that follows a source of objects: what every command starts from."""
 
-import gc
 import ssl
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 
+from ferrule.heap import long_lived
 from ferrule.incremental import Changes, World
 from ferrule.ref import Ref
 from ferrule.resources.kinds import Batch
@@ -14,17 +13,6 @@ from ferrule.resources.status import Report
 from ferrule.translate import inputs
 from ferrule.translate.inputs import Settings
 from ferrule.translate.reports import reports
-
-
-@contextmanager
-def long_lived() -> Iterator[None]:
-    """Spares the collector from walking, now or later, objects that will stay."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 class Translator:

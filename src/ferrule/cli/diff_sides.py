@@ -8,6 +8,7 @@ from pathlib import Path
 from ferrule.cli.answering import refuse, refuse_unreadable
 from ferrule.cli.progress import progress
 from ferrule.cli.sources import SourceFlags
+from ferrule.heap import long_lived
 from ferrule.incremental import World
 from ferrule.inspect.applying import Json, applied
 from ferrule.inspect.traffic import Traffic
@@ -22,7 +23,6 @@ from ferrule.resources.decode import decode, objects_in
 from ferrule.resources.kinds import KINDS
 from ferrule.translate.inputs import put_batch
 from ferrule.translate.routing import gateways_of
-from ferrule.translator import long_lived
 
 _REQUESTS_AT_ONCE = 16
 

@@ -16,6 +16,7 @@ from ferrule.cli.usage import (
     PortOffset,
     host_and_port,
 )
+from ferrule.heap import long_lived
 
 
 def _must_be_executable(_: type, program: str | None) -> None:
@@ -48,15 +49,16 @@ def run(
     envoy
         Another Envoy binary than the packaged one.
     """
-    import asyncio
+    with long_lived():
+        import asyncio
 
-    from ferrule.admin import AdminAddressError
-    from ferrule.cli.journal import Journal
-    from ferrule.cli.printing import Terminal
-    from ferrule.local.proxy import packaged_envoy
-    from ferrule.local.runner import Runner
-    from ferrule.local.workspace import Workspace
-    from ferrule.translate.inputs import Settings
+        from ferrule.admin import AdminAddressError
+        from ferrule.cli.journal import Journal
+        from ferrule.cli.printing import Terminal
+        from ferrule.local.proxy import packaged_envoy
+        from ferrule.local.runner import Runner
+        from ferrule.local.workspace import Workspace
+        from ferrule.translate.inputs import Settings
 
     settings = Settings(
         bind=bind,

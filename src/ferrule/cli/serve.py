@@ -17,6 +17,7 @@ from ferrule.cli.usage import (
     must_be_address,
     must_be_ip,
 )
+from ferrule.heap import long_lived
 
 PROXY_IMAGE = "envoyproxy/envoy:distroless-v1.40.2"
 _XDS_PORT = 9910
@@ -71,16 +72,17 @@ def serve(
     """
     from datetime import timedelta
 
-    import uvloop
+    with long_lived():
+        import uvloop
 
-    from ferrule.admin import AdminAddressError
-    from ferrule.kube.access import AccessError, login_for
-    from ferrule.kube.api import Api
-    from ferrule.kube.gate import XdsAddressError
-    from ferrule.kube.logs import log, log_as_json
-    from ferrule.kube.options import Options
-    from ferrule.kube.replica import Replica
-    from ferrule.translate.inputs import Settings
+        from ferrule.admin import AdminAddressError
+        from ferrule.kube.access import AccessError, login_for
+        from ferrule.kube.api import Api
+        from ferrule.kube.gate import XdsAddressError
+        from ferrule.kube.logs import log, log_as_json
+        from ferrule.kube.options import Options
+        from ferrule.kube.replica import Replica
+        from ferrule.translate.inputs import Settings
 
     options = Options(
         Settings(

@@ -10,7 +10,7 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
-from subprocess import PIPE
+from subprocess import DEVNULL, PIPE
 from typing import Any, NamedTuple
 
 import msgspec
@@ -54,17 +54,15 @@ async def _from_account(tls: ssl.SSLContext) -> Access:
 async def _from_kubeconfig(file: str, context: str) -> Access:
     with tempfile.TemporaryDirectory(prefix="ferrule-") as folder:
         program = (sys.executable, "-P", "-m", "ferrule.kube.kubeconfig", file, context, folder)
-        process = await asyncio.create_subprocess_exec(*program, stdin=PIPE, stdout=PIPE)
-        assert process.stdout
+        process = await asyncio.create_subprocess_exec(*program, stdin=DEVNULL, stdout=PIPE)
+        printed, _ = await process.communicate()
         try:
-            found = msgspec.json.decode(await process.stdout.readline())
+            found = msgspec.json.decode(printed)
             if "error" in found:
                 raise ValueError(found["error"])
             return _access(found)
         except (OSError, ValueError) as error:
             raise AccessError(f"Cannot use the kubeconfig: {error}") from None
-        finally:
-            await process.communicate(b"\n")
 
 
 def _access(found: dict[str, Any]) -> Access:

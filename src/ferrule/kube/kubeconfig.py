@@ -5,10 +5,14 @@ The client library takes 40 MB to import, so it gets a process of its own that e
 
 import asyncio
 import json
+import os
 import sys
 
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import load_kube_config
+from ferrule.heap import long_lived
+
+with long_lived():
+    from kubernetes_asyncio.client import Configuration
+    from kubernetes_asyncio.config import load_kube_config
 
 
 async def _resolve(file: str, context: str, folder: str) -> None:
@@ -25,7 +29,7 @@ async def _resolve(file: str, context: str, folder: str) -> None:
         "proxy": found.proxy,
     }
     print(json.dumps(resolved), flush=True)
-    sys.stdin.read()  # the library deletes its key files when this process ends
+    os._exit(0)  # or the library would delete its key files, which the caller has yet to read
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
+from ferrule.heap import long_lived
 from ferrule.incremental import Changes
 from ferrule.local.folder import Folder
 from ferrule.local.manifest import Finding
@@ -12,7 +13,7 @@ from ferrule.ref import Ref
 from ferrule.resources.kinds import Batch
 from ferrule.translate.inputs import Settings
 from ferrule.translate.reports import reports
-from ferrule.translator import Translator, long_lived
+from ferrule.translator import Translator
 
 
 class Workspace(Translator):
