@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 import pytest
+import trustme
 
 from ferrule import compiler
 from ferrule.kube import source as source_module
@@ -11,10 +12,21 @@ from ferrule.kube.access import login_for
 from ferrule.kube.api import Api
 from ferrule.kube.source import ClusterSource
 from ferrule.ref import Ref
+from ferrule.translate import routing
 from ferrule.translate.inputs import Settings
 from tests.cluster.cluster import PATIENCE
 from tests.kube.site import CONTROLLER, service
-from tests.support.builders import GATEWAY_API, gateway, listener, manifest, route, rule
+from tests.support.builders import (
+    GATEWAY_API,
+    ca_bundle,
+    gateway,
+    listener,
+    manifest,
+    route,
+    rule,
+    tls_policy,
+    trusting,
+)
 
 ROUTES = 30
 
@@ -72,3 +84,22 @@ def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site
     turns, sent = asyncio.run(move_the_listener())
     assert turns > ROUTES
     assert all(f"r{number}.test".encode() in sent for number in range(ROUTES))
+
+
+def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch):
+    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+    translated, translate = [], routing.translate_route
+    monkeypatch.setattr(
+        routing, "translate_route", lambda *given: translated.append(given) or translate(*given)
+    )
+    monkeypatch.setattr(source_module, "_FETCH_SECONDS", PATIENCE)
+    secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
+    site.apply(secured)
+
+    async def problems_at_the_start():
+        async with following(site) as (source, _):
+            return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
+
+    assert asyncio.run(problems_at_the_start()) == ()
+    assert len(translated) == ROUTES + 1  # the one that first asked for the CA ran again
+    site.delete(secured)

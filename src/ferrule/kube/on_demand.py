@@ -1,5 +1,6 @@
 """Secrets and ConfigMaps. A cluster has many, so only those that translation reads are fetched."""
 
+import asyncio
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -39,6 +40,7 @@ class OnDemand:
         self._maybe_unwanted: set[Ref] = set()
         self._queue = WorkQueue("read an object", self.fetch)
         self.awaited: set[Ref] = set()  # read by translation, which takes them for missing
+        self._delivered = asyncio.Event()
         self.watches = [
             NameWatch(api, collection, namespace, self._refresh, self._refresh_all)
             for collection in _COLLECTIONS.values()
@@ -51,7 +53,6 @@ class OnDemand:
         await self._queue.run(_WORKERS)
 
     def note_demand(self) -> None:
-        """To be called after each commit."""
         for kind in ON_DEMAND:
             for ref, is_read in self._world.take_demand(table(kind)).items():
                 if not is_read:
@@ -60,8 +61,19 @@ class OnDemand:
                     self._wanted.add(ref)
                     self.awaited.add(ref)
                     self._queue.add(ref)
-        if not self.awaited:  # before that, an object may be unread only for lack of another
-            self._drop_unwanted()
+
+    def drop_unwanted(self) -> None:
+        """Only after a commit that awaits nothing: one object may be unread for lack of another."""
+        candidates, self._maybe_unwanted = self._maybe_unwanted & self._wanted, set()
+        for ref in candidates:
+            if not any(self._world.is_read(table(kind), ref) for kind in ON_DEMAND):
+                self._wanted.remove(ref)
+                self._tell(ref, None)
+
+    async def all_fetched(self) -> None:
+        while self.awaited:
+            self._delivered.clear()
+            await self._delivered.wait()
 
     async def fetch(self, ref: Ref) -> None:
         if ref not in self._wanted:
@@ -78,18 +90,12 @@ class OnDemand:
     def _deliver(self, ref: Ref, raw: Json | None) -> None:
         if ref in self._wanted:
             self.awaited.discard(ref)
+            self._delivered.set()
             self._tell(ref, raw)
 
     def _may_exist(self, ref: Ref) -> bool:
         is_watched = not self._namespaces or ref.namespace in self._namespaces
         return is_watched and all(map(_POSSIBLE_NAME.fullmatch, (ref.namespace, ref.name)))
-
-    def _drop_unwanted(self) -> None:
-        candidates, self._maybe_unwanted = self._maybe_unwanted & self._wanted, set()
-        for ref in candidates:
-            if not any(self._world.is_read(table(kind), ref) for kind in ON_DEMAND):
-                self._wanted.remove(ref)
-                self._tell(ref, None)
 
     def _refresh(self, ref: Ref) -> None:
         if ref in self._wanted:

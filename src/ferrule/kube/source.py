@@ -6,13 +6,14 @@ from collections.abc import Callable, Sequence
 
 import msgspec
 
+from ferrule.heap import long_lived
 from ferrule.incremental import Changes
 from ferrule.kube.api import Api, Collection, Json
 from ferrule.kube.on_demand import ON_DEMAND, OnDemand
-from ferrule.kube.quarantine import translate_or_quarantine
 from ferrule.kube.reading import read_object
 from ferrule.kube.watch import Watch, all_listed
 from ferrule.kube.work import together
+from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
 from ferrule.resources.contour import HTTPProxy
@@ -23,7 +24,7 @@ from ferrule.resources.ingress import Ingress
 from ferrule.resources.istio import EnvoyFilter
 from ferrule.resources.kinds import KINDS, Batch, Decoded
 from ferrule.translate.inputs import Settings, put_batch
-from ferrule.translator import Translator, long_lived
+from ferrule.translator import Translator
 
 # EnvoyFilters are read by `ferrule kuadrant` alone.
 SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
@@ -32,6 +33,7 @@ SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
 _NUMEROUS = (HTTPRoute, GRPCRoute, Ingress, HTTPProxy, Service, EndpointSlice)
 
 _KEYS_A_TURN = 100  # of a long translation, before the Lease and xDS get theirs
+_FETCH_SECONDS = 2  # for the Secrets of one turn, before the translation goes on without them
 
 
 class ClusterSource(Translator):
@@ -84,8 +86,10 @@ class ClusterSource(Translator):
         """Waits until `watch` has brought in everything."""
         await all_listed([*self._watches, *self._on_demand.watches])
         while True:
-            with long_lived():
-                changes, _ = self.commit()
+            async with self.whole:
+                with long_lived():
+                    await self._translate_in_turns()
+                    changes, _ = self.commit()
             if not self._held:
                 return changes
             await self._arrived.wait()
@@ -106,15 +110,36 @@ class ClusterSource(Translator):
             self._held[1].update(refs)
             changes, refs = self._held[0].then(changes), self._held[1]
         self._on_demand.note_demand()
-        self._held = (changes, refs) if self._on_demand.awaited else None
-        return (Changes(), set()) if self._held else (changes, refs)
+        if self._on_demand.awaited:
+            self._held = changes, refs
+            return Changes(), set()
+        self._held = None
+        self._on_demand.drop_unwanted()
+        return changes, refs
 
     async def _translate_in_turns(self) -> None:
-        self._begun = self._take_arrivals()
-        put_batch(self.world, self._begun)
+        """Fetches Secrets as it goes: whatever is made without one must be made again."""
+        self._begin_arrivals()
+        is_patient = not self._held
         with contextlib.suppress(Exception):  # the commit meets it again, and finds the culprit
-            while not self.world.advance(_KEYS_A_TURN):  # noqa: ASYNC110 (it works, not waits)
+            while not self.world.advance(_KEYS_A_TURN):
                 await asyncio.sleep(0)
+                is_patient = is_patient and await self._fetch_what_was_read()
+
+    async def _fetch_what_was_read(self) -> bool:
+        """Returns whether it all came in time."""
+        self._on_demand.note_demand()
+        if self._on_demand.awaited:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._on_demand.all_fetched(), _FETCH_SECONDS)
+            self._begin_arrivals()
+        return not self._on_demand.awaited
+
+    def _begin_arrivals(self) -> None:
+        begun, self._begun = self._begun or {}, None
+        batch = self._take_arrivals()
+        put_batch(self.world, batch)
+        self._begun = {**begun, **batch}
 
     def _translate(self, batch: Batch) -> Changes:
         return translate_or_quarantine(self.world, batch)
