@@ -152,8 +152,8 @@ def contour_ip_filter(tenant, chance):
 @feature(GUARDS["certificate"], needs=_owns_https)
 def client_certificate_policy(tenant, _):
     check = {"caCertificateRefs": [{"name": "roots"}], "crlRef": {"name": "revoked"}}
-    owner = "ListenerSet/doors/own" if tenant.kind == "HTTPRoute" else None
-    _policy(tenant, owner, clientCertificate=check)
+    is_owner = not tenant.targets[0].startswith("HTTPRoute")
+    _policy(tenant, None if is_owner else "ListenerSet/doors/own", clientCertificate=check)
     return tenant.servers.client
 
 

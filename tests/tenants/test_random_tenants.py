@@ -60,7 +60,7 @@ def assert_has_what_it_asked_for(ferrule, tenant):
         case = tenant, way, sni, without
         if outcome == "open":
             asked = tenant.credentials or tenant.wants_backend_tls
-            assert not (asked and (way, sni) == (tenant.way, None)) or tenant.is_stream, case
+            assert not (asked and (way, sni) == (tenant.way, None)), case
         elif seen:
             assert (outcome, without, tenant.answer) == (tenant.servers.name, None, "served"), case
             assert seen["tls"] or not tenant.wants_backend_tls, case

@@ -58,7 +58,7 @@ class Request(NamedTuple):
         bare_dots = re.sub(r"(/\.\.?);[^/]*", r"\1", escaped)
         for segment in re.sub("%[0-9A-Fa-f]{2}", _settled, bare_dots).split("/")[1:]:
             if segment == "..":
-                segments = segments[:-1]
+                del segments[-1:]
             elif segment != ".":
                 segments.append(segment)
         ending = "/" if segment in (".", "..") else ""

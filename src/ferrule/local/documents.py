@@ -113,7 +113,7 @@ class _Builder:
             is_bare = type(key) is yaml.ScalarEvent and not key.anchor
             name = key.value if is_bare else self._elaborate_key(key, depth)
             self._written += len(name)
-            if name == "<<" and not getattr(key, "style", None):
+            if name == "<<" and is_bare and not (key.style or key.tag in _STRING_TAGS):
                 merged |= _merge(key, self.node(self._next(), depth))
             elif name in own:
                 raise _error(key, f"The key `{name}` appears twice")
