@@ -15,7 +15,7 @@ from ferrule.demo.tour import STEPS
 from tests.cluster.cluster import NAMESPACE
 from tests.cluster.layout import NODE_IP
 from tests.kube.site import CONTROLLER, on_node, service, soon
-from tests.support.builders import gateway, listener, prefix, route, rule, tls_secret
+from tests.support.builders import GATEWAY_API, gateway, listener, prefix, route, rule, tls_secret
 from tests.support.running import Load, trusting_client
 
 FINE = {"Accepted": "True", "ResolvedRefs": "True"}
@@ -133,6 +133,24 @@ def test_naming_another_secret_or_renewing_one_drops_nothing(site):
         door.comes_to("web", "secure.test", tls=trusting_client(first), sni="secure.test")
         load.runs_on()
     assert set(load.outcomes) == {"web"}
+
+
+def test_nesting_as_deep_as_the_server_allows_harms_nobody(site, door):
+    """Any writer may set `managedFields`, and the server takes 10,000 levels of them."""
+    site.apply(route("shop/deep", rule("web"), host="deep.test"))
+    entry = {"manager": "a", "operation": "Update", "fieldsType": "FieldsV1", "fieldsV1": "DEEP"}
+    patch = {"metadata": {"managedFields": [entry | {"apiVersion": GATEWAY_API}]}}
+    text = json.dumps(patch).replace('"DEEP"', '{"f:a":' * 2000 + "{}" + "}" * 2000)
+    merging = {"content-type": "application/merge-patch+json"}
+    url = site.url_of("httproutes shop/deep")
+    assert site.cluster.api.patch(url, content=text, headers=merging).text.count('"f:a"') == 2000
+    later = route("shop/later", rule("web"), host="later.test")
+    site.apply(later)
+    door.comes_to("web", "later.test")
+    assert door.outcome("deep.test") == "web"
+    assert "later.test" in json.dumps(ferrule(site, "render")[1])
+    site.remove("httproutes shop/deep")
+    site.delete(later)
 
 
 def test_check_and_render_read_the_cluster(site):

@@ -5,12 +5,13 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import aiohttp
 import msgspec
 
 from ferrule import __version__
+from ferrule.kube import wire
 from ferrule.kube.access import Access, AccessError, Login
 from ferrule.resources.base import Resource
 
@@ -77,7 +78,7 @@ class Api:
 
     async def find(self, path: str) -> Json | None:
         try:
-            return msgspec.json.decode(await self.read(path, {}), type=Json)
+            return cast(Json, wire.decode(await self.read(path, {})))
         except ApiError as error:
             if error.status == HTTPStatus.NOT_FOUND:
                 return None
@@ -86,7 +87,7 @@ class Api:
     async def send(self, method: str, path: str, body: Json, content_type: str = _JSON) -> Json:
         headers = {"Content-Type": content_type}
         async with self._request(method, path, {}, headers, msgspec.json.encode(body)) as reply:
-            return msgspec.json.decode(await reply.read(), type=Json)
+            return cast(Json, wire.decode(await reply.read()))
 
     async def merge(self, path: str, patch: Json) -> Json:
         return await self.send("PATCH", path, patch, "application/merge-patch+json")
@@ -101,12 +102,8 @@ class Api:
         }
         seconds = _WATCH_SECONDS + _REQUEST_SECONDS
         async with self._request("GET", path, query, {"Accept": accept}, None, seconds) as response:
-            unfinished = b""
-            async for chunk in response.content.iter_any():
-                # On this byte alone: an annotation may hold any other kind of line break.
-                *lines, unfinished = (unfinished + chunk).split(b"\n")
-                for line in lines:
-                    yield msgspec.json.decode(line)
+            async for line in wire.lines(response.content.iter_any()):
+                yield wire.decode(line)
 
     @asynccontextmanager
     async def _request(

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 import msgspec
 
+from ferrule.kube import wire
 from ferrule.kube.api import Api, ApiError, Collection, Json
 from ferrule.kube.logs import log
 from ferrule.kube.work import backoff
@@ -100,8 +101,8 @@ class Watch:
         typed = {"apiVersion": self._collection.api_version, "kind": self._collection.kind}
         seen: set[Ref] = set()
         while True:
-            page = msgspec.json.decode(await self._api.read(path, query), type=_Page)
-            seen.update(self._put(typed | msgspec.json.decode(item)) for item in page.items or ())
+            page = wire.decode(await self._api.read(path, query), type=_Page)
+            seen.update(self._put(typed | wire.decode(item)) for item in page.items or ())
             if not page.metadata.get("continue"):
                 self._keep_only(seen)
                 return str(page.metadata["resourceVersion"])
@@ -161,7 +162,7 @@ class NameWatch(Watch):
         path = self._collection.path(self._namespace)
         page = await self._api.read(path, {"limit": "1"}, _METADATA_ONLY.format("List"))
         self._on_gap()
-        return str(msgspec.json.decode(page, type=_Page).metadata["resourceVersion"])
+        return str(wire.decode(page, type=_Page).metadata["resourceVersion"])
 
     def _put(self, raw: Json) -> Ref:
         self._tell(ref := self._ref_of(raw), raw)
