@@ -30,7 +30,7 @@ from ferrule.ref import Ref
 from ferrule.resources.status import Problem
 from ferrule.translate.endpoints import addresses_of
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
-from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
+from ferrule.translate.policies.siblings import AMBIGUOUS
 from ferrule.translate.reports import reports
 from ferrule.translate.tls.declared import declared_security
 from ferrule.translate.tls.resolver import Consumer, ranked_claims
@@ -39,7 +39,10 @@ from ferrule.translate.translation import ListenerId
 _NO_PROBLEM_REPORTED = {
     "NoBackends": "The rule has no backend with any weight. Give it one.",
     NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
-    AMBIGUOUS_QUERY.reason: "Give each parameter that a rule tests once, named as it is there.",
+    AMBIGUOUS.reason: (
+        "A backend could read this request in another way. Give each parameter that the rule "
+        "tests once, named as it is there, and end no segment of a rewritten path in two dots."
+    ),
 }
 # A route that is closed for its auth may have only a reason or a field to show for it.
 _ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")

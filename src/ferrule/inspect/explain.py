@@ -16,7 +16,7 @@ from ferrule.model.hops import Refused
 from ferrule.model.hostnames import covering
 from ferrule.model.ports import Socket, StreamRoute
 from ferrule.model.routes import Route
-from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
+from ferrule.translate.policies.siblings import AMBIGUOUS
 from ferrule.translate.routing import routes_at
 
 Outcome = Literal["forwarded", "redirected", "answered", "closed", "unmatched", "rejected"]
@@ -187,7 +187,7 @@ def _near_misses(matcher: Matcher, request: Request, routes: Sequence[Route]) ->
         likeness = difflib.SequenceMatcher(None, route.match.path.value, path).quick_ratio()
         return not matcher.takes_path(route.match), -likeness
 
-    stated = (each for each in routes if each.action != AMBIGUOUS_QUERY)
+    stated = (each for each in routes if each.action != AMBIGUOUS)
     for route in sorted(stated, key=distance)[:_MOST_NEAR_MISSES]:
         yield _rival(route, f"needs {matcher.miss(route.match)}")
 

@@ -23,7 +23,7 @@ from ferrule.ref import Ref
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.inputs import flaws
 from ferrule.translate.listeners import served_listeners
-from ferrule.translate.policies.siblings import AMBIGUOUS_QUERY
+from ferrule.translate.policies.siblings import AMBIGUOUS
 from ferrule.translate.proxies import host_at, listeners_on, ports, withheld_hostnames
 
 
@@ -114,7 +114,7 @@ class Traffic:
 
 
 def _stated(host: Host) -> tuple[Route, ...]:
-    return tuple(each for each in host.routes if each.action != AMBIGUOUS_QUERY)
+    return tuple(each for each in host.routes if each.action != AMBIGUOUS)
 
 
 def _as_route(stream: StreamRoute) -> Route:

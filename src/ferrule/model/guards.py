@@ -3,17 +3,26 @@
 Times are in milliseconds, and header names in lower case.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 
 from ferrule.model.base import Value
 from ferrule.model.edits import NO_EDITS, HeaderEdits
 from ferrule.model.hops import Hop
-from ferrule.model.patterns import Pattern
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.ref import Ref
 
 # A client proves who it is with these, so an auth server must see them as they were sent.
 CREDENTIAL_HEADERS = ("authorization", "cookie")
+_NEEDED_HEADERS = (
+    *(":authority", ":method", ":path", ":scheme", "content-length", "content-type", "upgrade"),
+    *("x-forwarded-for", "x-forwarded-proto", "x-request-id", *CREDENTIAL_HEADERS),
+)
+_TAKES: dict[Compare, Callable[[str, str], bool]] = {
+    Compare.STARTS: str.startswith,
+    Compare.ENDS: str.endswith,
+    Compare.CONTAINS: str.__contains__,
+}
 
 
 class Credential(Value, frozen=True):
@@ -165,7 +174,7 @@ class ExternalAuth(_Guard, frozen=True):
     method: str = "GET"  # FORWARD only
     sign_in_url: tuple[str | RequestPart, ...] = ()  # FORWARD only: where a 401 sends the client
     more_to_auth: tuple[Pattern, ...] = ()  # further names. Not for FORWARD
-    more_to_backend: tuple[Pattern, ...] = ()  # the same, but a client's own are not removed
+    more_to_backend: tuple[Pattern, ...] = ()  # the same
     copies_all: bool = True  # HTTP only: what "none" means in those for the backend
     sends_certificate: bool = False  # gRPC only: the client's
 
@@ -183,6 +192,16 @@ class ExternalAuth(_Guard, frozen=True):
         """The server may read a client's own, and the backend gets only the server's."""
         others = ("host", "content-length", "content-type", *self.identity_headers)
         return tuple(name for name in self.headers_to_backend if name not in others)
+
+    @property
+    def identity_patterns(self) -> tuple[Pattern, ...]:
+        """Less those so wide that they take what the server or the request itself needs."""
+        needed = (*_NEEDED_HEADERS, *self.headers_to_auth, *(it.value for it in self.more_to_auth))
+        return tuple(
+            each
+            for each in self.more_to_backend
+            if not any(_TAKES[each.compare](name, each.value) for name in needed)
+        )
 
     @property
     def shows_unlisted(self) -> bool:

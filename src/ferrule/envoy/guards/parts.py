@@ -52,9 +52,13 @@ def removals(names: Iterable[str]) -> list[dict[str, Any]]:
     return [{"remove": name} for name in dict.fromkeys(names)]
 
 
+def name_test(pattern: Pattern) -> Any:
+    return header_matchers([("", pattern)])[0]["string_match"]
+
+
 def any_of(names: Iterable[str], *more: Pattern) -> dict[str, Any] | None:
     patterns: list[dict[str, Any]] = [{"exact": name} for name in names]
-    patterns += [header_matchers([("", each)])[0]["string_match"] for each in more]
+    patterns += map(name_test, more)
     return {"patterns": patterns} if patterns else None
 
 

@@ -7,7 +7,7 @@ allows the request and says nothing of them.
 from collections.abc import Sequence
 from typing import Any
 
-from ferrule.envoy.guards.parts import editing, lua_filter, removals, request_header
+from ferrule.envoy.guards.parts import editing, lua_filter, name_test, removals, request_header
 from ferrule.envoy.headers import overwrite
 from ferrule.model.guards import AuthProtocol, ExternalAuth
 from ferrule.model.headers import PRIVATE_PREFIX
@@ -53,4 +53,9 @@ def around(auth: ExternalAuth) -> tuple[Sequence[Any], Sequence[Any]]:
         )
         return before, after
     copies = [{"append": overwrite(_put_aside(name), request_header(name))} for name in names]
-    return editing(copies + removals(names)), editing(removals(map(_put_aside, names)))
+    partly_named = [
+        {"remove_on_match": {"key_matcher": name_test(it)}} for it in auth.identity_patterns
+    ]
+    return editing(partly_named + copies + removals(names)), editing(
+        removals(map(_put_aside, names))
+    )
