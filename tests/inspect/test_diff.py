@@ -98,7 +98,28 @@ MOVED = route("admin", "/admin", host="moved.test")
 LOST = route("admin", "/admin", "elsewhere")
 DENIED = contour.route(None, "/x", directResponsePolicy={"statusCode": 403})
 
+UNWEIGHED = b.backend("app", weight=0)
+ELSEWHERE_TLS = b.tls_policy("shop/elsewhere", "elsewhere", b.trusting("roots"))
+BAD_FILTER = b.request_headers(remove=["content-length"])
 WEAKER = {
+    "path moved": (GUARDED, [BASE, route("admin", "/manage")], "opens a way without auth"),
+    "path moved and route renamed": (
+        [GUARDED, route("all", to="legacy")],
+        [BASE, route("manage", "/manage"), guard("admin"), route("all", "/", "legacy")],
+        "opens a way without auth",
+    ),
+    "path moved with less auth": (
+        guarded(apiKey=KEYS, addresses=INSIDE),
+        [BASE, route("admin", "/manage"), guard("admin", addresses=INSIDE)],
+        "loses API key",
+    ),
+    "dropped as it closes": (GUARDED, [BASE, LOST], "loses API key"),
+    "dropped while closed": (
+        [BASE, route("admin", filters=[BAD_FILTER, b.external_auth("authz")])],
+        [BASE, route("admin", filters=[BAD_FILTER])],
+        "loses the auth for which it was closed",
+    ),
+    "TLS of an undefined Service": ([BASE, LOST, ELSEWHERE_TLS], [BASE, LOST], "gets plaintext"),
     "no certificate in the files": ([UNCERTIFIED, guard("admin")], UNCERTIFIED, "loses API key"),
     "moved without TLS": ([BASE, ADMIN], [EDGE, SERVERS, MOVED], "gets plaintext, not TLS"),
     "moved to fail open": (
@@ -107,7 +128,7 @@ WEAKER = {
         "when its server fails",
     ),
     "mended with less auth": (
-        [BASE, LOST, guard("admin", apiKey=KEYS, addresses=INSIDE)],
+        [BASE, route("admin", "/admin", UNWEIGHED), guard("admin", apiKey=KEYS, addresses=INSIDE)],
         guarded(addresses=INSIDE),
         "loses API key",
     ),
@@ -154,8 +175,8 @@ WEAKER = {
         "closed for its auth",
     ),
     "closed on both sides": (
-        [BASE, route("admin", to="elsewhere"), guard("admin")],
-        [BASE, route("admin", to="elsewhere")],
+        [BASE, route("admin", to=UNWEIGHED), guard("admin")],
+        [BASE, route("admin", to=UNWEIGHED)],
         "loses API key",
     ),
     "proxy opts out": (
@@ -224,6 +245,13 @@ WEAKER = {
     ),
 }
 NOT_WEAKER = {
+    "closed with its guard": (GUARDED, [BASE, LOST, guard("admin")], "broken", "does not exist"),
+    "closed before its filter is made": (
+        [BASE, route("admin", filters=[b.external_auth("authz")])],
+        [BASE, route("admin", filters=[BAD_FILTER, b.external_auth("authz")])],
+        "broken",
+        "content-length",
+    ),
     "more hosts": (
         GUARDED,
         [BASE, route("admin", "/admin", host="*.test"), guard("admin")],

@@ -59,6 +59,8 @@ def test_a_missing_class_leaves_the_address_and_another_controllers_takes_all(si
     site.patch("gateways infra/moved", {"spec": {"gatewayClassName": "other"}})
     soon(lambda: site.get("deployments infra/ferrule-moved") is None)
     assert site.get("services infra/ferrule-moved")
+    soon(lambda: conditions(site.status("gateways infra/moved")).get("Accepted") == "Pending")
+    assert site.programmed("infra/moved") == "Pending"
     site.apply(manifest(GATEWAY_API, "GatewayClass", "other", spec={"controllerName": "a.test/b"}))
     soon(lambda: made(site, "ferrule-moved") == [])
 

@@ -1,0 +1,173 @@
+"""No percent-encoding leads from a guarded match to an open one."""
+
+import random
+from urllib.parse import quote
+
+import pytest
+import re2
+
+from ferrule.inspect.explain import explain
+from ferrule.inspect.requests import parse_request
+from ferrule.model.spellings import PATH, QUERY, of_regex
+from tests.auth.builders import auth_policy, secret_ref, users
+from tests.contour import builders as contour
+from tests.ingress.builders import ingress, nginx, path
+from tests.security.apis import APIS, FRONT, every_api, guarded_site
+from tests.support import builders as b
+from tests.support.worlds import Translated
+
+PASSWORD = {"basic": secret_ref("users")}
+NOBODY = [{"cidr": "192.0.2.0/24", "source": "Peer"}]
+# Each compiles to nearly as much as is admitted, and then grows by as much as a regex can.
+LARGEST = ["[!-~]{990}", "\U0001f600" * 240, "(?i)" + "k" * 240]
+
+
+def by_query(name, value, type="Exact", guarded="first", parameter="role"):
+    tested = b.prefix("/", queryParams=[{"type": type, "name": parameter, "value": value}])
+    rules = b.rule("app", match=tested, name="first"), b.rule("app", name="rest")
+    policy = guarded and auth_policy(f"shop/{name}", f"HTTPRoute/{name}/{guarded}", **PASSWORD)
+    return [b.route(f"shop/{name}", *rules, host=f"{name}.test", parent=FRONT), policy or []]
+
+
+def by_condition(name, **test):
+    tested = contour.route("app", contour.query("role", **test), ipAllowPolicy=NOBODY)
+    return contour.root(f"shop/{name}", tested, contour.route("app"))
+
+
+def objects(port):
+    rewriting = nginx(rewrite_target="/users/$1", whitelist_source_range="127.0.0.0/8")
+    into_folder = {"replacePrefix": [{"replacement": "/users/"}]}
+    cutting = [contour.route("app", it, pathRewritePolicy=into_folder) for it in ("/@", "/@/")]
+    return [
+        contour.front(),
+        b.service("shop/app", port),
+        users("shop/users", ada="pw"),
+        [guarded_site(api, "regex", PASSWORD, regex="/@[a-z]+/caf%C3%A9") for api in APIS],
+        [guarded_site(api, "letters", PASSWORD, regex="/[éè]t+[:=]") for api in APIS],
+        [guarded_site(api, "prefix", PASSWORD, prefix="/a%5B0%5D") for api in APIS],
+        ingress("shop/nginx", path("/@(.+)", "app", "ImplementationSpecific"), notes=rewriting),
+        contour.root("shop/cut", *cutting),
+        by_query("exact", "site admin"),
+        by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
+        by_query("public", "guest", guarded="rest"),
+        by_query("open", "guest", guarded=None),
+        by_condition("contains", contains="admin", ignoreCase=True),
+        by_condition("present", present=True),
+        by_condition("huge", exact="é" * 20_000),
+        by_query("longest", "\U0001f600" * 1024, parameter="n" * 256),
+        [by_query(f"large-{n}", each, "RegularExpression") for n, each in enumerate(LARGEST)],
+    ]
+
+
+@pytest.fixture(scope="module")
+def edge(shared_ferrule, launch):
+    return shared_ferrule.start(objects(launch("app").port))
+
+
+@pytest.fixture(scope="module")
+def world():
+    return Translated(objects(1)).world
+
+
+@every_api
+@pytest.mark.parametrize(
+    ("site", "spellings", "other"),
+    [
+        ("regex", ["/@me/caf%C3%A9", "/%40me/caf%c3%a9", "/%40%6de/caf%C3%a9"], "/%41me/caf%C3%A9"),
+        ("letters", ["/%C3%A9t:", "/%c3%a8tt%3D"], "/%C3%AAt:"),
+        ("prefix", ["/a%5B0%5D", "/a[0]", "/a%5b0]/b"], "/a[1]"),
+    ],
+)
+def test_a_guarded_path_is_guarded_in_every_encoding(edge, api, site, spellings, other):
+    host = f"{site}-{api}.test"
+    assert [edge.outcome(host + each) for each in spellings] == [401] * len(spellings)
+    assert edge.outcome(host + other) == "app"
+
+
+def test_a_rewrite_takes_what_its_match_took(edge):
+    assert edge.get("nginx.test/%40ada").seen["path"] == "/users/ada"
+
+
+@pytest.mark.parametrize("host", ["nginx.test", "cut.test"])
+def test_a_rewrite_does_not_lead_out_of_its_folder(edge, host):
+    assert [edge.outcome(f"{host}/@{it}") for it in ("../admin", "%2e%2E", "..;/a")] == [400] * 3
+    assert edge.get(f"{host}/@a..b?c=../").seen["path"] == "/users/a..b?c=../"
+
+
+@pytest.mark.parametrize(
+    ("url", "outcome"),
+    [
+        ("exact.test/?role=site+admin", 401),
+        ("exact.test/?a=1&role=%73ite%20%61dmin", 401),
+        ("exact.test/?role=site%2Badmin&a=%61&a=b", "app"),
+        ("exact.test/?%72ole=site+admin", 400),
+        ("exact.test/?role=guest&role=site+admin", 400),
+        ("exact.test/?role&a=1&r%6Fle=site+admin", 400),
+        ("exact.test/?roles=1&role=guest&next=role", "app"),
+        ("pattern.test/?role=%41da%40%43orp", 401),
+        ("pattern.test/?role=ada%40home", "app"),
+        ("public.test/?role=%67uest", "app"),
+        ("public.test/?role=guest&role=admin", 400),
+        ("open.test/?role=guest&role=admin", "app"),
+        ("contains.test/?role=an%20%41Dmin", 403),
+        ("contains.test/?role=guest&role=admin", 400),
+        ("present.test/?%72ole", 400),
+        ("present.test/?other", "app"),
+    ],
+)
+def test_a_query_that_chooses_between_guards_has_one_reading(edge, world, url, outcome):
+    assert edge.outcome(url) == outcome
+    answer = explain(world, parse_request(f"http://{url}"))
+    assert (answer.status == 400) == (outcome == 400)
+    assert bool(answer.winners[0].rule.guards) == (outcome in (401, 403))
+
+
+def test_no_match_grows_past_what_envoy_takes(edge):
+    assert edge.outcome(f"large-0.test/?role={'%21' * 990}") == 401
+    assert edge.outcome("huge.test/") == 500
+    assert "Envoy refused" not in edge.output
+
+
+PIECES = {
+    **{each: each for each in ("a", "@", "é", " ", ":", "}", "{a")},
+    ".": "a@é ]",
+    r"\.": ".",
+    r"\+": "+",
+    r"\x40": "@",
+    r"\x{e9}": "é",
+    r"\Q[@\E": "[@",
+    "[^/]": "a@é",
+    "[]@]": "]@",
+    "[[:punct:]]": "@[!",
+    r"[\]a-c]": "]b",
+    r"\pL": "aé",
+    r"\s": " ",
+    r"\W": "@é",
+    "%40": "@",
+    "[à-ÿ]": "é",
+    r"\b": "",
+    "(?i:b)": "bB",
+    "(?P<n>@|=)": "@=",
+}
+WHOLE_TEXTS = ("{a", r"\Q[@\E")
+
+
+@pytest.mark.parametrize("place", [PATH, QUERY], ids=["path", "query"])
+def test_any_regex_keeps_its_groups_and_takes_its_texts_in_any_encoding(place):
+    choose = random.Random(10)
+    for _ in range(400):
+        pieces = choose.sample(sorted(PIECES), 3)
+        regex = "".join(each + choose.choice(["", "", "+", "{1,2}", "?"]) for each in pieces)
+        stated, spelt = re2.compile(regex), re2.compile(of_regex(regex, place))
+        assert spelt.groups == stated.groups
+        samples = (
+            PIECES[it] if it in WHOLE_TEXTS else choose.choice(PIECES[it] or [""]) for it in pieces
+        )
+        if stated.fullmatch(text := "".join(samples)) and r"\b" not in pieces:
+            escaped = (
+                quote(text, safe="")
+                if place is PATH
+                else "".join(f"%{n:02X}" for n in text.encode())
+            )
+            assert spelt.fullmatch(text), regex
+            assert spelt.fullmatch(escaped), regex
