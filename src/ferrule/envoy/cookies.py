@@ -6,8 +6,9 @@ The script is fixed and lives in the listener. A route gives it rules, as data.
 from collections.abc import Sequence
 from typing import Any
 
-from envoy.extensions.filters.http.lua.v3.lua_pb2 import Lua, LuaPerRoute
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
 
+from ferrule.envoy.guards.parts import lua_filter
 from ferrule.envoy.resource import extension, packed
 from ferrule.model.edits import CookieEdit
 
@@ -35,9 +36,8 @@ function envoy_on_response(response)
   for _, cookie in ipairs(cookies) do headers:add("set-cookie", cookie) end
 end
 """
-HTTP_FILTER = extension(_NAME, Lua(default_source_code={"inline_string": _SCRIPT})) | {
-    "disabled": True
-}
+# Every TLS hostname has this filter, and they all share one interpreter on each thread.
+HTTP_FILTER = extension(_NAME, lua_filter("cookies", _SCRIPT)) | {"disabled": True}
 
 
 def per_route(edits: Sequence[CookieEdit]) -> dict[str, Any]:
