@@ -78,6 +78,7 @@ class Istiod:
             "PILOT_GATEWAY_API_CONTROLLER_NAME": CONTROLLER,
             "PILOT_GATEWAY_API_DEFAULT_GATEWAYCLASS_NAME": GATEWAY_CLASS,
             "PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER": "false",
+            "PILOT_ENABLE_STRICT_GATEWAY_MERGING": "false",  # so the proxy serves Ingresses too
             "ENABLE_LEADER_ELECTION": "false",
             "VALIDATION_WEBHOOK_CONFIG_NAME": "",
             "INJECTION_WEBHOOK_CONFIG_NAME": "",

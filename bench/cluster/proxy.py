@@ -30,10 +30,11 @@ def running(command, folder, env=None):
             yield process
         except Exception as error:
             log.seek(0)
-            error.add_note(f"The end of the output of {command}:\n{log.read()[-3000:]}")
+            error.add_note(f"The end of the output of {' '.join(map(str, command))}:\n{log.read()[-3000:]}")
             raise
         finally:
-            process.kill()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
             process.wait()
 
 
