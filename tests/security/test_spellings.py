@@ -1,6 +1,7 @@
 """No percent-encoding leads from a guarded match to an open one."""
 
 import random
+import string
 from urllib.parse import quote
 
 import pytest
@@ -20,6 +21,8 @@ PASSWORD = {"basic": secret_ref("users")}
 NOBODY = [{"cidr": "192.0.2.0/24", "source": "Peer"}]
 # Each compiles to nearly as much as is admitted, and then grows by as much as a regex can.
 LARGEST = ["[!-~]{990}", "\U0001f600" * 240, "(?i)" + "k" * 240]
+# These would grow past what Envoy takes, or into a count that it refuses.
+LARGEST += [f"(?:{'|'.join(string.ascii_letters)}){{490}}", r"a{\Q9999\E}"]
 
 
 def by_query(name, value, type="Exact", guarded="first", parameter="role"):

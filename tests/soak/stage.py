@@ -25,7 +25,9 @@ _CHART_VALUES = {
     "gatewayClass": {"config": {"proxy": {"replicas": 2}}},
     "proxy": {"image": "hasty-envoy"},
 }
-_ORDINARY = re.compile(r'"level": "info"|"status":(101|200|301|40[134]),|work-in-progress|closed since')
+_ORDINARY = re.compile(
+    r'"level": "info"|"status":(101|200|301|40[134]),|work-in-progress|closed since'
+)
 # It has no schema, so the soak needs no file of Contour's.
 _HTTP_PROXY_CRD = b.manifest(
     "apiextensions.k8s.io/v1",

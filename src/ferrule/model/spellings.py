@@ -110,7 +110,8 @@ def of_regex(regex: str, place: Place) -> str:
 
 
 def _unquoted(part: re.Match[str]) -> str:
-    return part[0] if part[1] is None else re.escape(part[1])
+    """In groups, or a quoted digit could complete a count before it."""
+    return part[0] if part[1] is None else "".join(f"(?:{re.escape(each)})" for each in part[1])
 
 
 def of_value(test: Pattern) -> Pattern:

@@ -5,6 +5,7 @@ from urllib.parse import unquote
 
 from ferrule.model.headers import never_arrives
 from ferrule.model.routes import Compare, Match, Pattern
+from ferrule.model.spellings import PATH, QUERY, Place
 from ferrule.translate.regexes import regex_fault
 
 Specificity = tuple[int, ...]  # the lowest wins
@@ -29,8 +30,8 @@ def specificity(match: Match) -> Specificity:
     )
 
 
-def _fault(pattern: Pattern) -> str | None:
-    return regex_fault(pattern.value) if pattern.compare is Compare.REGEX else None
+def _fault(pattern: Pattern, place: Place = PATH) -> str | None:
+    return regex_fault(pattern.value, place) if pattern.compare is Compare.REGEX else None
 
 
 def _is_too_long(test: Pattern) -> bool:
@@ -50,8 +51,9 @@ def match_fault(match: Match) -> str | None:
     for name, _ in match.headers:
         if never_arrives(name):
             return f"The header {name} cannot be matched: the proxy removes it from requests."
-    for pattern in (match.path, *(pattern for _, pattern in match.headers + match.query)):
-        if fault := _fault(pattern):
+    tests = [(match.path, PATH), *((each, PATH) for _, each in match.headers)]
+    for pattern, place in (*tests, *((each, QUERY) for _, each in match.query)):
+        if fault := _fault(pattern, place):
             return f"The regular expression {pattern.value!r} cannot be used: {fault}."
     return None
 
@@ -67,5 +69,5 @@ def widened(match: Match) -> Match:
     headers = tuple(
         each for each in match.headers if not (_fault(each[1]) or never_arrives(each[0]))
     )
-    query = tuple(each for each in match.query if not (_fault(each[1]) or _is_too_long(each[1])))
+    query = tuple(it for it in match.query if not (_fault(it[1], QUERY) or _is_too_long(it[1])))
     return Match(path, match.method, headers, query)
