@@ -15,11 +15,11 @@ from ferrule.envoy.guards import (
     jwt,
     oidc,
     rate_limits,
+    tls_failures,
     vouching,
 )
 from ferrule.envoy.guards.exemptions import exemptions
 from ferrule.envoy.guards.parts import Parts, editing, removals
-from ferrule.envoy.guards.tls_failures import tls_failures
 from ferrule.envoy.resource import Resource, packed
 from ferrule.model.actions import Closed
 from ferrule.model.guards import (
@@ -38,7 +38,7 @@ from ferrule.model.guards import (
 from ferrule.model.routes import Route
 
 # In every listener, whatever its routes: adding one later would drain it.
-LISTENER_FILTERS: list[dict[str, Any]] = [filter_chain.HTTP_FILTER]
+LISTENER_FILTERS: list[dict[str, Any]] = [tls_failures.HTTP_FILTER, filter_chain.HTTP_FILTER]
 
 
 class _Chain(NamedTuple):
@@ -70,8 +70,7 @@ def _chain(guards: tuple[Guard, ...], skipped: tuple[Guard, ...]) -> _Chain:
     labelled = [
         (f"{type(each).__name__} of {each.decided_by or 'the route'}", each) for each in running
     ]
-    filters += [("TLS failures", each) for each in tls_failures(labelled)]
-    settings: dict[str, Any] = {}
+    settings = tls_failures.per_route(labelled)
     needed: list[Resource] = []
     for label, guard in labelled:
         after: Sequence[Any] = ()

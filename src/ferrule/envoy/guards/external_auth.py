@@ -9,7 +9,7 @@ from ferrule.envoy.guards import vouching
 from ferrule.envoy.guards.checkpoints import FAILURE_STATUS
 from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of
 from ferrule.envoy.headers import literal
-from ferrule.envoy.resource import ON, seconds
+from ferrule.envoy.resource import OFF, ON, seconds
 from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import AuthProtocol, ExternalAuth
 
@@ -31,6 +31,7 @@ def common_fields(auth: ExternalAuth) -> dict[str, Any]:
         "stat_prefix": "auth",
         "failure_mode_allow": auth.fail_open,
         "validate_mutations": True,
+        "charge_cluster_response_stats": OFF,  # the bootstrap leaves out those of clusters
         "with_request_body": body if auth.max_body_bytes else None,
     }
 

@@ -8,13 +8,20 @@ for each worker, so that a server in trouble gets no more load, and other reques
 from collections.abc import Iterable
 from typing import Any
 
+from envoy.extensions.common.matching.v3.extension_matcher_pb2 import ExtensionWithMatcher
+from envoy.extensions.filters.common.matcher.action.v3.skip_action_pb2 import SkipFilter
+from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
+from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
+
 from ferrule.envoy.access_log import NOTES, REPLY_OWNER
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.guards.parts import lua_filter
+from ferrule.envoy.resource import extension, packed
 from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import Guard, Oidc
 from ferrule.model.hops import Tls
 
+_NAME = "ferrule.tls_failures"
 _SCRIPT = f"""
 local known, known_since = {{}}, 0
 
@@ -45,10 +52,23 @@ function envoy_on_response(response)
   end
 end
 """
+# Entering Lua costs 6 µs, so a backend's response skips it. A route's own filters cannot skip.
+_IS_OWN_REPLY = TypedStruct(
+    type_url="type.googleapis.com/envoy.type.matcher.v3.HttpResponseLocalReplyMatchInput"
+)
+_ONLY_OWN_REPLIES = {
+    "input": extension("own reply", _IS_OWN_REPLY),
+    "exact_match_map": {"map": {"false": {"action": extension("skip", SkipFilter())}}},
+}
+_FILTER = ExtensionWithMatcher(
+    extension_config=extension(_NAME, lua_filter("tls_failures", _SCRIPT)),
+    xds_matcher={"matcher_tree": _ONLY_OWN_REPLIES},
+)
+HTTP_FILTER = extension(_NAME, _FILTER) | {"disabled": True}
 
 
-def tls_failures(labelled: Iterable[tuple[str, Guard]]) -> list[Any]:
-    """A filter to put before the guards, each of which comes with its filters' label."""
+def per_route(labelled: Iterable[tuple[str, Guard]]) -> dict[str, Any]:
+    """Turns the filter on for these guards, each of which comes with its filters' label."""
     hops = [
         {
             "guard": label,
@@ -60,4 +80,4 @@ def tls_failures(labelled: Iterable[tuple[str, Guard]]) -> list[Any]:
         for hop in guard.hops
         if isinstance(hop.security, Tls)
     ]
-    return [lua_filter("tls_failures", _SCRIPT, hops=hops)] if hops else []
+    return {_NAME: packed(LuaPerRoute(filter_context={"hops": hops}))} if hops else {}
