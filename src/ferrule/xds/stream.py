@@ -15,6 +15,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from functools import partial
 from typing import Any
 
 from ferrule.envoy import clusters
@@ -149,6 +150,9 @@ class Stream:
                 self._note_wholeness()
 
     async def _send_round(self) -> None:
+        has_tables = partial(self._ledger.has_asked_for, Kind.ROUTES)
+        if self._ledger.held[Kind.SCOPE] and not has_tables():  # a returning proxy names them last
+            await self._until(has_tables, _SUBSCRIBE_SECONDS)
         dirty, self._dirty = self._dirty, {kind: set() for kind in Kind}
         first_answers, self._owed_first_answer = self._owed_first_answer, set()
         now = {kind: self._current(kind, names) for kind, names in dirty.items()}
@@ -224,8 +228,15 @@ class Stream:
 
     async def _send_current(self, kind: Kind, names: Iterable[str]) -> None:
         update = self._current(kind, names)
-        if kind is Kind.ENDPOINTS:  # unanswered, its cluster would stay warming
-            update = {name: each or clusters.endpoints(name, ()) for name, each in update.items()}
+        if kind is Kind.ENDPOINTS:
+            # Unanswered, a new cluster would stay warming. One that has endpoints keeps them:
+            # a returning proxy uses it until its routes have moved.
+            held = self._ledger.held[kind]
+            update = {
+                name: each or clusters.endpoints(name, ())
+                for name, each in update.items()
+                if each or name not in held
+            }
         await self._send(kind, update)
 
     async def _send(self, kind: Kind, update: Update, even_empty: bool = False) -> str | None:
