@@ -1,5 +1,6 @@
 """Whether the controller and the proxies are as large at the end as after warming up."""
 
+import math
 from collections import defaultdict
 from statistics import median
 
@@ -22,6 +23,7 @@ class Memory:
         pods |= {f"proxy {number}": each.pod for number, each in enumerate(stage.proxies, 1)}
         self._processes = {name: stage.process(pod) for name, pod in pods.items()}
         self._samples = defaultdict(list)
+        self.sample()
 
     def sample(self):
         """Raises if a process has ended, which would hide its growth."""
@@ -30,8 +32,7 @@ class Memory:
 
     def judge(self):
         for name, samples in self._samples.items():
-            print(name, [round(s / MIB) for s in samples])
-            quarter = len(samples) // 4
+            quarter = math.ceil(len(samples) / 4)
             early, late = median(samples[:quarter]), median(samples[-quarter:])
             self._tally.counts["Memory in KiB"][f"{name}, early"] = int(early) // 1024
             self._tally.counts["Memory in KiB"][f"{name}, late"] = int(late) // 1024

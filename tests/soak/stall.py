@@ -9,7 +9,7 @@ from tests.support.builders import request_headers, route, rule
 
 _BULKY = Place("HTTPRoute", "bulky", "plain")
 _WARMING_CHANGES, _CHANGES = 4, 20
-_ALLOWANCE = 6 * MIB  # to keep every change for the client would take 15 MiB, or more
+_ALLOWANCE = 6 * MIB  # to keep every change for the client would take 10 MiB or more
 
 
 def _change(stage, version):
@@ -61,5 +61,6 @@ def stall_an_xds_client(stage, _):
             detail = f"the controller grew by {growth / MIB:.1f} MiB while a client did not read"
             stage.tally.breach(Promise.FLAT, detail)
         _change(stage, "last")
-        print(_read_up_to(responses, "last"), [round(s / MIB) for s in sizes])
+        if (kept := _read_up_to(responses, "last")) > _CHANGES / 2:
+            stage.tally.breach(Promise.FLAT, f"{kept} versions were kept for the stalled client")
     stage.delete(_BULKY.route)
