@@ -192,7 +192,8 @@ def test_the_access_log_says_why_tls_failed(hops, shared_ferrule, kind, case, re
 
     def logged():
         status = hop.send().status
-        return shared_ferrule.awaits("request", host=hop.host, status=status)["tlsFailure"]
+        failure = shared_ferrule.awaits("request", host=hop.host, status=status)["tlsFailure"]
+        return status != 401 and failure  # which would blame the client
 
     assert reason in eventually(logged)
 

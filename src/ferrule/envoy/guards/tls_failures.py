@@ -46,7 +46,8 @@ function envoy_on_response(response)
   for _, hop in ipairs(response:filterContext():get("hops")) do
     local is_suspect = status == hop.status and owner:sub(1, #hop.guard) == hop.guard
     local failure = is_suspect and failure_of(response, hop)
-    if failure then  -- the call has put `stream` out of scope
+    if failure then  -- the call has put `stream` and `headers` out of scope
+      if status == "401" then response:headers():replace(":status", "503") end  -- it is no denial
       return response:streamInfo():dynamicMetadata():set("{NOTES}", "tlsFailure", failure)
     end
   end
