@@ -65,6 +65,7 @@ class Api:
             connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
             headers={"User-Agent": f"ferrule/{__version__}"},
             skip_auto_headers=["Accept-Encoding"],
+            read_bufsize=1 << 22,  # a list keeps arriving while another is decoded
             cookie_jar=aiohttp.DummyCookieJar(),
         )
         return self

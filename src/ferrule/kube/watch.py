@@ -15,6 +15,7 @@ from ferrule.kube.work import backoff
 from ferrule.ref import Ref
 
 _PAGE_SIZE = "500"
+_ITEMS_A_TURN = 100  # the cache knows no pages, and meanwhile the other lists must keep coming
 _ROUND_SECONDS = 2  # the least between two watches, or two looks for a kind that has no CRD
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
@@ -102,7 +103,10 @@ class Watch:
         seen: set[Ref] = set()
         while True:
             page = wire.decode(await self._api.read(path, query), type=_Page)
-            seen.update(self._put(typed | wire.decode(item)) for item in page.items or ())
+            for number, item in enumerate(page.items or (), 1):
+                seen.add(self._put(typed | wire.decode(item)))
+                if number % _ITEMS_A_TURN == 0:
+                    await asyncio.sleep(0)
             if not page.metadata.get("continue"):
                 self._keep_only(seen)
                 return str(page.metadata["resourceVersion"])
