@@ -30,8 +30,9 @@ _REQUESTS_AT_ONCE = 16
 def of_files(source: SourceFlags, old: Path, new: Path) -> tuple[Traffic, World]:
     """NEW is laid over OLD, so that only what differs is translated twice."""
     before = refuse_unreadable(source.translated([old]))
+    assert isinstance(before, Workspace)
     with progress("Reading the changed manifests"):
-        after = Workspace([new], source.settings())
+        after = Workspace([new], source.settings(), like=before.folder)
     refuse_unreadable(after)
     with long_lived():
         _assume_services(before.world, {*before.refs(), *after.refs()})

@@ -31,7 +31,10 @@ class _Resting(NamedTuple):
 class Folder:
     """A file that goes bad keeps its last good content, and is listed in `bad_files`."""
 
-    def __init__(self, paths: Sequence[Path]) -> None:
+    def __init__(self, paths: Sequence[Path], like: "Folder | None" = None) -> None:
+        """What this folder has in common with `like` is not parsed twice."""
+        others = like._manifests.values() if like else ()
+        self._elsewhere = {chunk: found for each in others for chunk, found in each.chunks.items()}
         self.catalogue = Catalogue()
         self.bad_files: dict[Path, Finding] = {}
         self._streams = dict.fromkeys(filter(is_stream, paths))
@@ -85,7 +88,7 @@ class Folder:
         (self._unsure.add if stamp and stamp.is_recent() else self._unsure.discard)(path)
         try:
             with self._open(path) as file:
-                edit = manifest.plan(file)
+                edit = manifest.plan(file, self._elsewhere)
         except OSError as error:
             self._unsure.add(path)  # the cause may pass with no change to the file
             self.bad_files[path] = manifest.unreadable(1, f"{error.strerror}.").finding

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
 from ferrule.local import chunks, documents, lines
@@ -47,6 +48,9 @@ class Definition(NamedTuple):
         return first_line + lines.line_of(text, self.document, join_fields(self.field, field))
 
 
+Chunks = Mapping[Digest, tuple[Definition, ...]]
+
+
 class Edit(NamedTuple):
     splice: Splice
     added_chunks: dict[Digest, tuple[Definition, ...]]
@@ -72,8 +76,15 @@ class Manifest:
         self._places = self._places or self._places_in(bytes(self._data), 1)
         return self._places[chunk]
 
-    def plan(self, file: BinaryIO) -> Edit:
-        """What taking this content would change. Raises `BadFileError`."""
+    @property
+    def chunks(self) -> Chunks:
+        return self._chunks
+
+    def plan(self, file: BinaryIO, elsewhere: Chunks = MappingProxyType({})) -> Edit:
+        """What taking this content would change. Raises `BadFileError`.
+
+        A chunk that was parsed `elsewhere` is not parsed again.
+        """
         if file.seek(0, os.SEEK_END) > MAX_FILE_BYTES:
             raise self.unreadable(1, f"The file is larger than {MAX_FILE_BYTES >> 20} MiB.")
         if self._is_json:
@@ -85,7 +96,7 @@ class Manifest:
         counts = Counter(chunk for chunk, _ in texts)
         counts.subtract(map(_digest, self._split(bytes(self._data[splice.start : splice.end]))))
         added = {
-            chunk: tuple(self._parse(chunk, text, splice))
+            chunk: self._adopt(elsewhere.get(chunk)) or tuple(self._parse(chunk, text, splice))
             for chunk, text in dict(texts).items()
             if chunk not in self._chunks
         }
@@ -117,6 +128,11 @@ class Manifest:
         if not data:
             return []
         return [data] if self._is_json else chunks.split(data)
+
+    def _adopt(self, others: tuple[Definition, ...] | None) -> tuple[Definition, ...]:
+        if not others or others[0].manifest._is_json != self._is_json:
+            return ()
+        return tuple(each._replace(manifest=self) for each in others)
 
     def _parse(self, chunk: Digest, text: bytes, splice: Splice) -> Iterator[Definition]:
         def first_line() -> int:

@@ -17,9 +17,11 @@ from ferrule.translator import Translator
 
 
 class Workspace(Translator):
-    def __init__(self, paths: Sequence[Path], settings: Settings) -> None:
+    def __init__(
+        self, paths: Sequence[Path], settings: Settings, like: Folder | None = None
+    ) -> None:
         with long_lived():
-            self.folder = Folder(paths)
+            self.folder = Folder(paths, like)
         super().__init__(settings, self.folder.catalogue.take_batch)
         self.quarantines = False  # a command that only answers must not answer from less
 
