@@ -1,0 +1,1 @@
+"""What one request costs Envoy, under Ferrule's configuration and under others."""

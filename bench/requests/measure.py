@@ -1,0 +1,64 @@
+"""Envoy's CPU time a request, for several proxies that take short turns under one load."""
+
+import contextlib
+import os
+import random
+import statistics
+import subprocess
+import time
+from functools import partial
+
+from bench.requests.scenarios import HOST, PATH, Scenario
+from tests.kube.site import soon
+
+CONNECTIONS, REQUESTS_A_TURN = 16, 1280
+_CPUS = sorted(os.sched_getaffinity(0))
+PROXY_CPU, LOAD_CPU = _CPUS[-1], _CPUS[0]
+
+
+@contextlib.contextmanager
+def on_cpu(cpu):
+    """What starts within stays on that CPU. Envoy then has one worker."""
+    os.sched_setaffinity(0, [cpu])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, _CPUS)
+
+
+def _cpu_seconds(pid):
+    """From the clock that clock_getcpuclockid(3) names, since /proc counts whole ticks."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
+def _is_served(proxy, scenario, requests):
+    command = (
+        *("h2load", "--h1", f"--clients={CONNECTIONS}", f"--requests={requests}"),
+        f"--connect-to={proxy.address}:{proxy.port}",
+        f"{'https' if scenario is Scenario.TLS else 'http'}://{HOST}{PATH}",
+    )
+    with on_cpu(LOAD_CPU):
+        report = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    return f"status codes: {requests} 2xx" in report
+
+
+def _turn(name, proxy, scenario):
+    before = _cpu_seconds(proxy.pid)
+    assert _is_served(proxy, scenario, REQUESTS_A_TURN), f"{name} failed requests"
+    return (_cpu_seconds(proxy.pid) - before) / REQUESTS_A_TURN * 1e6
+
+
+def measure(proxies, scenario, rounds):
+    """By name: the median microseconds, and the median of each round's ratio to the first proxy."""
+    for proxy in proxies.values():
+        soon(partial(_is_served, proxy, scenario, CONNECTIONS * 10))
+    costs = {name: [] for name in proxies}
+    shuffler = random.Random(0)
+    for _ in range(rounds):
+        for name in shuffler.sample(list(proxies), len(proxies)):
+            costs[name].append(_turn(name, proxies[name], scenario))
+    base, *_ = costs.values()
+    return {
+        name: (statistics.median(own), statistics.median(map(float.__truediv__, own, base)))
+        for name, own in costs.items()
+    }

@@ -1,0 +1,74 @@
+"""An Envoy for a scenario, configured by hand or by Ferrule."""
+
+import contextlib
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from bench.requests import handwritten
+from bench.requests.scenarios import AUTH_TIMEOUT, HOST, Scenario, objects
+from ferrule.envoy.bootstrap import FLAGS
+from ferrule.local.proxy import packaged_envoy
+from tests.auth.builders import auth_policy
+from tests.support import builders as b
+from tests.support.running import PORT_OFFSET, Ferrule
+
+_MINIMAL_PORT = 18000
+
+
+class Proxy(NamedTuple):
+    pid: int
+    address: str
+    port: int
+
+
+def _share_priority(pid):
+    """Each Envoy has a session of its own, as under `ferrule run`, and Linux ranks sessions."""
+    own = Path("/proc/self/autogroup")
+    if own.exists() and (niceness := own.read_text().rpartition(" ")[2]).startswith("-"):
+        Path(f"/proc/{pid}/autogroup").write_text(niceness)
+
+
+@contextlib.contextmanager
+def envoy(bootstrap):
+    """Yields its process id."""
+    command = (
+        *(packaged_envoy(), "--config-yaml", json.dumps(bootstrap)),
+        *(*FLAGS, "--log-level", "error"),
+    )
+    with subprocess.Popen(command, start_new_session=True) as process:
+        try:
+            _share_priority(process.pid)
+            yield process.pid
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def minimal(scenario):
+    with envoy(handwritten.minimal(scenario, _MINIMAL_PORT)) as pid:
+        yield Proxy(pid, "127.0.0.1", _MINIMAL_PORT)
+
+
+@contextlib.contextmanager
+def ferrule(scenario, logs=True, neighbours=0):
+    """`neighbours` are routes on the same host, all of which rank before the one that is asked."""
+    made = objects(scenario, infrastructure={"parametersRef": b.parameters("edge")})
+    made.append(b.gateway_config("infra/edge", **({} if logs else {"accessLogs": []})))
+    if scenario is Scenario.AUTH:
+        server = {"protocol": "GRPC", "backendRef": b.backend("auth"), "timeout": AUTH_TIMEOUT}
+        made.append(auth_policy("app", "HTTPRoute/app", external=server))
+    made += (
+        b.route(f"app-{n}", b.rule("app", match=f"/app-{n}"), host=HOST) for n in range(neighbours)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        running = Ferrule(Path(folder))
+        try:
+            # The log is in JSON, as in a cluster.
+            (process,) = running.start(made, output="json", quiet=True).envoys()
+            _share_priority(process.pid)
+            yield Proxy(process.pid, running.address, scenario.port + PORT_OFFSET)
+        finally:
+            running.stop()
