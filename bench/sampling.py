@@ -9,8 +9,8 @@ from tests.support.waiting import eventually
 PATIENCE = 480  # seconds, for a controller to write the status of 40,000 routes
 A_ROUND = 25  # additions before they are taken away again, so that 100 routes stay near 100
 _FEWEST_SAMPLES = 5
-_LONGEST_CHANGE = 120
-_IDLE_SECONDS, _IDLE_SHARE = 0.25, 0.08
+_LONGEST_WAIT = 180
+_IDLE_SECONDS, _IDLE_SHARE = 0.2, 0.05
 
 
 class Budget(NamedTuple):
@@ -35,7 +35,7 @@ def answers_before(wanted, probe, shortest_pause=0.0002):
     while (answer := probe()) != wanted:
         answers.append(answer)
         waited = time.perf_counter() - started
-        assert waited < _LONGEST_CHANGE, f"the answer is still {answer!r}, not {wanted!r}"
+        assert waited < _LONGEST_WAIT, f"the answer is still {answer!r}, not {wanted!r}"
         # Asking any faster would take the cores from a controller that has much to do.
         time.sleep(max(shortest_pause, waited / 100))
     return answers
@@ -48,7 +48,8 @@ def seconds_of(action):
 
 
 def cpu_seconds(*processes):
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+    """By the clock that clock_getcpuclockid(3) names, since /proc counts whole ticks."""
+    return sum(time.clock_gettime(~process.pid << 3 | 2) for process in processes)
 
 
 def await_idle(*processes):

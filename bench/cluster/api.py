@@ -14,6 +14,10 @@ _WRITERS = 6
 _CONTENT_TYPES = {"PATCH": "application/merge-patch+json"}
 
 
+def plural_of(kind):
+    return re.sub("(?<=[cx])y$", "ie", re.sub("s$", "se", kind.lower())) + "s"
+
+
 def namespace_of(manifest):
     is_namespace = manifest["kind"] == "Namespace"
     return None if is_namespace else manifest["metadata"].get("namespace", "default")
@@ -21,8 +25,7 @@ def namespace_of(manifest):
 
 def collection_of(manifest, all_namespaces=False):
     version, space = manifest["apiVersion"], not all_namespaces and namespace_of(manifest)
-    kind = manifest["kind"].lower()
-    plural = re.sub("(?<=[cx])y$", "ie", re.sub("s$", "se", kind)) + "s"
+    plural = plural_of(manifest["kind"])
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     return f"{root}/namespaces/{space}/{plural}" if space else f"{root}/{plural}"
 

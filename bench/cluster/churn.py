@@ -10,7 +10,7 @@ from bench.cluster.backends import FIRST, SECOND
 from bench.cluster.background import in_background
 from bench.cluster.populations import ROUTES
 from bench.cluster.proxy import Visitor
-from bench.sampling import answers_before
+from bench.sampling import answers_before, await_idle
 from tests.support import builders as b
 
 _CHURNED_ROUTES = 5
@@ -54,7 +54,7 @@ def _visit(address, numbers, stop):
 def measure(session, budget):
     (visitor,) = session.visitors
     numbers = list(itertools.islice(session.new_numbers, _CHURNED_ROUTES))
-    churned = [changes.deletion(number) for number in numbers]
+    churned = [changes.deletion(number) for number in numbers]  # each comes with a served route
     batch = timing.next_changes(session, budget.samples)
     with timing.prepared(session, churned + batch):
         for change in churned:
@@ -65,7 +65,7 @@ def measure(session, budget):
         ):
             samples = timing.time_each(session, batch, budget.turns())
             writes = finish_churn()
-            session.await_idle()
+            await_idle(session.process)
             outcomes = finish_visits()
     yield timing.summary(samples)
     yield results.Traffic(writes, len(outcomes), sum(o not in (FIRST, SECOND) for o in outcomes))

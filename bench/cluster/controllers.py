@@ -7,9 +7,12 @@ objects of the same size.
 import json
 import sys
 
+from google.protobuf.json_format import MessageToDict
+
 from bench.cluster import api
 from bench.cluster.stage import GATEWAY_CLASS, POD_ENVIRONMENT
 from ferrule.envoy import pod
+from ferrule.envoy.bootstrap import bootstrap
 from tests.cluster.cluster import NAMESPACE
 from tests.cluster.layout import NODE_IP
 from tests.kuadrant.proxy import static_cluster, typed
@@ -111,17 +114,18 @@ class Istiod:
                 "cds_config": from_ads,
                 "lds_config": from_ads,
             },
-            # The savings that Ferrule's proxy has too.
-            "cluster_manager": {"enable_deferred_cluster_creation": True},
-            "deferred_stat_options": {"enable_deferred_creation_stats": True},
-            "stats_config": {
-                "stats_matcher": {"exclusion_list": {"patterns": [{"prefix": "cluster."}]}}
-            },
-            "stats_flush_on_admin": True,
+            **_ferrules_savings(),
         }
         file = folder / "bootstrap.json"
         file.write_text(json.dumps(config))
         return file
+
+
+def _ferrules_savings():
+    """Those of its proxy's settings that would save as much under any controller."""
+    ours = MessageToDict(bootstrap("", {}, "admin"), preserving_proto_field_name=True)
+    fields = ("cluster_manager", "deferred_stat_options", "stats_config", "stats_flush_on_admin")
+    return {field: ours[field] for field in fields}
 
 
 def _istiod_cluster(stage):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
+from ferrule.envoy.bootstrap import FLAGS
 from ferrule.local.proxy import packaged_envoy
 from tests.cluster import layout
 from tests.support.running import Client
@@ -30,7 +31,9 @@ def running(command, folder, env=None):
             yield process
         except Exception as error:
             log.seek(0)
-            error.add_note(f"The end of the output of {' '.join(map(str, command))}:\n{log.read()[-3000:]}")
+            error.add_note(
+                f"The end of the output of {' '.join(map(str, command))}:\n{log.read()[-3000:]}"
+            )
             raise
         finally:
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -61,7 +64,7 @@ def pod_network(number):
 def envoy(network, bootstrap):
     command = (
         *("nsenter", f"--net=/run/netns/{network}", packaged_envoy()),
-        *("--config-path", bootstrap, "--disable-hot-restart", "--log-level", "warn"),
+        *("--config-path", bootstrap, *FLAGS, "--log-level", "warn"),
         "--skip-deprecated-logs",  # as Istio's agent does, or each of its routes is a line
     )
     return running(command, bootstrap.parent)

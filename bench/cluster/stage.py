@@ -24,18 +24,20 @@ POD_ENVIRONMENT = {
 }
 _ACCOUNT = Path("/run/secrets/kubernetes.io/serviceaccount")  # the sandbox has its own /run
 
-# Without Contour's schema, which only the API server would use.
-_ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-_STORED = {"served": True, "storage": True, "subresources": {"status": {}}}
-_HTTP_PROXIES = b.manifest(
-    *("apiextensions.k8s.io/v1", "CustomResourceDefinition", "httpproxies.projectcontour.io"),
-    spec={
-        "group": "projectcontour.io",
+
+def schemaless_crd(api_version, kind):
+    """For another project's kind, whose schema only the API server would use."""
+    (group, version), plural = api_version.split("/"), api.plural_of(kind)
+    anything = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    stored = {"served": True, "storage": True, "subresources": {"status": {}}}
+    spec = {
+        "group": group,
         "scope": "Namespaced",
-        "names": {"kind": "HTTPProxy", "plural": "httpproxies"},
-        "versions": [{"name": "v1", "schema": _ANYTHING, **_STORED}],
-    },
-)
+        "names": {"kind": kind, "plural": plural},
+        "versions": [{"name": version, "schema": {"openAPIV3Schema": anything}, **stored}],
+    }
+    name = f"{plural}.{group}"
+    return b.manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", name, spec=spec)
 
 
 class Stage(Cluster):
@@ -59,7 +61,7 @@ class Stage(Cluster):
         os.environ["GOGC"] = "400"
         self._start("etcd")
         self.start_api_server()
-        self.apply(_HTTP_PROXIES)
+        self.apply(schemaless_crd("projectcontour.io/v1", "HTTPProxy"))
         self.install_gateway_api(self._channel)
         self.install_ferrule_crds()
         spec = {"controllerName": CONTROLLER}
