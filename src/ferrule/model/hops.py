@@ -1,8 +1,6 @@
 """A hop is one way out of the proxy. Its security is always stated: nothing defaults to plain."""
 
-from enum import Enum
-
-from ferrule.model.base import Value
+from ferrule.model.base import Choice, Value
 from ferrule.model.certificates import Identity, Roots
 from ferrule.model.pools import DEFAULT_POOL, Pool
 from ferrule.ref import Ref
@@ -38,7 +36,7 @@ class Refused(Value, frozen=True):
 Security = Plaintext | Tls | Refused
 
 
-class Protocol(Enum):
+class Protocol(Choice):
     HTTP1 = "http1"
     HTTP2 = "http2"
     TCP = "tcp"

@@ -1,11 +1,9 @@
 """Tests of a path, a header or a query parameter."""
 
-from enum import Enum
-
-from ferrule.model.base import Value
+from ferrule.model.base import Choice, Value
 
 
-class Compare(Enum):
+class Compare(Choice):
     EXACT = "exact"
     PREFIX = "prefix"  # whole segments of a path
     REGEX = "regex"  # RE2, over the whole value

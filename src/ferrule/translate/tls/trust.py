@@ -1,6 +1,7 @@
 """The CAs that a `validation` block trusts. One stale member is reported, and the rest serve."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from cryptography import x509
@@ -123,8 +124,13 @@ def _merged(
         for field, bundle in bundles.items()
         for fault in bundle.faults
     ]
-    roots = pem.bundle(each for bundle in bundles.values() for each in bundle.certificates)
+    roots = _joined(tuple(each for bundle in bundles.values() for each in bundle.certificates))
     return roots, problems + stale
+
+
+@lru_cache(maxsize=64)  # thousands of policies may trust one large bundle, and must share it
+def _joined(certificates: tuple[x509.Certificate, ...]) -> Roots | None:
+    return pem.bundle(certificates)
 
 
 def client_roots(
