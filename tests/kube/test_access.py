@@ -1,0 +1,47 @@
+"""Kubeconfigs are resolved by another process, which has ended by the time its answer is used."""
+
+import asyncio
+import base64
+import json
+import tempfile
+
+import pytest
+import trustme
+
+from ferrule.kube.access import AccessError, login_for
+
+
+def log_in(folder, cluster, user):
+    config = {
+        "clusters": [{"name": "a", "cluster": {"server": "https://api.test"} | cluster}],
+        "users": [{"name": "a", "user": user}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    }
+    (folder / "config").write_text(json.dumps(config))
+    return asyncio.run(login_for(str(folder / "config"), None)())
+
+
+def embedded(pem):
+    return base64.b64encode(pem.bytes()).decode()
+
+
+def test_embedded_keys_are_loaded_and_leave_no_file(tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    ca = trustme.CA()
+    client = ca.issue_cert("admin.test")
+    user = {
+        "client-certificate-data": embedded(client.cert_chain_pems[0]),
+        "client-key-data": embedded(client.private_key_pem),
+    }
+    access = log_in(tmp_path, {"certificate-authority-data": embedded(ca.cert_pem)}, user)
+    assert access.server == "https://api.test"
+    assert len(access.options["ssl"].get_ca_certs()) == 1
+    assert not [*scratch.iterdir()]
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(AccessError, match=r"gone\.crt"):
+        log_in(tmp_path, {"certificate-authority": str(tmp_path / "gone.crt")}, {"token": "t"})
