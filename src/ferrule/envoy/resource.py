@@ -39,7 +39,7 @@ class Resource(NamedTuple):
     @property
     def version(self) -> str:
         """From the content, so that a restarted controller sends a proxy nothing that it has."""
-        return digest(self.body)
+        return hashlib.sha256(self.body).hexdigest()[:24]  # on megabytes, twice as fast as `digest`
 
     def __repr__(self) -> str:
         return f"Resource({self.kind.name}, {self.name}, {self.version})"
