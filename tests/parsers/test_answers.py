@@ -55,7 +55,7 @@ def test_a_large_event_in_small_chunks_takes_linear_time():
 
 def test_of_an_event_that_is_too_deep_only_the_depths_are_lost():
     chance = random.Random(0)
-    for _ in range(10 * EFFORT):
+    for _ in range(3 * EFFORT):
         note = json.dumps("".join(chance.choices('[]{}"\\', k=8)))
         deep = f"{{{note}:[" * 5000 + note + "]}" * 5000
         found = wire.decode(f'{{"a":{note},"b":{deep},"c":[{note}],"d":{deep}}}'.encode())

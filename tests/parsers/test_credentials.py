@@ -11,15 +11,15 @@ from joserfc import jwk
 from ferrule.certificates import KeyPair
 from ferrule.inspect.certificates import certificates_of
 from ferrule.translate.policies.keys import signing_keys
-from ferrule.translate.policies.materials import GuardError, htpasswd
+from ferrule.translate.policies.materials import GuardError, htpasswd, text_in
 from ferrule.translate.tls import pem
-from tests.auth.builders import Issuer, users
+from tests.auth.builders import Issuer, secret, users
 from tests.contour.every_field import revoking
 from tests.parsers.fuzzing import holds
 from tests.support import builders as b
 from tests.support.certificates import with_a_byte_changed
 from tests.support.effort import EFFORT
-from tests.support.worlds import Translated
+from tests.support.worlds import Translated, batch_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -110,6 +110,17 @@ def test_an_htpasswd_file_gives_only_its_own_lines():
     for text, found in holds(htpasswd, GuardError, samples, ["\n#", "{SHA}"]):
         assert htpasswd(found.text) == found
         assert all(line in text and line.count(":") == 1 for line in found.text.splitlines())
+
+
+def test_a_key_with_null_members_is_usable():
+    (key,) = json.loads(Issuer().jwks)["keys"]
+    stated = json.dumps({"keys": [{"kty": 7}, key | {"alg": None, "x5c": None}]})
+    assert signing_keys(stated) == signing_keys(json.dumps({"keys": [key]}))
+
+
+def test_a_byte_order_mark_is_no_part_of_a_credential():
+    (stored,) = batch_of(secret("oidc", {"client-secret": "\ufeffhunter2\r\n"})).values()
+    assert text_in(stored, "client-secret") == "hunter2"
 
 
 def test_a_key_set_gives_only_keys_that_another_library_takes():

@@ -119,7 +119,7 @@ class Ferrule:
         return self.refusals()
 
     def refusals(self):
-        return {each["message"] for each in self.events("problem", reason="RefusedByProxy")}
+        return {line for line in self.lines if "Envoy refused" in line}
 
     def _read(self):
         with self.process.stdout or self.process.stderr as stream:

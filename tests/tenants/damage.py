@@ -3,6 +3,7 @@
 import copy
 
 from ferrule.resources.decode import UnreadableError, decode
+from ferrule.resources.kinds import Invalid
 from tests.auth.builders import auth_policy, limit, rate_limit_policy
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx
@@ -11,6 +12,7 @@ from tests.tenants.tenant import GATEWAY
 
 ODD_TEXTS = ["", " ", "%REQ(x)%", "(", "a\r\nb", "\0", "é", "x" * 300, "'\"\\", "missing", "/", "*"]
 ODD_TEXTS += [":path", "host", "$1", "\\1", "0s", "99999h", "/a%", "a{999}", "]]", "x-envoy-a"]
+ODD_TEXTS += ["%", "%A%", "a(b", "/["]
 ODD_NUMBERS = [0, -1, 1, 599, 2**31 - 1, 2**32 - 1, 2**64]
 ODD_SHAPES = [True, 7, "7", [], {}, ["a"], {"a": "b"}]
 
@@ -49,7 +51,7 @@ def _odd_value(chance, old):
     return chance.choice(ODD_TEXTS if isinstance(old, str) else ODD_NUMBERS)
 
 
-def _change(tenant, chance, objects, may_restate):
+def _change(tenant, chance, objects, may_restate, may_invalidate=True):
     """A file that cannot be read at all stops `run`, so such a change is left unmade."""
     index = chance.randrange(len(objects))
     changed = copy.deepcopy(objects[index])
@@ -61,15 +63,19 @@ def _change(tenant, chance, objects, may_restate):
     ]
     if not places:
         return
-    trail, holder = chance.choice(places)
+    # Free text is what could break out of an expression.
+    weights = [5 if trail[-1] == "value" else 1 for trail, _ in places]
+    ((trail, holder),) = chance.choices(places, weights)
     if may_restate and chance.random() < 0.25:
         del holder[trail[-1]]
         value = "deleted"
     else:
         value = holder[trail[-1]] = _odd_value(chance, holder[trail[-1]])
     try:
-        decode(copy.deepcopy(changed))
+        decoded = decode(copy.deepcopy(changed))
     except UnreadableError:
+        return
+    if isinstance(decoded, Invalid) and not may_invalidate:
         return
     objects[index] = changed
     tenant.damage.append((changed["kind"], changed["metadata"]["name"], trail, value))
@@ -99,22 +105,24 @@ def break_something(tenant, chance):
 
 
 def break_anything(tenant, chance):
-    for _ in range(chance.randint(1, 3)):
-        _change(tenant, chance, tenant.claims, may_restate=True)
+    """Little of an invalid object reaches Envoy, so most changes are ones that the types admit."""
+    for _ in range(chance.choice([2, 6, 20])):
+        _change(tenant, chance, tenant.claims, True, may_invalidate=chance.random() < 0.05)
 
 
-def meddling(tenant, neighbour, chance):
+def meddling(tenant, neighbour, chance, name):
     """Objects that name the neighbour's, for hosts of the tenant's own, and older than any."""
-    own, theirs, host = tenant.at("meddling"), neighbour.at, f"more.{tenant.host}"
+    own, theirs, host = tenant.at(name), neighbour.at, f"{name}.{tenant.host}"
     trust = chance.choice([None, b.trusting("roots")])
     ports = b.listener("a", chance.choice([80, 443]), protocol=chance.choice(["TCP", "UDP"]))
     ways = [
         [
             b.route(own, b.rule(theirs("app")), host=host, parent=GATEWAY),
-            b.grant(theirs(tenant.name), tenant.name),
-            b.override(own, theirs("app"), trust, chance.choice([None, "HTTPRoute/meddling"])),
+            b.grant(theirs(f"{tenant.name}-{name}"), tenant.name),
+            b.override(own, theirs("app"), trust, chance.choice([None, f"HTTPRoute/{name}"])),
         ],
-        [b.override(own, theirs(each), trust) for each in [chance.choice(_SERVERS)]],
+        [b.override(own, theirs("app"), trust)],
+        [b.override(own, theirs(chance.choice(["http-auth", "grpc-auth"])), trust)],
         [b.route(own, b.rule("app"), host=host, parent=f"ListenerSet {theirs('doors')}")],
         [b.route(own, b.rule("app"), host=host, parent=GATEWAY, kind="GRPCRoute")],
         [b.listener_set(own, b.listener("a", 443, host, [theirs("site")]), parent=GATEWAY)],
@@ -128,7 +136,7 @@ def meddling(tenant, neighbour, chance):
             )
         ],
         [ingress(own, "app", host=host, notes=nginx(ssl_passthrough="true"))],
-        [ingress(own, "app", host=f"*.{tenant.host}", secret="missing")],
+        [ingress(own, "app", host=f"*.{host}", secret="missing")],
         [auth_policy(own, "Gateway/ingress", mandatory=True, addresses={"deny": ["0.0.0.0/0"]})],
         [rate_limit_policy(own, "Gateway/ingress", limits=[limit(1)])],
         [b.tls_policy(own, "ingress", b.trusting("missing"), "Gateway")],
@@ -137,6 +145,3 @@ def meddling(tenant, neighbour, chance):
     for each in objects:
         each["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"
     return objects
-
-
-_SERVERS = ("app", "http-auth", "grpc-auth")

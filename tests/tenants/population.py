@@ -52,8 +52,9 @@ class Population:
         """Only objects, since nobody can say any more what they ask for."""
         tenant = self.sound(servers)
         damage.break_anything(tenant, self._chance)
-        neighbour = self._chance.choice(neighbours)
-        return tenant.objects + damage.meddling(tenant, neighbour, self._chance)
+        chance = self._chance
+        more = [damage.meddling(tenant, chance.choice(neighbours), chance, name) for name in "abc"]
+        return [tenant.objects, more]
 
     def _add(self, tenant, features):
         """One of the least used, so that a few dozen tenants come to all of them."""
