@@ -1,33 +1,7 @@
 """The controller dies or is cut off, and things change meanwhile."""
 
-import subprocess
-from contextlib import contextmanager
-
+from tests.cluster.cuts import API_PORT, DROP, RESET, XDS_PORT, cut
 from tests.kube.site import metric
-
-_XDS_PORT, _API_PORT = 9910, 443
-_RESET, _DROP = "reject with tcp reset", "drop"
-
-
-@contextmanager
-def _cut(stage, pod, port, verdict):
-    """Within that Pod's own network."""
-    network = f"--net=/proc/{stage.process(pod).pid}/ns/net"
-
-    def nft(script):
-        subprocess.run(["nsenter", network, "nft", "--file=-"], input=script, text=True, check=True)
-
-    nft(f"""
-        add table ip soak
-        add chain ip soak sent {{ type filter hook output priority 0; }}
-        add chain ip soak received {{ type filter hook input priority 0; }}
-        add rule ip soak sent tcp dport {port} tcp flags & rst == 0 {verdict}
-        add rule ip soak received tcp sport {port} tcp flags & rst == 0 {verdict}
-    """)
-    try:
-        yield
-    finally:
-        nft("delete table ip soak")
 
 
 def _gauge(stage, name):
@@ -51,7 +25,7 @@ def _catch_up(stage, load):
 
 def reconnect(stage):
     """Has both proxies make a new connection to the controller, and take a change over it."""
-    first, second = (_cut(stage, proxy.pod, _XDS_PORT, _RESET) for proxy in stage.proxies)
+    first, second = (cut(stage.process(proxy.pod), XDS_PORT, RESET) for proxy in stage.proxies)
     with first, second:
         stage.churn.mark()
         stage.tally.awaits("both are disconnected", lambda: _connected(stage) == 0)
@@ -66,7 +40,7 @@ def kill_the_controller(stage, load):
 
 
 def _cut_off_the_api_server(stage, load, verdict, until=lambda: True):
-    with _cut(stage, stage.controller, _API_PORT, verdict):
+    with cut(stage.process(stage.controller), API_PORT, verdict):
         _change_unseen(stage, load, *stage.proxies)
         stage.tally.awaits("the controller notices", until)
     _catch_up(stage, load)
@@ -74,7 +48,7 @@ def _cut_off_the_api_server(stage, load, verdict, until=lambda: True):
 
 def _cut_off_a_proxy(stage, load, verdict, until=lambda: True):
     lost, kept = stage.random.sample(stage.proxies, 2)
-    with _cut(stage, lost.pod, _XDS_PORT, verdict):
+    with cut(stage.process(lost.pod), XDS_PORT, verdict):
         _change_unseen(stage, load, lost)
         stage.churn.arrives(kept)
         stage.tally.awaits("the controller notices", until)
@@ -82,24 +56,24 @@ def _cut_off_a_proxy(stage, load, verdict, until=lambda: True):
 
 
 def reset_the_api_server_connections(stage, load):
-    _cut_off_the_api_server(stage, load, _RESET)
+    _cut_off_the_api_server(stage, load, RESET)
 
 
 def silence_the_api_server(stage, load):
-    _cut_off_the_api_server(stage, load, _DROP)
+    _cut_off_the_api_server(stage, load, DROP)
 
 
 def silence_the_api_server_until_the_lease_is_lost(stage, load):
-    _cut_off_the_api_server(stage, load, _DROP, lambda: not _gauge(stage, "ferrule_leader"))
+    _cut_off_the_api_server(stage, load, DROP, lambda: not _gauge(stage, "ferrule_leader"))
 
 
 def reset_a_proxys_connection(stage, load):
-    _cut_off_a_proxy(stage, load, _RESET)
+    _cut_off_a_proxy(stage, load, RESET)
 
 
 def silence_a_proxy(stage, load):
-    _cut_off_a_proxy(stage, load, _DROP)
+    _cut_off_a_proxy(stage, load, DROP)
 
 
 def silence_a_proxy_until_it_is_given_up(stage, load):
-    _cut_off_a_proxy(stage, load, _DROP, lambda: _connected(stage) < 2)
+    _cut_off_a_proxy(stage, load, DROP, lambda: _connected(stage) < 2)
