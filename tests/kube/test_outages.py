@@ -1,14 +1,16 @@
 """No request fails, whatever happens to the control plane."""
 
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from tests.cluster.cluster import NAMESPACE
+from tests.cluster.cuts import API_PORT, RESET, cut
 from tests.kube.site import service, soon
 from tests.support.builders import manifest, route, rule
 from tests.support.running import Load
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -69,6 +71,16 @@ def test_every_replica_is_killed(site, door):
             process.kill()
         takes_a_change(site, door, "after-kill")
     assert site.door().address == door.address
+
+
+def test_a_watch_that_the_other_side_has_dropped_is_begun_again(site, door):
+    # Just after the restart, a watch is two minutes from its own end.
+    soon(lambda: len(controllers(site)) == len(site.replicas()))
+    with ExitStack() as cuts, unbroken(door):
+        for process in controllers(site):
+            cuts.enter_context(cut(process, API_PORT, RESET))
+        site.apply(route("shop/unheard", rule("web"), host="unheard.test"))
+    eventually(lambda: door.outcome("unheard.test") == "web", seconds=60)
 
 
 def test_the_leader_is_replaced_and_nothing_is_rewritten(site, door):

@@ -1,6 +1,7 @@
 """Requests to the API server, in plain JSON."""
 
 import asyncio
+import socket
 import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
@@ -19,6 +20,7 @@ Json = dict[str, Any]
 
 _JSON = "application/json"
 _REQUEST_SECONDS = 30
+_PROBE_SECONDS = 5
 _WATCH_SECONDS = 120  # a watch that outlasts this in silence has lost its connection
 
 
@@ -62,7 +64,8 @@ class Api:
         """Raises `AccessError`."""
         self._access = await self._login()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # each watch holds a connection
+            # No limit, since each watch holds a connection.
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_probing_socket),
             headers={"User-Agent": f"ferrule/{__version__}"},
             skip_auto_headers=["Accept-Encoding"],
             read_bufsize=1 << 22,  # a list keeps arriving while another is decoded
@@ -142,6 +145,15 @@ class Api:
             if self._access is None or self._access.stale_at < time.monotonic():
                 self._access = await self._login()
             return self._access
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A watch sends nothing, and so would never learn that the other side has dropped it."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+        made.setsockopt(socket.IPPROTO_TCP, option, _PROBE_SECONDS)
+    return made
 
 
 async def _complaint(response: aiohttp.ClientResponse) -> str:
