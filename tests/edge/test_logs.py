@@ -16,9 +16,11 @@ from tests.support.builders import (
     rule,
     service,
     tls_policy,
+    tls_secret,
     trusting,
 )
 from tests.support.servers import HttpAuth
+from tests.support.tls_hosts import ask, open_gateway, tls_host
 from tests.support.waiting import eventually
 
 SECRET = "hunter2"
@@ -191,3 +193,25 @@ def test_connections_are_logged_too_and_queries_only_on_request(ferrule, launch,
     for collector in (als, otel):
         assert collector.awaits(event="connection")["route"] == "TCPRoute default/site"
     assert ferrule.events("request") == []
+
+
+def test_an_https_host_that_comes_later_is_logged_and_traced(ferrule, launch, ca):
+    kinds = {"als": AccessLogService, "otel": OtlpLogs, "traces": OtlpTraces}
+    als, otel, traces = (launch(it, ca.issue_cert("server.test"), kind=kinds[it]) for it in kinds)
+    logs = [{"grpc": {"backendRef": backend("als")}}, {"otlp": {"backendRef": backend("otel")}}]
+    tracing = {"backendRef": backend("traces"), "percent": 100}
+    ferrule.start(
+        open_gateway(infrastructure={"parametersRef": parameters("edge")}),
+        gateway_config("ferrule-system/edge", accessLogs=logs, tracing=tracing),
+        ca_bundle("ferrule-system/roots", ca),
+        [service(f"ferrule-system/{each.name}", each.port) for each in (als, otel, traces)],
+        [tls_policy(f"ferrule-system/{name}", name, trusting("roots")) for name in kinds],
+        service("app", launch("app").port),
+    )
+    certificate = tls_secret("late", ca.issue_cert("late.test"))
+    ferrule.save(certificate, tls_host("ListenerSet", "late"), file="late.yaml")
+    for _ in range(20):  # spans are sent five at a time
+        eventually(lambda: ask(ferrule, ca, "late.test") == "app")
+    als.awaits(host="late.test")
+    otel.awaits(host="late.test")
+    traces.awaits(**{"http.url": "https://late.test/"})

@@ -1,8 +1,12 @@
 """An HTTPS host of the ingress Gateway, as each of the three APIs writes it."""
 
+import contextlib
+import ssl
+
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress
 from tests.support import builders as b
+from tests.support.running import trusting_client
 
 APIS = ("ListenerSet", "Ingress", "HTTPProxy")
 _GATEWAY = "ferrule-system/ingress"
@@ -31,3 +35,9 @@ def tls_host(api, name, secret=None, host=None, service="app"):
         b.listener_set(name, b.listener("https", 443, host, [secret]), parent=_GATEWAY),
         b.route(name, b.rule(service), parent=f"ListenerSet {name}"),
     ]
+
+
+def ask(ferrule, ca, host):
+    """`None` where the handshake fails."""
+    with contextlib.suppress(ssl.SSLError):
+        return ferrule.outcome(host, port=443, tls=trusting_client(ca), sni=host)

@@ -5,7 +5,6 @@ Envoy drains for ten minutes, and dies with `ferrule run`. So these tests run th
 
 import asyncio
 import contextlib
-import ssl
 import subprocess
 
 import pytest
@@ -16,7 +15,7 @@ from ferrule.local.proxy import packaged_envoy
 from ferrule.xds.server import PrivateSocket, XdsServer
 from tests.support import builders as b
 from tests.support.running import PORT_OFFSET, trusting_client
-from tests.support.tls_hosts import open_gateway, tls_host
+from tests.support.tls_hosts import ask, open_gateway, tls_host
 from tests.support.waiting import eventually
 from tests.support.worlds import Translated
 
@@ -57,9 +56,7 @@ def serve(xds_socket, ferrule, launch, ca):
 
 def test_only_the_hosts_that_changed_meanwhile_lose_their_connections(serve, ferrule, ca):
     def serves(name):
-        host = f"{name}.test"
-        with contextlib.suppress(ssl.SSLError):
-            return ferrule.outcome(host, port=443, tls=trusting_client(ca), sni=host) == "app"
+        return ask(ferrule, ca, f"{name}.test") == "app"
 
     def is_closed(client):
         client.sock.settimeout(20)

@@ -14,7 +14,7 @@ import pytest
 
 from tests.support import builders as b
 from tests.support.running import Load, trusting_client
-from tests.support.tls_hosts import APIS, open_gateway, tls_host
+from tests.support.tls_hosts import APIS, ask, open_gateway, tls_host
 from tests.support.waiting import eventually
 
 STEADY = [f"steady-{api.lower()}" for api in APIS]
@@ -31,12 +31,6 @@ def edge(shared_ferrule, launch, ca):
         b.tls_secret("wide", ca.issue_cert("*.wide.test")),
         tls_host("ListenerSet", "wide", host="*.wide.test", service="wide"),
     )
-
-
-def ask(edge, ca, host):
-    """`None` where the handshake fails."""
-    with contextlib.suppress(ssl.SSLError):
-        return edge.outcome(host, port=443, tls=trusting_client(ca), sni=host)
 
 
 def comes_to(expected, edge, ca, host):
