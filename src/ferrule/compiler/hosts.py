@@ -60,10 +60,10 @@ def _runs(in_order: tuple[Route, ...]) -> Iterator[tuple[Route, ...]]:
 
 
 @derived
-def _encoded_host(world: World, key: tuple[Entrance, str]) -> bytes:
+def _encoded_host(world: World, key: tuple[Entrance, str]) -> tuple[bytes, ...]:
     socket, host = _socket(world, key[0]), host_at(world, *key, shadowed=False)
     if socket is None or host is None:
-        return b""
+        return ()
     if len(host.routes) > _RUN_LENGTH:
         encoded = (_encoded_run(world, (run, socket)) for run in _runs(host.routes))
     else:
@@ -74,7 +74,7 @@ def _encoded_host(world: World, key: tuple[Entrance, str]) -> bytes:
 @derived
 def _encoded_hosts(world: World, key: Shard) -> tuple[bytes, ...]:
     names = sorted(_hostnames.get(world, key))
-    return tuple(_encoded_host(world, (key[0], name)) for name in names)
+    return tuple(piece for name in names for piece in _encoded_host(world, (key[0], name)))
 
 
 _open_shards: Index[Shard, bool] = Index()

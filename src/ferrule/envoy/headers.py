@@ -44,6 +44,8 @@ _COMMANDS = {
 
 def literal(text: str) -> str:
     """Envoy reads a header's value as a format string."""
+    if "%" not in text:
+        return text
     return _LEGACY_COMMAND.sub(rf"\g<0>{_NOTHING}", text.replace("%", "%%"))
 
 

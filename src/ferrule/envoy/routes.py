@@ -9,7 +9,6 @@ from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
-from google.protobuf import any_pb2
 from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
 from ferrule.envoy import actions, admission, cors, guards, matchers, paths, sessions
@@ -22,6 +21,7 @@ from ferrule.model.routes import Compare, Match, Pattern, Route
 
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
 _BODY_LIMIT = "type.googleapis.com/envoy.extensions.filters.http.body_size_limit.v3.BodySizeLimit"
+_VIRTUAL_HOST_TAG = b"\x12"  # field 2 of a table, whose length follows
 _COMMON = serialise(
     RouteConfiguration(
         ignore_port_in_host_matching=True,
@@ -85,12 +85,17 @@ def encode_route(route: Route, socket: Socket) -> bytes:
     return serialise(VirtualHost(routes=[v for case in cases for v in _variants(*case, socket)]))
 
 
-def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> bytes:
+def encode_host(host: Host, socket: Socket, encoded_routes: Iterable[bytes]) -> tuple[bytes, ...]:
+    """In pieces, which only a table joins: with guards, a third copy of each route is large."""
     first = [admission.misdirected(host)] if socket.secure else []
     head = serialise(VirtualHost(name=host.name, domains=[host.name], routes=first))
-    # Bytes are framed as a message is, and an Any's value has the number of `virtual_hosts`.
-    # So the routes need not be parsed to be put in a table.
-    return serialise(any_pb2.Any(value=b"".join((head, *encoded_routes))))
+    routes = tuple(encoded_routes)
+    return _VIRTUAL_HOST_TAG + _varint(len(head) + sum(map(len, routes))) + head, *routes
+
+
+def _varint(number: int) -> bytes:
+    rest, lowest = divmod(number, 128)
+    return bytes([128 | lowest]) + _varint(rest) if rest else bytes([lowest])
 
 
 def refusing_table(name: str) -> Resource:
