@@ -73,9 +73,10 @@ def test_damage_inside_a_block_raises_nothing_else():
             assert len(pem.within(roots, damaged) + pem.within(damaged, roots)) <= 2
 
 
-def test_a_certificate_that_expires_in_the_year_0_is_damaged():
+@pytest.mark.parametrize(("old", "new"), [(b"30000101", b"00000101"), (b"trustme", b"trust\xffe")])
+def test_a_certificate_of_the_year_0_or_with_a_malformed_name_is_damaged(old, new):
     der = ssl.PEM_cert_to_DER_cert(CA.cert_pem.bytes().decode())
-    text = ssl.DER_cert_to_PEM_cert(der.replace(b"30000101000000Z", b"00000101000000Z"))
+    text = ssl.DER_cert_to_PEM_cert(der.replace(old, new))
     assert pem.read_members(text.encode(), "ca.crt") == [None]
 
 

@@ -27,11 +27,12 @@ class Population:
         tenant.wants_backend_tls = not is_passed_through and chance.random() < 0.6
         is_deceived = tenant.wants_backend_tls and chance.random() < 0.2
         app = servers.impostor if is_deceived else servers.app
-        material = servers.material(name, app, servers.ca.issue_cert(tenant.host))
-        tenant.material = material
+        tenant.material = servers.material(name, app, servers.ca.issue_cert(tenant.host))
         if tenant.wants_backend_tls:
             self._add(tenant, BACKEND_TLS)
-        tenant.is_limited = chance.random() < 0.3 and self._add(tenant, LIMITS) is not False
+        tenant.is_limited = chance.random() < 0.3 and not tenant.is_stream
+        if tenant.is_limited:
+            self._add(tenant, LIMITS)
         chance.shuffle(tenant.targets)
         for credential, guards in GUARDS.items():
             share = 0.1 if tenant.is_stream else _SHARES[credential]
@@ -60,7 +61,7 @@ class Population:
         """One of the least used, so that a few dozen tenants come to all of them."""
         suitable = [each for each in features if each.suits(tenant)]
         if not suitable:
-            return False
+            return None
         chosen = min(suitable, key=lambda each: self.uses[each] + 2 * self._chance.random())
         self.uses[chosen] += 1
         tenant.features.append(chosen.__name__)
@@ -72,12 +73,12 @@ _SHARES = {"authorization": 0.6, "x-key": 0.25, "address": 0.25, "certificate": 
 
 def _in_use(tenant):
     """The material that is named, so that damage to it matters."""
-    text = json.dumps([each["spec"] for each in tenant.claims] + [tenant.settings])
-    text += (
-        '"roots" "plain"' + '"grpc-auth"' * ("extensionRef" in text) + '"site"' * tenant.owns_tls
-    )
-
-    def is_named(each):
-        return f'{each["metadata"]["name"].removesuffix("-0")}"' in text
-
-    return list(filter(is_named, tenant.material))
+    named = [each["spec"] for each in tenant.claims] + [tenant.settings, "roots", "plain"]
+    if "authorization" in tenant.settings:  # by way of its ExtensionService
+        named.append("grpc-auth")
+    text = json.dumps(named)
+    return [
+        each
+        for each in tenant.material
+        if f'{each["metadata"]["name"].removesuffix("-0")}"' in text
+    ]

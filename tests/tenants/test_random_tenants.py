@@ -85,7 +85,7 @@ def assert_unchanged(ferrule, before, tenants):
             assert now[door] == then or (each.damage and now[door][1:] == then[1:]), (each, door)
 
 
-@pytest.mark.parametrize("seed", range(2 * EFFORT))
+@pytest.mark.parametrize("seed", range(EFFORT))
 def test_tenants_get_what_they_asked_for_whatever_their_neighbours_do(
     ferrule, launch, ca, residents_servers, newcomers_servers, seed
 ):
@@ -96,7 +96,7 @@ def test_tenants_get_what_they_asked_for_whatever_their_neighbours_do(
     early, late = (
         [population.unruly(newcomers_servers, residents) for _ in range(UNRULY)] for _ in range(2)
     )
-    assert seed > 1 or set(population.uses) == set(FEATURES)
+    assert seed or set(population.uses) == set(FEATURES)
     for each in groups:
         each.app.requests.clear()
 

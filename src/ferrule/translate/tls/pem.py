@@ -12,7 +12,6 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
-from cryptography.utils import CryptographyDeprecationWarning
 
 from ferrule.model.certificates import Identity, Revocations, Roots
 
@@ -25,6 +24,7 @@ _BLOCK = re.compile(
     rb"|-----(?:BEGIN|END) ([A-Z0-9 ]+)"
 )
 _KEY_LABELS = (b"PRIVATE KEY", b"RSA PRIVATE KEY", b"EC PRIVATE KEY")
+_MALFORMED = (ValueError, TypeError, KeyError, x509.InvalidVersion)
 
 
 class PemError(Exception):
@@ -47,14 +47,14 @@ def _blocks(pem: bytes, *labels: bytes) -> Iterator[bytes]:
 
 def _certificate(der: bytes) -> x509.Certificate | None:
     try:
-        # Several public roots have the serial number 0, which Envoy accepts.
-        with warnings.catch_warnings(action="ignore", category=CryptographyDeprecationWarning):
-            certificate = x509.load_der_x509_certificate(der)
-        # Dates are read on demand, and Python has no year 0.
-        _ = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-    except (ValueError, x509.InvalidVersion):
+        # Several public roots have the serial number 0 or an odd name, which Envoy accepts.
+        with warnings.catch_warnings(action="ignore"):
+            found = x509.load_der_x509_certificate(der)
+            # These are read on demand. Envoy refuses a malformed name, and Python the year 0.
+            _ = found.subject, found.issuer, found.not_valid_before_utc, found.not_valid_after_utc
+    except _MALFORMED:
         return None
-    return certificate
+    return found
 
 
 def read_members(pem: bytes, key: str) -> list[x509.Certificate | None]:
@@ -117,8 +117,8 @@ def _delegates(issuer: x509.Certificate, ca: x509.Certificate) -> bool:
 def read_crls(pem: bytes, key: str) -> list[x509.CertificateRevocationList]:
     try:
         crls = [*map(x509.load_der_x509_crl, _blocks(pem, b"X509 CRL"))]
-        _ = [each.next_update_utc for each in crls]
-    except (ValueError, x509.InvalidVersion):
+        _ = [(each.next_update_utc, each.issuer) for each in crls]  # both are read on demand
+    except _MALFORMED:
         crls = []
     if not crls:
         raise PemError(f"{key} is not a list of PEM revocation lists")
