@@ -43,7 +43,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(CLUSTER)
+bench: $(CLUSTER) .tools/bench.debian
 	$(SANDBOX) $(BIN)/python -m bench $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt

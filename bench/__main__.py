@@ -22,7 +22,7 @@ def _parse():
     add("--except", nargs="+", default=(), dest="skipped", metavar="SCENARIO")
     add("--sizes", type=int, nargs="+", metavar="N", help="in place of each scenario's own")
     add("--samples", type=int, default=200, help="the most in a row of a table (%(default)s)")
-    add("--seconds", type=float, default=5, help="after which a row takes no more (%(default)s)")
+    add("--seconds", type=float, default=3, help="after which a row takes no more (%(default)s)")
     add("--changes", type=int, default=50_000, help="made by long-run (%(default)s)")
     add("--istiod", type=Path, metavar="PATH", help="measure this binary too")
     add("--without-ferrule", action="store_true", help="measure only istiod in the cluster")
@@ -47,12 +47,14 @@ def main():
     options = _parse()
     # An installed package has its bytecode, and an editable one may not.
     compileall.compile_dir(Path(ferrule.__file__).parent, quiet=1)
-    controllers = [] if options.without_ferrule else [Ferrule()]
-    if options.istiod:
-        controllers.append(Istiod(options.istiod.resolve()))
-    runner = Runner(controllers, Budget(options.samples, options.seconds, options.changes))
+    runner = Runner(
+        None if options.without_ferrule else Ferrule(),
+        options.istiod and Istiod(options.istiod.resolve()),
+        Budget(options.samples, options.seconds, options.changes),
+        options.sizes,
+    )
     try:
-        runner.run(options.scenarios, options.sizes)
+        runner.run(options.scenarios)
     finally:
         results = sorted(runner.results, key=lambda each: list(SCENARIOS).index(each.scenario))
         print(*report.tables(results), *runner.failures, sep="\n\n")

@@ -114,7 +114,7 @@ def run(routes, budget, one_file=False):
             seconds, cpu, errors = seconds + more_seconds, cpu + more_cpu, errors + more_errors
         memory = psutil.Process(ferrule.process.pid).memory_info().rss
     median, p99 = results.median_and_p99(seconds)
-    yield results.Folder(median, p99, cpu / len(seconds), memory, cold_start, len(seconds), errors)
+    return results.Folder(median, p99, cpu / len(seconds), memory, cold_start, len(seconds), errors)
 
 
 def _command(budget, *arguments):
@@ -127,8 +127,8 @@ def _command(budget, *arguments):
 
 def check(routes, budget):
     with _manifests(routes) as manifests:
-        yield _command(budget, "check", manifests.folder)
+        return _command(budget, "check", manifests.folder)
 
 
 def start_up(_, budget):
-    yield _command(budget, "--help")
+    return _command(budget, "--help")

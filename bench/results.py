@@ -8,15 +8,17 @@ MIB = 2**20
 
 class Column(NamedTuple):
     title: str
-    form: str = "{:,}"
-    unit: float = 1
+    form: str = "{}"
+    unit: float | None = None
 
     def text(self, value):
-        return "" if value is None else self.form.format(value / self.unit)
+        if value is None:
+            return ""
+        return self.form.format(value / self.unit if self.unit else value)
 
 
 def _count(title):
-    return Annotated[int, Column(title, "{:,.0f}")]
+    return Annotated[int, Column(title, "{:,}")]
 
 
 def _milliseconds(title):
@@ -42,7 +44,7 @@ class Changes(NamedTuple):
     errors: _count("Errors")
 
 
-class Traffic(NamedTuple):
+class Churn(NamedTuple):
     """Requests during churn"""
 
     writes: _count("Other writes")
@@ -93,6 +95,14 @@ class Command(NamedTuple):
 
     median: _seconds("Start to exit")
     samples: _count("Samples")
+
+
+class Requests(NamedTuple):
+    """Envoy's CPU a request"""
+
+    traffic: Annotated[str, Column("Traffic")]
+    cpu: Annotated[float, Column("CPU a request", "{:,.1f} µs", 1e-6)]
+    ratio: Annotated[float, Column("Against minimal", "{:.2f}x")]
 
 
 class Result(NamedTuple):

@@ -7,7 +7,6 @@ from collections import defaultdict
 
 from bench import report
 from bench.cluster import timing
-from bench.cluster.controllers import Ferrule
 from bench.cluster.session import Session
 from bench.cluster.stage import Stage
 from bench.results import Result
@@ -15,42 +14,48 @@ from bench.scenarios import SCENARIOS
 
 
 class Runner:
-    def __init__(self, controllers, budget):
+    def __init__(self, ferrule, istiod, budget, sizes=None):
+        """Either controller may be `None`. `sizes` take the place of each scenario's own."""
         self.results, self.failures = [], []
-        self._controllers, self._budget = controllers, budget
+        self._ferrule, self._istiod, self._budget = ferrule, istiod, budget
+        self._sizes = sizes
         self._started = time.monotonic()
 
-    def run(self, names, sizes=None):
-        """`sizes` take the place of each scenario's own."""
-        casts = defaultdict(list)
+    def run(self, names):
+        plan = defaultdict(list)
         for name, scenario in SCENARIOS.items():
             if name in names:
-                for size in sizes if sizes and any(scenario.sizes) else scenario.sizes:
-                    casts[scenario.population, size].append(name)
-        for population, size in [key for key in casts if key[0] is None]:
-            self._without_cluster(casts.pop((population, size)), size)
-        if casts:
-            self._in_cluster(casts)
+                for size in (any(scenario.sizes) and self._sizes) or scenario.sizes:
+                    plan[scenario.population, size].append(name)
+        for population, size in [key for key in plan if key[0] is None]:
+            self._without_cluster(plan.pop((population, size)), size)
+        if plan:
+            self._in_cluster(plan)
 
     def _without_cluster(self, names, size):
         for name in names:
             try:
-                self._measure(name, size, Ferrule.name, size)
+                for whose, figures in SCENARIOS[name].measure(size, self._budget, self._istiod):
+                    self._record(Result(name, size, whose, figures))
             except Exception:
-                self._fail(name, size, Ferrule.name)
+                self._fail(f"{name}, at size {size}")
 
-    def _in_cluster(self, casts):
+    def _in_cluster(self, plan):
         with Stage() as stage:
             # From small to large, since the populations have their Services in common.
-            for population, size in sorted(casts, key=lambda key: key[0].routes_a_member * key[1]):
-                names = casts[population, size]
+            for population, size in sorted(plan, key=lambda key: key[0].routes_a_member * key[1]):
+                names = plan[population, size]
                 self._say(f"Loading {size:,} for {', '.join(names)}")
                 stage.hold(population.objects(size))
-                for controller in self._controllers:
-                    is_ours = isinstance(controller, Ferrule)
-                    left = [name for name in names if is_ours or SCENARIOS[name].suits_istiod]
+                for controller in filter(None, (self._ferrule, self._istiod)):
+                    left = [name for name in names if self._suits(controller, name, size)]
                     while left:
                         self._until_one_fails(Session(stage, controller, population, size), left)
+
+    def _suits(self, controller, name, size):
+        scenario = SCENARIOS[name]
+        is_wanted = self._sizes or size not in scenario.too_slow_for_istiod
+        return controller is self._ferrule or (scenario.suits_istiod and is_wanted)
 
     def _until_one_fails(self, session, left):
         """Takes from `left` the scenarios that it has tried."""
@@ -62,18 +67,19 @@ class Runner:
                 timing.warm_up(session)
                 self._say(f"{controller} has written every status")
                 while left:
-                    self._measure(left[0], size, controller, session)
+                    for figures in SCENARIOS[left[0]].measure(session, self._budget):
+                        self._record(Result(left[0], size, controller, figures))
                     del left[0]
         except Exception:
-            self._fail(left.pop(0) if left else "the clean-up", size, controller)
+            name = left.pop(0) if left else "the clean-up"
+            self._fail(f"{name}, at size {size}, with {controller}")
 
-    def _measure(self, name, size, controller, subject):
-        for figures in SCENARIOS[name].measure(subject, self._budget):
-            self.results.append(Result(name, size, controller, figures))
-            self._say(report.row(self.results[-1]))
+    def _record(self, result):
+        self.results.append(result)
+        self._say(report.row(result))
 
-    def _fail(self, name, size, controller):
-        self.failures.append(f"Failed: {name}, at size {size}, with {controller}.")
+    def _fail(self, what):
+        self.failures.append(f"Failed: {what}.")
         self._say(f"{self.failures[-1]}\n{traceback.format_exc()}")
 
     def _say(self, text):

@@ -6,19 +6,27 @@ from typing import NamedTuple
 
 from bench import folder
 from bench.cluster import attachment, changes, churn, footprint, populations, timing
+from bench.cluster.controllers import Ferrule
 from bench.cluster.populations import ROUTES, Population
+from bench.requests import compare
 
 _BOTH_ENDS = (100, 5000)
-_LARGE = (5000,)
+_MIDDLING, _LARGE = (1000,), (5000,)
+_CURVE = (100, 1000, 2500, 5000)
+_NO_SIZE = (None,)
 
 
 class Scenario(NamedTuple):
-    """`measure` yields figures. It takes a session, or with no population a size, and a budget."""
+    """With a population, `measure` takes a session and a budget, and yields figures.
+
+    With none it takes a size, a budget and any `Istiod`, and yields whose figures they are too.
+    """
 
     measure: Callable
     sizes: tuple = _BOTH_ENDS
     population: Population | None = ROUTES
     suits_istiod: bool = True
+    too_slow_for_istiod: tuple = ()  # sizes that it is given only on request
 
 
 def _timed(make=None, patience=1, **options):
@@ -41,6 +49,10 @@ def _with_proxies(count):
     return Scenario(measure, (500,))
 
 
+def _from_a_folder(measure, sizes=_BOTH_ENDS):
+    return Scenario(lambda size, budget, _: [(Ferrule.name, measure(size, budget))], sizes, None)
+
+
 def _long_churn(session, budget):
     return churn.measure(session, budget.longer(3))
 
@@ -49,8 +61,8 @@ _ADDITIONS = _all_of(_timed(), footprint.memory)
 
 # Scenarios of one population and size share a session, in this order.
 SCENARIOS = {
-    "create": Scenario(_timed(patience=3), (100, 1000, 2500, 5000)),
-    "memory": Scenario(footprint.memory, (100, 1000, 2500, 5000)),
+    "create": Scenario(_timed(patience=3), _CURVE),
+    "memory": Scenario(footprint.memory, _CURVE),
     "churn": Scenario(_long_churn, _LARGE),
     "attached-routes": Scenario(attachment.measure, _LARGE),
     "endpoint": Scenario(_timed(changes.endpoint)),
@@ -64,19 +76,22 @@ SCENARIOS = {
     "cold-start": Scenario(footprint.cold_start),
     **{f"proxies-{count}": _with_proxies(count) for count in (1, 10, 50)},
     "one-hostname": Scenario(_ADDITIONS, _LARGE, populations.ONE_HOSTNAME),
-    "one-prefix": Scenario(_ADDITIONS, _LARGE, populations.ONE_PREFIX),
-    "hostnames": Scenario(_ADDITIONS, _LARGE, populations.PATTERNED_HOSTS),
-    "guards": Scenario(_ADDITIONS, _LARGE, populations.GUARDED, suits_istiod=False),
-    "ingress": Scenario(_ADDITIONS, _LARGE, populations.INGRESSES),
-    "httpproxy": Scenario(_ADDITIONS, _LARGE, populations.HTTP_PROXIES, suits_istiod=False),
+    "one-prefix": Scenario(_ADDITIONS, _MIDDLING, populations.ONE_PREFIX),
+    "hostnames": Scenario(_ADDITIONS, _MIDDLING, populations.PATTERNED_HOSTS),
+    "guards": Scenario(_ADDITIONS, _MIDDLING, populations.GUARDED, suits_istiod=False),
+    "ingress": Scenario(_ADDITIONS, _MIDDLING, populations.INGRESSES),
+    "httpproxy": Scenario(_ADDITIONS, _MIDDLING, populations.HTTP_PROXIES, suits_istiod=False),
     "tls-host": Scenario(_ADDITIONS, (2000,), populations.TLS_HOSTS),
     "listener-sets": Scenario(
         _all_of(_timed(a_round=5), footprint.memory, footprint.cold_start),
         (250, 2500),
         populations.LISTENER_SETS,
+        too_slow_for_istiod=(2500,),
     ),
-    "run": Scenario(folder.run, population=None),
-    "run-one-file": Scenario(partial(folder.run, one_file=True), population=None),
-    "check": Scenario(folder.check, population=None),
-    "start-up": Scenario(folder.start_up, (None,), population=None),
+    "run": _from_a_folder(folder.run),
+    "run-one-file": _from_a_folder(partial(folder.run, one_file=True)),
+    "check": _from_a_folder(folder.check),
+    "start-up": _from_a_folder(folder.start_up, _NO_SIZE),
+    "requests": Scenario(compare.one_route, _NO_SIZE, population=None),
+    "crowded-host": Scenario(compare.crowded_host, _LARGE, population=None),
 }

@@ -68,4 +68,4 @@ def measure(session, budget):
             await_idle(session.process)
             outcomes = finish_visits()
     yield timing.summary(samples)
-    yield results.Traffic(writes, len(outcomes), sum(o not in (FIRST, SECOND) for o in outcomes))
+    yield results.Churn(writes, len(outcomes), sum(o not in (FIRST, SECOND) for o in outcomes))

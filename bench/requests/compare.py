@@ -1,45 +1,45 @@
-"""Every configuration under every kind of traffic."""
+"""Configurations side by side under one kind of traffic at a time."""
 
 import contextlib
 from functools import partial
 
+from bench import results
 from bench.requests import handwritten, istio, proxies
 from bench.requests.measure import LOAD_CPU, PROXY_CPU, measure, on_cpu
-from bench.requests.scenarios import Scenario
+from bench.requests.traffic import Traffic
 from tests.cluster.layout import NODE_IP
 
-_STARTERS = {
-    "Minimal": proxies.minimal,
-    "Ferrule": proxies.ferrule,
-    "Ferrule, no access log": partial(proxies.ferrule, logs=False),
-}
+_MOST_ROUNDS = 30
 
 
-def _crowded(neighbours):
-    name = f"Ferrule, {neighbours:,} routes on the host"
-    return {name: partial(proxies.ferrule, neighbours=neighbours)} if neighbours else {}
-
-
-def _under(scenario, starters, rounds):
-    with contextlib.ExitStack() as stack:
-        with on_cpu(PROXY_CPU):
-            running = {name: stack.enter_context(it(scenario)) for name, it in starters.items()}
-        return measure(running, scenario, rounds)
-
-
-def compare(rounds, istiod, neighbours=0):
-    """Yields a configuration, a kind of traffic, microseconds a request, and the ratio to Minimal.
-
-    `istiod` is its binary, or `None`. With `neighbours`, plain traffic also meets a crowded host.
-    """
-    starters, addresses = dict(_STARTERS), ["127.0.0.1"]
-    with contextlib.ExitStack() as stack:
-        if istiod:
-            starters["istiod"] = stack.enter_context(istio.cluster(istiod))
-            addresses.append(NODE_IP)
+def _compare(starters, kinds, budget, addresses=("127.0.0.1",)):
+    starters = {"Minimal": proxies.minimal} | starters
+    with contextlib.ExitStack() as servers:
         with on_cpu(LOAD_CPU):
-            stack.enter_context(proxies.envoy(handwritten.servers(addresses)))
-        for scenario in Scenario:
-            more = _crowded(neighbours) if scenario is Scenario.PLAIN else {}
-            for name, (cost, ratio) in _under(scenario, starters | more, rounds).items():
-                yield name, scenario.value, cost, ratio
+            servers.enter_context(proxies.envoy(handwritten.servers(addresses)))
+        for traffic in kinds:
+            with contextlib.ExitStack() as stack:
+                with on_cpu(PROXY_CPU):
+                    running = {
+                        name: stack.enter_context(s(traffic)) for name, s in starters.items()
+                    }
+                costs = measure(running, traffic, min(_MOST_ROUNDS, budget.samples))
+            for name, (cost, ratio) in costs.items():
+                yield name, results.Requests(traffic.value, cost, ratio)
+
+
+def one_route(_, budget, istiod):
+    starters = {
+        "Ferrule": proxies.ferrule,
+        "Ferrule, no access log": partial(proxies.ferrule, logs=False),
+    }
+    if not istiod:
+        yield from _compare(starters, Traffic, budget)
+        return
+    with istio.cluster(istiod) as theirs:
+        yield from _compare(starters | {"istiod": theirs}, Traffic, budget, ("127.0.0.1", NODE_IP))
+
+
+def crowded_host(neighbours, budget, _):
+    starters = {"Ferrule": partial(proxies.ferrule, neighbours=neighbours)}
+    return _compare(starters, [Traffic.PLAIN], budget)

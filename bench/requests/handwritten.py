@@ -1,6 +1,6 @@
-"""Static Envoy configurations: the least that serves each scenario, and the servers behind it."""
+"""Static Envoy configurations: the least that serves each traffic, and the servers behind it."""
 
-from bench.requests.scenarios import (
+from bench.requests.traffic import (
     AUTH_HOST,
     AUTH_PORT,
     AUTH_TIMEOUT,
@@ -8,7 +8,7 @@ from bench.requests.scenarios import (
     CA,
     CERTIFICATE,
     HOST,
-    Scenario,
+    Traffic,
 )
 from tests.kuadrant.proxy import socket_at, static_cluster, typed
 
@@ -50,14 +50,14 @@ def _auth_cluster():
     return static_cluster("auth", AUTH_PORT, http2_protocol_options={}, transport_socket=tls)
 
 
-def minimal(scenario, port):
+def minimal(traffic, port):
     """One route and Envoy's defaults: no log, no normalisation, no header removed."""
     server = {"envoy_grpc": {"cluster_name": "auth"}, "timeout": AUTH_TIMEOUT}
     asking = typed("filters.http.ext_authz.v3.ExtAuthz", grpc_service=server)
     listener = _listener(
         *("127.0.0.1", port, HOST, {"route": {"cluster": "app"}}),
-        filters=[asking] if scenario is Scenario.AUTH else [],
-        tls=_server_tls() if scenario is Scenario.TLS else None,
+        filters=[asking] if traffic is Traffic.AUTH else [],
+        tls=_server_tls() if traffic is Traffic.TLS else None,
     )
     clusters = [static_cluster("app", BACKEND_PORT), _auth_cluster()]
     return {"static_resources": {"listeners": [listener], "clusters": clusters}}

@@ -1,15 +1,14 @@
-"""An Envoy for a scenario, configured by istiod on a real API server."""
+"""An Envoy for a kind of traffic, configured by istiod on a real API server."""
 
 import contextlib
 import json
 import tempfile
 from pathlib import Path
 
-from bench.cluster.controllers import Istiod
 from bench.cluster.proxy import running
-from bench.cluster.stage import Stage
+from bench.cluster.stage import Stage, schemaless_crd
 from bench.requests.proxies import Proxy, envoy
-from bench.requests.scenarios import Scenario, objects
+from bench.requests.traffic import Traffic, objects
 from tests.cluster.layout import NODE_IP
 from tests.kube.site import on_node
 from tests.support.builders import manifest
@@ -20,30 +19,17 @@ _ASK_AUTH_SERVER = manifest(
     *("security.istio.io/v1", "AuthorizationPolicy", "infra/auth"),
     spec={"action": "CUSTOM", "provider": {"name": "auth"}, "rules": [{}]},
 )
-# Without Istio's schema, which only the API server would use.
-_ANYTHING = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-_POLICIES = manifest(
-    "apiextensions.k8s.io/v1",
-    *("CustomResourceDefinition", "authorizationpolicies.security.istio.io"),
-    spec={
-        "group": "security.istio.io",
-        "scope": "Namespaced",
-        "names": {"kind": "AuthorizationPolicy", "plural": "authorizationpolicies"},
-        "versions": [{"name": "v1", "schema": _ANYTHING, "served": True, "storage": True}],
-    },
-)
 
 
 @contextlib.contextmanager
-def cluster(binary):
+def cluster(istiod):
     """Yields a function like those in `proxies`."""
-    istiod = Istiod(binary)
 
     @contextlib.contextmanager
-    def proxy(scenario):
-        stage.apply(on_node(objects(scenario)))
+    def proxy(traffic):
+        stage.apply(on_node(objects(traffic)))
         with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-            if scenario is Scenario.AUTH:
+            if traffic is Traffic.AUTH:
                 stage.apply(_ASK_AUTH_SERVER)
                 stack.callback(stage.delete, _ASK_AUTH_SERVER)
             folder = Path(name)
@@ -53,8 +39,8 @@ def cluster(binary):
             mesh.write_text(json.dumps(json.loads(mesh.read_text()) | _PROVIDERS))
             stack.enter_context(running(istiod.command, folder, env))
             bootstrap = json.loads(istiod.bootstrap(stage, folder, NODE_IP).read_text())
-            yield Proxy(stack.enter_context(envoy(bootstrap)), NODE_IP, scenario.port)
+            yield Proxy(stack.enter_context(envoy(bootstrap)), NODE_IP, traffic.port)
 
     with Stage() as stage:
-        stage.apply(_POLICIES)
+        stage.apply(schemaless_crd(_ASK_AUTH_SERVER["apiVersion"], _ASK_AUTH_SERVER["kind"]))
         yield proxy

@@ -5,10 +5,10 @@ import os
 import random
 import statistics
 import subprocess
-import time
 from functools import partial
 
-from bench.requests.scenarios import HOST, PATH, Scenario
+from bench.requests.traffic import HOST, PATH, Traffic
+from bench.sampling import cpu_seconds
 from tests.kube.site import soon
 
 CONNECTIONS, REQUESTS_A_TURN = 16, 1280
@@ -26,37 +26,32 @@ def on_cpu(cpu):
         os.sched_setaffinity(0, _CPUS)
 
 
-def _cpu_seconds(pid):
-    """From the clock that clock_getcpuclockid(3) names, since /proc counts whole ticks."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
-def _is_served(proxy, scenario, requests):
+def _is_served(proxy, traffic, requests):
     command = (
         *("h2load", "--h1", f"--clients={CONNECTIONS}", f"--requests={requests}"),
         f"--connect-to={proxy.address}:{proxy.port}",
-        f"{'https' if scenario is Scenario.TLS else 'http'}://{HOST}{PATH}",
+        f"{'https' if traffic is Traffic.TLS else 'http'}://{HOST}{PATH}",
     )
     with on_cpu(LOAD_CPU):
         report = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
     return f"status codes: {requests} 2xx" in report
 
 
-def _turn(name, proxy, scenario):
-    before = _cpu_seconds(proxy.pid)
-    assert _is_served(proxy, scenario, REQUESTS_A_TURN), f"{name} failed requests"
-    return (_cpu_seconds(proxy.pid) - before) / REQUESTS_A_TURN * 1e6
+def _turn(name, proxy, traffic):
+    before = cpu_seconds(proxy)
+    assert _is_served(proxy, traffic, REQUESTS_A_TURN), f"{name} failed requests"
+    return (cpu_seconds(proxy) - before) / REQUESTS_A_TURN
 
 
-def measure(proxies, scenario, rounds):
-    """By name: the median microseconds, and the median of each round's ratio to the first proxy."""
+def measure(proxies, traffic, rounds):
+    """By name: the median seconds, and the median of each round's ratio to the first proxy."""
     for proxy in proxies.values():
-        soon(partial(_is_served, proxy, scenario, CONNECTIONS * 10))
+        soon(partial(_is_served, proxy, traffic, CONNECTIONS * 10))
     costs = {name: [] for name in proxies}
     shuffler = random.Random(0)
     for _ in range(rounds):
         for name in shuffler.sample(list(proxies), len(proxies)):
-            costs[name].append(_turn(name, proxies[name], scenario))
+            costs[name].append(_turn(name, proxies[name], traffic))
     base, *_ = costs.values()
     return {
         name: (statistics.median(own), statistics.median(map(float.__truediv__, own, base)))

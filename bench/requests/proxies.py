@@ -1,4 +1,4 @@
-"""An Envoy for a scenario, configured by hand or by Ferrule."""
+"""An Envoy for a kind of traffic, configured by hand or by Ferrule."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench.requests import handwritten
-from bench.requests.scenarios import AUTH_TIMEOUT, HOST, Scenario, objects
+from bench.requests.traffic import AUTH_TIMEOUT, HOST, Traffic, objects
 from ferrule.envoy.bootstrap import FLAGS
 from ferrule.local.proxy import packaged_envoy
 from tests.auth.builders import auth_policy
@@ -24,40 +24,32 @@ class Proxy(NamedTuple):
     port: int
 
 
-def _share_priority(pid):
-    """Each Envoy has a session of its own, as under `ferrule run`, and Linux ranks sessions."""
-    own = Path("/proc/self/autogroup")
-    if own.exists() and (niceness := own.read_text().rpartition(" ")[2]).startswith("-"):
-        Path(f"/proc/{pid}/autogroup").write_text(niceness)
-
-
 @contextlib.contextmanager
 def envoy(bootstrap):
-    """Yields its process id."""
+    """Yields its process id. It has a session of its own, as under `ferrule run`."""
     command = (
         *(packaged_envoy(), "--config-yaml", json.dumps(bootstrap)),
         *(*FLAGS, "--log-level", "error"),
     )
     with subprocess.Popen(command, start_new_session=True) as process:
         try:
-            _share_priority(process.pid)
             yield process.pid
         finally:
             process.kill()
 
 
 @contextlib.contextmanager
-def minimal(scenario):
-    with envoy(handwritten.minimal(scenario, _MINIMAL_PORT)) as pid:
+def minimal(traffic):
+    with envoy(handwritten.minimal(traffic, _MINIMAL_PORT)) as pid:
         yield Proxy(pid, "127.0.0.1", _MINIMAL_PORT)
 
 
 @contextlib.contextmanager
-def ferrule(scenario, logs=True, neighbours=0):
+def ferrule(traffic, logs=True, neighbours=0):
     """`neighbours` are routes on the same host, all of which rank before the one that is asked."""
-    made = objects(scenario, infrastructure={"parametersRef": b.parameters("edge")})
+    made = objects(traffic, infrastructure={"parametersRef": b.parameters("edge")})
     made.append(b.gateway_config("infra/edge", **({} if logs else {"accessLogs": []})))
-    if scenario is Scenario.AUTH:
+    if traffic is Traffic.AUTH:
         server = {"protocol": "GRPC", "backendRef": b.backend("auth"), "timeout": AUTH_TIMEOUT}
         made.append(auth_policy("app", "HTTPRoute/app", external=server))
     made += (
@@ -68,7 +60,6 @@ def ferrule(scenario, logs=True, neighbours=0):
         try:
             # The log is in JSON, as in a cluster.
             (process,) = running.start(made, output="json", quiet=True).envoys()
-            _share_priority(process.pid)
-            yield Proxy(process.pid, running.address, scenario.port + PORT_OFFSET)
+            yield Proxy(process.pid, running.address, traffic.port + PORT_OFFSET)
         finally:
             running.stop()

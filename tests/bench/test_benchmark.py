@@ -1,5 +1,7 @@
 """The benchmark still runs, at sizes too small to say anything of time."""
 
+import os
+import shutil
 import subprocess
 import sys
 
@@ -15,11 +17,12 @@ from tests.support.builders import gateway
 from tests.support.worlds import Translated
 
 TINY = ("--sizes", "3", "--samples", "2", "--changes", "32")
+SANDBOX = (REPOSITORY / "tests/cluster/sandbox",)
 
 
 @pytest.fixture
 def cluster():
-    """The benchmark starts its own. This puts a test among those that may."""
+    """The benchmark starts its own. This puts a test among those that run as root."""
 
 
 def bench(*arguments, under=()):
@@ -46,11 +49,16 @@ def test_the_scenarios_of_a_folder():
     assert_measured(bench(*names, *TINY), names)
 
 
+@pytest.mark.skipif(not (shutil.which("h2load") or os.environ.get("CI")), reason="needs h2load")
+def test_the_cost_of_a_request(cluster):
+    assert_measured(bench("requests", *TINY, under=SANDBOX), ["requests"])
+
+
 def test_the_scenarios_of_a_cluster(cluster, tmp_path):
     plain = [name for name, each in SCENARIOS.items() if each.population is populations.ROUTES]
     names = {*plain, "listener-sets"} - {"proxies-10", "proxies-50", "cold-start"}
     plot = tmp_path / "plot.svg"
-    done = bench(*names, *TINY, "--plot", plot, under=[REPOSITORY / "tests/cluster/sandbox"])
+    done = bench(*names, *TINY, "--plot", plot, under=SANDBOX)
     assert_measured(done, names)
     assert "Ferrule: median" in plot.read_text()
 

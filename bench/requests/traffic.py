@@ -15,21 +15,21 @@ CA = trustme.CA()
 CERTIFICATE = CA.issue_cert(HOST, AUTH_HOST)
 
 
-class Scenario(StrEnum):
+class Traffic(StrEnum):
     PLAIN = "Plain"
     TLS = "TLS"
     AUTH = "External auth"  # by gRPC, over verified TLS
 
     @property
     def port(self):
-        return 443 if self is Scenario.TLS else 80
+        return 443 if self is Traffic.TLS else 80
 
 
-def objects(scenario, **gateway):
+def objects(traffic, **gateway):
     """All but the call to the auth server, which each controller has its own way to ask for."""
-    certificates = ["site"] if scenario is Scenario.TLS else []
+    certificates = ["site"] if traffic is Traffic.TLS else []
     return [
-        b.gateway(b.listener(port=scenario.port, certificates=certificates), **gateway),
+        b.gateway(b.listener(port=traffic.port, certificates=certificates), **gateway),
         b.tls_secret("infra/site", CERTIFICATE),
         b.route("app", b.rule("app"), host=HOST),
         b.service("app", BACKEND_PORT),
