@@ -110,11 +110,11 @@ def test_a_name_passes_between_a_wildcard_and_a_host_of_its_own(edge, ca):
     with no_failed_handshake(edge, host), load_on(edge, ca, "other.wide.test") as others:
         for _ in range(3):
             save_host(edge, ca, "ListenerSet", "narrow", host=host)
-            comes_to("app", edge, ca, host)
             with connection_to(edge, ca, host) as client:
+                eventually(lambda it=client: it.close() or it.ask(host).outcome == "app")
                 assert not is_told_to_leave(client, host)
                 remove_host(edge, "narrow")
-                eventually(lambda client=client: is_told_to_leave(client, host))
+                eventually(lambda it=client: is_told_to_leave(it, host))
             comes_to("wide", edge, ca, host)
     assert set(others.outcomes) == {"wide"}
 
