@@ -111,6 +111,19 @@ def test_each_listener_presents_its_own_certificate(edge, ca):
         assert "ferrule" not in str(seen)
 
 
+@pytest.mark.parametrize(
+    ("url", "outcome"),
+    [
+        ("own.shop.test/admin/panel", "admin"),
+        ("OWN.shop.test:443/admin/panel", "admin"),
+        ("own.shop.test/admin/;a/panel", 400),
+        ("own.shop.test:+443", 400),
+    ],
+)
+def test_a_listener_for_one_name_reads_requests_as_the_others_do(edge, ca, url, outcome):
+    assert https(edge, ca, url, sni="own.shop.test").outcome == outcome
+
+
 def test_a_host_of_another_listener_is_misdirected(edge, ca):
     assert https(edge, ca, "own.shop.test", sni="any.shop.test").status == 421
     assert https(edge, ca, "any.shop.test", sni="own.shop.test").status == 421

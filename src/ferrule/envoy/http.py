@@ -67,7 +67,8 @@ _DISCREET_FAILURES = {
 
 def _early_mutation(socket: Socket, listener: Listener, edge: Edge) -> dict[str, Any]:
     mutations = client_address.removals(edge)
-    mutations.append({"append": overwrite(SHARD_HEADER, shards.shard_format(socket.port))})
+    shard = shards.shard_format(socket.port, listener.hostname)
+    mutations.append({"append": overwrite(SHARD_HEADER, shard)})
     if socket.secure:
         mutations += admission.mutations(listener)
     name = "envoy.http.early_header_mutation.header_mutation"

@@ -66,12 +66,12 @@ _SHARD_EXPRESSION = "+".join(
 )
 
 
-def shard_format(port: int) -> str:
-    """A format string that gives the key of a request's scope."""
-    ambiguous = (
-        f"request.url_path.matches('{AMBIGUOUS_PATH}')||!request.host.matches('{SOUND_HOST}')"
-    )
-    return f"{port}/%CEL({ambiguous}?{AMBIGUOUS}:{_SHARD_EXPRESSION})%"
+def shard_format(port: int, hostname: str) -> str:
+    """A format string that gives the key of a request's scope, on a connection for `hostname`."""
+    of_host = f"!request.host.matches('{SOUND_HOST}')?{AMBIGUOUS}:{_SHARD_EXPRESSION}"
+    if set(hostname) <= _CODES.keys():  # one exact name, which spares most of its requests the hash
+        of_host = f"request.host=='{hostname}'?{shard_of(hostname)}:{of_host}"
+    return f"{port}/%CEL(request.url_path.matches('{AMBIGUOUS_PATH}')?{AMBIGUOUS}:{of_host})%"
 
 
 def table_name(port: int, shard: int | None) -> str:
