@@ -1,12 +1,16 @@
 """What a change to one route makes the compiler do again."""
 
+from functools import partial
 from unittest import mock
 
 from ferrule import compiler
 from ferrule.envoy import routes
+from ferrule.model.ports import Entrance
 from ferrule.translate import inputs
-from tests.support.builders import gateway, route, rule, service
-from tests.support.worlds import Translated, batch_of
+from ferrule.translate.proxies import host_at
+from tests.auth.builders import auth_policy
+from tests.support.builders import gateway, prefix, route, rule, service
+from tests.support.worlds import Translated, batch_of, ref
 
 
 def tables(changes):
@@ -24,6 +28,21 @@ def test_a_wildcard_route_leaves_alone_the_hosts_that_take_everything():
     with mock.patch.object(routes, "encode_host", wraps=routes.encode_host) as encode:
         world.commit()
     assert {call.args[0].name for call in encode.mock_calls} == {"*.shop.test", "part.shop.test"}
+
+
+def test_the_routes_that_are_left_out_change_nothing_before_them():
+    by_query = rule("app", match=prefix("/", queryParams=[{"name": "q", "value": "1"}]))
+    world = Translated(
+        gateway(),
+        service("app", 1),
+        route("whole", by_query, rule("app"), host="a.shop.test"),
+        route("wide", rule("app"), host="*.shop.test"),
+        auth_policy("wide", "HTTPRoute/wide", addresses={"allow": ["10.0.0.0/8"]}),
+    ).world
+    host = partial(host_at, world, Entrance(ref("Gateway infra/edge"), 80), "a.shop.test")
+    *explained, hidden = host().routes
+    assert hidden.guards
+    assert tuple(explained) == host(shadowed=False).routes
 
 
 def test_a_crowded_host_comes_out_the_same_however_it_grew():

@@ -32,6 +32,8 @@ def _with_refusals(last_first: Sequence[Route]) -> Iterator[Route]:
     behind: set[object] = set()
     for route in last_first:
         yield route
+        if route.match.takes_everything:
+            behind.clear()
         barrier = route.guards, isinstance(route.action, Closed | Respond)
         if route.match.query and any(each != barrier for each in behind):
             for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
