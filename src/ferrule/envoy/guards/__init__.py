@@ -56,7 +56,13 @@ def cases(route: Route) -> Iterator[tuple[Route, dict[str, Any]]]:
 
 
 def resources(guards: tuple[Guard, ...]) -> list[Resource]:
-    return _chain(guards, ()).resources
+    return [] if all(map(_names_only_clusters, guards)) else _chain(guards, ()).resources
+
+
+def _names_only_clusters(guard: Guard) -> bool:
+    """Building its filters just to learn that would double their cost."""
+    is_direct = isinstance(guard, ExternalAuth) and guard.protocol is not AuthProtocol.FORWARD
+    return is_direct or isinstance(guard, Addresses)
 
 
 @lru_cache(maxsize=128)  # a Gateway's policy gives all its routes the same guards
