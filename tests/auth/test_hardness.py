@@ -166,6 +166,13 @@ def test_the_work_for_a_policy_does_not_grow_with_the_number_of_routes():
     assert calls(300) <= 1.25 * calls(20)
 
 
+def test_a_namespaces_first_policy_leaves_nearly_all_its_routes_alone():
+    follower = Follower().apply(batch_of(gateway(), [app(number) for number in range(300)]))
+    policy = rate_limit_policy("app-1", "HTTPRoute/app-1", limits=[limit(1)])
+    first = calls_to_apply(follower, batch_of(policy))
+    assert first <= 10 * calls_to_apply(follower, batch_of(app("new")))
+
+
 @pytest.mark.parametrize(
     ("whole", "cut"),
     [

@@ -16,7 +16,7 @@ from ferrule.resources.status import Problem
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.hosting.holders import tls_holder
 from ferrule.translate.inputs import table
-from ferrule.translate.policies.targets import aims_at, namespaces_with_policies
+from ferrule.translate.policies.targets import aimed_lots, aims_at, lot_of
 from ferrule.translate.tls.client_checks import Check, both, frontend_check
 from ferrule.translate.tls.trust import client_roots, stored_revocations
 from ferrule.translate.translation import ListenerId
@@ -84,7 +84,7 @@ def _policies_of(world: World, listener: ListenerId) -> list[Ref]:
     aims = [
         aim
         for owner, section in _scopes(world, listener)
-        if namespaces_with_policies.get(world, owner.namespace)
+        if aimed_lots.get(world, lot_of(owner))
         for aim in sorted(aims_at.get(world, owner))
         if aim.section == section and aim.policy.kind == "AuthPolicy"
     ]

@@ -11,7 +11,7 @@ from ferrule.translate.configs import limits_of
 from ferrule.translate.inputs import find, flaws
 from ferrule.translate.policies.certificates import NEEDS_TLS, certificate_refusal
 from ferrule.translate.policies.rulings import Ruling, ruling_of
-from ferrule.translate.policies.targets import Aim, aims_at, namespaces_with_policies
+from ferrule.translate.policies.targets import Aim, aimed_lots, aims_at, lot_of
 from ferrule.translate.translation import ListenerId
 
 Level = list[Aim]  # the policies with one target, the oldest first
@@ -35,7 +35,7 @@ class Coverage(NamedTuple):
 
 def _levels(world: World, target: Ref, section: str) -> list[Level]:
     """Those for the section, and then those for the whole object."""
-    has_any = namespaces_with_policies.get(world, target.namespace)
+    has_any = aimed_lots.get(world, lot_of(target))
     aims = sorted(aims_at.get(world, target)) if has_any else []
     narrow = [aim for aim in aims if section and aim.section == section]
     # An unnamed rule goes by its index, which is no name to aim at.
@@ -52,12 +52,12 @@ def inherited(world: World, listener: ListenerId) -> list[Level]:
 
 
 @derived
-def is_unconcerned(world: World, key: tuple[ListenerId, str]) -> bool:
-    """The one read that policies cost a route, where neither its listener nor namespace has any."""
-    listener, namespace = key
+def is_unconcerned(world: World, key: tuple[ListenerId, int]) -> bool:
+    """The one read that policies cost a route, where neither its listener nor its lot has any."""
+    listener, lot = key
     return not (
         inherited(world, listener)
-        or namespaces_with_policies.get(world, namespace)
+        or aimed_lots.get(world, lot)
         or limits_of(world, listener.entrance.gateway).require.auth
     )
 

@@ -25,6 +25,7 @@ from ferrule.translate.policies.identities import removing
 from ferrule.translate.policies.oidc import login_routes
 from ferrule.translate.policies.ordering import with_limits
 from ferrule.translate.policies.rulings import Ruling
+from ferrule.translate.policies.targets import lot_of
 from ferrule.translate.translation import ListenerId
 
 
@@ -38,8 +39,8 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
 
     Routes that a login needs come after the given ones.
     """
-    namespaces = {each.namespace for route in routes for each in (route.origin, *route.within)}
-    if all(is_unconcerned(world, (listener, each)) for each in namespaces):
+    owners = {each for route in routes for each in (route.origin, *route.within)}
+    if all(is_unconcerned(world, (listener, lot_of(each))) for each in owners):
         return Guarded(routes)
     guarded: list[Route] = []
     problems: list[Problem] = []
@@ -96,7 +97,7 @@ def _unmet(
 
 def stream_refusal(world: World, listener: ListenerId, route: Ref) -> Problem | None:
     """Why a route that forwards whole connections, and so can have no guard, must be closed."""
-    if is_unconcerned(world, (listener, route.namespace)):
+    if is_unconcerned(world, (listener, lot_of(route))):
         return None
     gateway = listener.entrance.gateway
     levels = levels_over(world, listener, route)

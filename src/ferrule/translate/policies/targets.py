@@ -1,5 +1,6 @@
 """Which policies aim at which objects."""
 
+import zlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,8 +25,13 @@ class Aim(NamedTuple):
 
 
 aims_at: Index[Ref, Aim] = Index()
-# One read of this spares a route in a namespace without policies all the others.
-namespaces_with_policies: Index[str, bool] = Index()
+# One read of this spares most routes a cell of their own in `aims_at`.
+aimed_lots: Index[int, bool] = Index()
+
+
+def lot_of(target: Ref) -> int:
+    """Objects are dealt into lots, so that a first policy has few routes translated again."""
+    return zlib.crc32(f"{target.namespace}/{target.name}".encode()) % 256
 
 
 def find_policy(world: World, ref: Ref) -> Policy:
@@ -44,6 +50,6 @@ def aims_of(policy: Policy) -> Iterator[Aim]:
 
 @for_each(table(AuthPolicy), table(RateLimitPolicy))
 def _index_policy(world: World, ref: Ref) -> Iterator[Entry]:
-    yield namespaces_with_policies.entry(ref.namespace, True)
     for aim in aims_of(find_policy(world, ref)):
+        yield aimed_lots.entry(lot_of(aim.target), True)
         yield aims_at.entry(aim.target, aim)
