@@ -1,6 +1,8 @@
 """The controller dies or is cut off, and things change meanwhile."""
 
-from tests.cluster.cuts import API_PORT, DROP, RESET, XDS_PORT, cut
+from contextlib import ExitStack, contextmanager
+
+from tests.cluster.cuts import API_PORT, DROP, REFUSE, RESET, XDS_PORT, cut
 from tests.kube.site import metric
 
 
@@ -23,12 +25,20 @@ def _catch_up(stage, load):
         stage.churn.arrives()
 
 
+@contextmanager
+def _disconnected(stage, *proxies):
+    with ExitStack() as cuts:
+        for proxy in proxies:
+            cuts.enter_context(cut(stage.process(proxy.pod), XDS_PORT, REFUSE))
+        stage.churn.mark()
+        stage.tally.awaits("the controller notices", lambda: _connected(stage) <= 2 - len(proxies))
+        yield
+
+
 def reconnect(stage):
     """Has both proxies make a new connection to the controller, and take a change over it."""
-    first, second = (cut(stage.process(proxy.pod), XDS_PORT, RESET) for proxy in stage.proxies)
-    with first, second:
+    with _disconnected(stage, *stage.proxies):
         stage.churn.mark()
-        stage.tally.awaits("both are disconnected", lambda: _connected(stage) == 0)
     stage.churn.arrives()
 
 
@@ -39,20 +49,24 @@ def kill_the_controller(stage, load):
     _catch_up(stage, load)
 
 
-def _cut_off_the_api_server(stage, load, verdict, until=lambda: True):
-    with cut(stage.process(stage.controller), API_PORT, verdict):
+def _cut_off_the_api_server(stage, load, verdicts, until=lambda: True):
+    with cut(stage.process(stage.controller), API_PORT, verdicts):
         _change_unseen(stage, load, *stage.proxies)
         stage.tally.awaits("the controller notices", until)
     _catch_up(stage, load)
 
 
-def _cut_off_a_proxy(stage, load, verdict, until=lambda: True):
+def _cut_off_a_proxy(stage, load, fault, until=lambda: True):
     lost, kept = stage.random.sample(stage.proxies, 2)
-    with cut(stage.process(lost.pod), XDS_PORT, verdict):
+    with fault(stage, lost):
         _change_unseen(stage, load, lost)
         stage.churn.arrives(kept)
         stage.tally.awaits("the controller notices", until)
     _catch_up(stage, load)
+
+
+def _silenced(stage, proxy):
+    return cut(stage.process(proxy.pod), XDS_PORT, DROP)
 
 
 def reset_the_api_server_connections(stage, load):
@@ -68,12 +82,12 @@ def silence_the_api_server_until_the_lease_is_lost(stage, load):
 
 
 def reset_a_proxys_connection(stage, load):
-    _cut_off_a_proxy(stage, load, RESET)
+    _cut_off_a_proxy(stage, load, _disconnected)
 
 
 def silence_a_proxy(stage, load):
-    _cut_off_a_proxy(stage, load, DROP)
+    _cut_off_a_proxy(stage, load, _silenced)
 
 
 def silence_a_proxy_until_it_is_given_up(stage, load):
-    _cut_off_a_proxy(stage, load, DROP, lambda: _connected(stage) < 2)
+    _cut_off_a_proxy(stage, load, _silenced, lambda: _connected(stage) < 2)

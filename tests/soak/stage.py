@@ -61,10 +61,14 @@ class Proxy(Door):
     def __init__(self, pod):
         super().__init__(pod["status"]["podIP"], 80)
         self.pod = pod["metadata"]["name"]
-        self._admin = layout.STATE / "pods" / pod["metadata"]["uid"] / "volumes/run/admin"
+        self._volumes = layout.STATE / "pods" / pod["metadata"]["uid"] / "volumes"
+
+    @property
+    def certificate(self):
+        return (self._volumes / "xds/proxy.crt").read_bytes()
 
     def admin(self, path):
-        transport = httpx.HTTPTransport(uds=str(self._admin), verify=False)
+        transport = httpx.HTTPTransport(uds=str(self._volumes / "run/admin"), verify=False)
         with httpx.Client(transport=transport, timeout=PATIENCE, trust_env=False) as client:
             return client.get(f"http://envoy{path}").raise_for_status().json()
 

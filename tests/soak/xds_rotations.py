@@ -20,10 +20,12 @@ def stored_authority(stage):
 
 def proxy_certificates(stage, _):
     """The proxies connect with one that is about to expire, and must get over that."""
-    (identity,) = names_in(x509.load_pem_x509_certificate(stage.secret(PROXY_FILES)["proxy.crt"]))
+    old = stage.secret(PROXY_FILES)["proxy.crt"]
+    (identity,) = names_in(x509.load_pem_x509_certificate(old))
     brief = stored_authority(stage).issue(identity, timedelta(seconds=4))
     files = {"proxy.crt": brief.certificate, "proxy.key": brief.key}
     stage.patch(f"secrets {PROXY_FILES}", {"data": secret_data(files)})
+    stage.awaits("the new files", lambda proxy: proxy.certificate != old)
     reconnect(stage)
     expiry = brief.load()[0].not_valid_after_utc
     stage.tally.awaits("it expires", lambda: datetime.now(UTC) > expiry)
