@@ -14,7 +14,7 @@ def _draw_controller(axes, name, results):
     medians = [each.figures.median * 1e3 for each in results]
     p99s = [each.figures.p99 * 1e3 for each in results]
     colour = _COLOURS[name]
-    axes.plot(sizes, medians, "o-", color=colour, label=f"{name}: median, shaded up to p99")
+    axes.plot(sizes, medians, "o-", color=colour, label=name)
     axes.fill_between(sizes, medians, p99s, color=colour, alpha=0.15, linewidth=0)
     for point in zip(sizes, medians, strict=True):
         place = {"xytext": (0, -15), "textcoords": "offset points", "ha": "center"}
@@ -32,6 +32,7 @@ def draw(results, file):
     axes.plot(sizes, floor, ":", color="grey", label="The API server alone")
 
     axes.set(xlabel="Routes", ylabel="Create to first 200 (ms, log scale)", yscale="log")
+    axes.set_title("Median, shaded up to p99", loc="left", fontsize="medium")
     axes.set_xticks(sizes)
     axes.set_ylim(bottom=1)
     for axis in (axes.xaxis, axes.yaxis):
@@ -39,6 +40,6 @@ def draw(results, file):
         axis.set_minor_formatter(NullFormatter())
     axes.grid(axis="y", alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, ncols=3, loc="lower right")
     with rc_context(_SVG):
         figure.savefig(file, metadata={"Date": None, "Creator": None})

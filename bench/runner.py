@@ -4,6 +4,7 @@ import sys
 import time
 import traceback
 from collections import defaultdict
+from functools import partial
 
 from bench import report
 from bench.cluster import timing
@@ -11,6 +12,8 @@ from bench.cluster.session import Session
 from bench.cluster.stage import Stage
 from bench.results import Result
 from bench.scenarios import SCENARIOS
+
+_MOST_FAILED_STARTS = 2
 
 
 class Runner:
@@ -43,36 +46,37 @@ class Runner:
     def _in_cluster(self, plan):
         with Stage() as stage:
             # From small to large, since the populations have their Services in common.
-            for population, size in sorted(plan, key=lambda key: key[0].routes_a_member * key[1]):
+            for population, size in sorted(plan, key=lambda key: (key[0].routes_a_member, key[1])):
                 names = plan[population, size]
                 self._say(f"Loading {size:,} for {', '.join(names)}")
                 stage.hold(population.objects(size))
                 for controller in filter(None, (self._ferrule, self._istiod)):
                     left = [name for name in names if self._suits(controller, name, size)]
-                    while left:
-                        self._until_one_fails(Session(stage, controller, population, size), left)
+                    self._in_sessions(partial(Session, stage, controller, population, size), left)
 
     def _suits(self, controller, name, size):
         scenario = SCENARIOS[name]
         is_wanted = self._sizes or size not in scenario.too_slow_for_istiod
         return controller is self._ferrule or (scenario.suits_istiod and is_wanted)
 
-    def _until_one_fails(self, session, left):
-        """Takes from `left` the scenarios that it has tried."""
-        size, controller = session.size, session.controller.name
-        self._say(f"Starting {controller}")
-        try:
-            with session:
-                self._say(f"{controller} serves")
-                timing.warm_up(session)
-                self._say(f"{controller} has written every status")
-                while left:
-                    for figures in SCENARIOS[left[0]].measure(session, self._budget):
-                        self._record(Result(left[0], size, controller, figures))
-                    del left[0]
-        except Exception:
-            name = left.pop(0) if left else "the clean-up"
-            self._fail(f"{name}, at size {size}, with {controller}")
+    def _in_sessions(self, new_session, left):
+        """All in one session, but for a new one after each failure."""
+        failed_starts = 0
+        while left and failed_starts < _MOST_FAILED_STARTS:
+            session, name = new_session(), None
+            size, controller = session.size, session.controller.name
+            self._say(f"Starting {controller}")
+            try:
+                with session:
+                    timing.warm_up(session)
+                    while left:
+                        name = left.pop(0)
+                        for figures in SCENARIOS[name].measure(session, self._budget):
+                            self._record(Result(name, size, controller, figures))
+            except Exception:
+                failed_starts += name is None
+                what = name or f"a start for {', '.join(left)}"
+                self._fail(f"{what}, at size {size}, with {controller}")
 
     def _record(self, result):
         self.results.append(result)

@@ -60,7 +60,7 @@ def test_the_scenarios_of_a_cluster(cluster, tmp_path):
     plot = tmp_path / "plot.svg"
     done = bench(*names, *TINY, "--plot", plot, under=SANDBOX)
     assert_measured(done, names)
-    assert "Ferrule: median" in plot.read_text()
+    assert ">Ferrule<" in plot.read_text()
 
 
 @pytest.mark.parametrize("name", ["one-prefix", "hostnames", "guards", "ingress", "httpproxy"])
