@@ -9,9 +9,13 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.inspect.samples import BASE, CA, external, guard, route
+from ferrule.inspect.certificates import expiries
+from tests.contour import builders as contour
+from tests.ingress.builders import ca_secret, ingress, nginx
+from tests.inspect.samples import BASE, CA, CHECKED, EDGE_CERTIFICATE, external, guard, route
 from tests.support import builders as b
 from tests.support.waiting import eventually
+from tests.support.worlds import Translated, ref
 
 MONITORING = Path(__file__).parents[2] / "deploy/chart/monitoring"
 ALERTS, DASHBOARD = (
@@ -54,6 +58,25 @@ def test_the_gauges_describe_the_configuration(shop):
     assert expiry == EXPIRY.timestamp()
     assert value(shop, "ferrule_objects_with_problems") == 1
     eventually(lambda: value(shop, "ferrule_proxies", gateway="infra/edge", state="synced") == 1)
+
+
+_NOTES = nginx(auth_tls_secret="clients")
+_HOST = {"tls": {"secretName": "site", "clientValidation": {"caSecret": "clients"}}}
+
+
+@pytest.mark.parametrize(
+    ("asking", "holder"),
+    [
+        (ingress("a", "app", host="a.test", secret="site", notes=_NOTES), "Secret default/clients"),
+        (contour.root("a", contour.route("app"), host=_HOST), "Secret default/clients"),
+        ([BASE, CHECKED, route("front")], "AuthPolicy infra/clients"),
+    ],
+    ids=["Ingress", "HTTPProxy", "AuthPolicy"],
+)
+def test_a_client_ca_is_credited_to_its_holder(asking, holder):
+    secrets = [b.tls_secret("site", EDGE_CERTIFICATE), ca_secret("clients", CA)]
+    in_use = expiries(Translated(asking, secrets, b.service("app", 8001)).world)
+    assert [refs for *_, purpose, refs in in_use if purpose == "client CA"] == [[ref(holder)]]
 
 
 def test_a_change_is_timed_until_the_proxy_has_it(shop):

@@ -64,7 +64,7 @@ def _in_use(world: World) -> Iterator[InUse]:
         for termination in filter(None, [port.fallback, *own]):
             yield from (InUse("listener", *each) for each in termination.certificates)
             if isinstance(check := termination.client_check, ClientCheck):
-                yield InUse("client CA", entrance.gateway, check.roots)
+                yield InUse("client CA", check.holder, check.roots)
     for (_, hop), _users in hop_users.items(world):
         if isinstance(tls := hop.security, Tls):
             yield InUse("server CA", tls.decided_by, tls.verification.roots)

@@ -40,6 +40,7 @@ class ClientCheck(Value, frozen=True):
     """Asks clients for a certificate."""
 
     name: str  # stays when the roots change, so that a rotation cuts no connection
+    holder: Ref  # the Secret with the roots, or else the object that names them
     roots: Roots
     enforced: bool = True  # a certificate that does not verify ends the handshake
     optional: bool = False  # a client may have none

@@ -128,6 +128,7 @@ def _client_check(world: World, ref: Ref, tls: HostTls, notes: Notes) -> ClientC
         raise invalid(revocations)
     return ClientCheck(
         str(ref),
+        secret,
         roots_in(world, secret, invalid, notes),
         optional=stated.optional_client_certificate,
         per_host=True,

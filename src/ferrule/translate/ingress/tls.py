@@ -161,4 +161,4 @@ def _stored_check(world: World, owner: Ref, ref: Ref, problems: list[Problem]) -
     revocations = stored_revocations(world, ref, "ca.crl") if has_list else None
     if isinstance(revocations, str):
         raise ValueError(revocations)
-    return ClientCheck(ref.path, roots, per_host=True, revocations=revocations)
+    return ClientCheck(ref.path, ref, roots, per_host=True, revocations=revocations)

@@ -49,6 +49,7 @@ def _stated_check(
     )
     check = ClientCheck(
         ref.path,
+        ref,
         roots,
         optional=stated.optional,
         per_host=True,

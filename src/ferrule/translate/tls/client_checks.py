@@ -32,7 +32,8 @@ def frontend_check(world: World, entrance: Entrance) -> tuple[Check, list[Proble
             *problems,
             Problem("Accepted", reason, message, field),
         ]
-    return ClientCheck(f"port/{port}", roots, validation.mode == "AllowValidOnly"), problems
+    enforced = validation.mode == "AllowValidOnly"
+    return ClientCheck(f"port/{port}", gateway, roots, enforced), problems
 
 
 def both(one: Check, other: Check) -> Check:
@@ -53,6 +54,7 @@ def both(one: Check, other: Check) -> Check:
         return Refused(None, "ClientChecksConflict", message)
     return ClientCheck(
         other.name,
+        other.holder,
         roots,
         optional=one.optional and other.optional,
         per_host=one.per_host or other.per_host,
