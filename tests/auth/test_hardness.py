@@ -163,6 +163,7 @@ def test_the_work_for_a_policy_does_not_grow_with_the_number_of_routes():
         edits = [guarded(1, routes), [app("new"), guarded("new", routes)]]
         return sum(calls_to_apply(follower, batch_of(edit)) for edit in edits)
 
+    calls(5)  # fills the caches, for which the first to be counted would otherwise pay
     assert calls(300) <= 1.25 * calls(20)
 
 

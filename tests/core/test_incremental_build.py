@@ -75,10 +75,15 @@ def calls_to_apply(follower, batch):
     return calls
 
 
+def assert_work_is_flat(objects, edits):
+    """The edits are first made to a spare world, or one side would pay for filling the caches."""
+    spare, small, large = (Follower().apply(batch_of(objects(n))) for n in (20, 20, 1000))
+    for edit in edits:
+        spare.apply(edit)
+        assert calls_to_apply(large, edit) <= 1.25 * calls_to_apply(small, edit)
+
+
 def test_the_work_for_a_change_does_not_grow_with_the_number_of_routes():
-    small, large = (
-        Follower().apply(batch_of(b.gateway(), *map(app, range(n)))) for n in (20, 1000)
-    )
     edits = [
         batch_of(app("new")),
         batch_of(b.service("app-1", 8001)),
@@ -86,5 +91,4 @@ def test_the_work_for_a_change_does_not_grow_with_the_number_of_routes():
         batch_of(b.ca_bundle("unused")),
         dict.fromkeys(batch_of(app(3))),
     ]
-    for edit in edits:
-        assert calls_to_apply(large, edit) <= 1.25 * calls_to_apply(small, edit)
+    assert_work_is_flat(lambda n: [b.gateway(), *map(app, range(n))], edits)

@@ -4,7 +4,7 @@ import trustme
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.core.test_incremental_build import Follower, calls_to_apply
+from tests.core.test_incremental_build import Follower, assert_work_is_flat
 from tests.ingress.builders import ca_secret, ingress, ingress_class, nginx, path, to
 from tests.support import builders as b
 from tests.support.generated import one_of
@@ -65,12 +65,10 @@ def app(number, **more):
 
 
 def test_the_work_for_an_ingress_does_not_grow_with_their_number():
-    small, large = (Follower().apply(batch_of(*map(app, range(n)))) for n in (20, 1000))
     edits = [
         batch_of(app("new")),
         batch_of(app(1, notes=nginx(rewrite_target="/", limit_rps=5))),
         batch_of(ingress("canary", "app-3", host="app-2.test", notes=nginx(canary=True))),
         dict.fromkeys(batch_of(app(4))),
     ]
-    for edit in edits:
-        assert calls_to_apply(large, edit) <= 1.25 * calls_to_apply(small, edit)
+    assert_work_is_flat(lambda n: [*map(app, range(n))], edits)
