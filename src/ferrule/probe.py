@@ -4,18 +4,18 @@ import contextlib
 import select
 import socket
 import ssl
-import tempfile
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from cryptography import x509
 
+from ferrule.handshake import client_context, has_expected_name
 from ferrule.incremental import World
 from ferrule.inspect.certificates import Certificate, subject_of
 from ferrule.inspect.describing import certificate_view, endpoints_of
 from ferrule.inspect.views import Probe
 from ferrule.inspect.words import listed
-from ferrule.model.hops import Address, Hop, Protocol, Tls, Verification
+from ferrule.model.hops import Address, Hop, Protocol, Tls
 
 _AT_ONCE = 32
 _TIMEOUT_SECONDS = 5  # the proxy's own
@@ -48,8 +48,7 @@ def probe_all(
 
 
 def _probe(hop: Hop, at: Address) -> Probe:
-    host = f"[{at.host}]" if ":" in at.host else at.host
-    result = Probe(f"{host}:{at.port}", None, "It accepts connections.")
+    result = Probe(at.authority, None, "It accepts connections.")
     if hop.protocol is Protocol.UDP:
         result.message = "UDP has no handshake to try."
         return result
@@ -70,33 +69,19 @@ def _connect(at: Address) -> socket.socket:
         raise _FaultError("unreachable", f"It cannot be reached from here: {cause}.") from None
 
 
-def _context(tls: Tls, protocol: Protocol) -> ssl.SSLContext:
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = False  # there may be several names, and URIs
-    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.load_verify_locations(cadata=tls.verification.roots.pem.decode())
-    context.set_alpn_protocols(_ALPN.get(protocol, []))
-    if tls.identity:
-        with tempfile.NamedTemporaryFile() as file:  # `ssl` reads a key from nothing else
-            file.write(tls.identity.private_key + tls.identity.chain)
-            file.flush()
-            context.load_cert_chain(file.name)
-    return context
-
-
 def _verify(connection: socket.socket, tls: Tls, protocol: Protocol, result: Probe) -> None:
     wanted = tls.verification
     try:
-        secured = _context(tls, protocol).wrap_socket(
-            connection, server_hostname=wanted.server_name
-        )
+        context = client_context(tls)
+        context.set_alpn_protocols(_ALPN.get(protocol, []))
+        secured = context.wrap_socket(connection, server_hostname=wanted.server_name)
     except OSError as error:
         raise _fault_of(error, tls) from None
     with secured:
         leaf = x509.load_der_x509_certificate(secured.getpeercert(binary_form=True) or b"")
         subject = subject_of(leaf)
         result.certificate = certificate_view(Certificate(subject, leaf.not_valid_after_utc))
-        if not _has_name((secured.getpeercert() or {}).get("subjectAltName", ()), wanted):
+        if not has_expected_name(secured, wanted):
             expected = listed(wanted.dns_names + wanted.uris)
             raise _FaultError("wrong name", f"Its certificate is for {subject}, not {expected}.")
         version = secured.version()
@@ -117,18 +102,6 @@ def _stays_open(secured: ssl.SSLSocket) -> bool:
             return bool(secured.recv(1))
         except ssl.SSLWantReadError:
             return True
-    return False
-
-
-def _has_name(held: object, wanted: Verification) -> bool:
-    assert isinstance(held, tuple)
-    for kind, name in held:
-        if kind == "URI" and name in wanted.uris:
-            return True
-        for each in wanted.dns_names if kind in ("DNS", "IP Address") else ():
-            under_wanted = each.startswith("*") and name.lower().endswith(each[1:])
-            if under_wanted or name.lower() in (each, f"*.{each.partition('.')[2]}"):
-                return True
     return False
 
 

@@ -154,6 +154,15 @@ def test_the_probe_checks_the_stated_names_in_place_of_the_hostname(probed, laun
         assert probed(server.port, subjectAltNames=names) == {fault}
 
 
+def test_the_probe_takes_an_address_only_from_an_address_in_the_certificate(probed, launch):
+    names = [{"type": "Hostname", "hostname": "10.0.0.1"}]
+    for held, fault in (("10.0.0.1", None), ("10.0.0.2", "wrong name")):
+        server = launch("app", CA.issue_cert(held))
+        assert probed(server.port, subjectAltNames=names) == {fault}
+    under_wildcard = [{"type": "Hostname", "hostname": "*.0.0.2"}]
+    assert probed(server.port, subjectAltNames=under_wildcard) == {"wrong name"}
+
+
 class _NeverTls(BaseHTTPRequestHandler):
     def handle(self):
         self.connection.recv(4096)

@@ -9,7 +9,7 @@ import aiohttp
 import msgspec
 from aiohttp.http import HttpProcessingError
 
-from ferrule.discovery.tls import client_context
+from ferrule.handshake import client_context, has_expected_name
 from ferrule.model.hops import Address, Tls
 from ferrule.model.hostnames import is_local
 from ferrule.translate.policies.providers import Inquiry, Provider, Way
@@ -69,16 +69,27 @@ async def _resolved(way: Way) -> list[Address]:
     return found
 
 
+def _name_checking_context(tls: Tls) -> ssl.SSLContext:
+    class NameChecking(ssl.SSLObject):
+        def do_handshake(self) -> None:
+            super().do_handshake()
+            if not has_expected_name(self, tls.verification):
+                raise ssl.SSLCertVerificationError("it has none of the expected names")
+
+    context = client_context(tls)
+    context.sslobject_class = NameChecking
+    return context
+
+
 async def _get(url: str, address: Address, way: Way) -> bytes:
     stated, security = urlsplit(url), way.hop.security
     tls = security if isinstance(security, Tls) else None
-    host = f"[{address.host}]" if ":" in address.host else address.host
     async with (
         aiohttp.ClientSession(auto_decompress=False) as session,
         session.get(
-            f"{'https' if tls else 'http'}://{host}:{address.port}{stated.path}",
+            f"{'https' if tls else 'http'}://{address.authority}{stated.path}",
             headers={"host": stated.netloc, "accept-encoding": "identity"},
-            ssl=client_context(tls) if tls else True,
+            ssl=_name_checking_context(tls) if tls else True,
             server_hostname=tls.verification.server_name if tls else None,
             allow_redirects=False,
         ) as response,

@@ -48,6 +48,11 @@ class Address(Value, frozen=True, order=True):
     host: str
     port: int
 
+    @property
+    def authority(self) -> str:
+        """As in a URL."""
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 class Server(Value, frozen=True):
     """One port of a service. Its IP addresses change often, so they are looked up apart."""

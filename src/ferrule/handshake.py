@@ -1,0 +1,42 @@
+"""A hop's TLS in Python, for the connections that Ferrule makes itself."""
+
+import os
+import ssl
+from typing import Any
+
+from ferrule.model.hops import Tls, Verification
+from ferrule.model.hostnames import covers, ip_of, is_wildcard
+
+
+def client_context(tls: Tls) -> ssl.SSLContext:
+    """It checks the server's chain, and leaves its name to `has_expected_name`."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.load_verify_locations(cadata=tls.verification.roots.pem.decode())
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as Envoy does
+    context.check_hostname = False  # Python would check only the SNI, and never a URI
+    if tls.identity:
+        # OpenSSL wants a path, and a private key must not reach a disk.
+        with os.fdopen(os.memfd_create("identity"), "wb", buffering=0) as file:
+            file.write(tls.identity.chain + tls.identity.private_key)
+            context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+    return context
+
+
+def has_expected_name(connection: ssl.SSLObject | ssl.SSLSocket, wanted: Verification) -> bool:
+    certificate: dict[str, Any] = connection.getpeercert() or {}
+    return any(
+        name in wanted.uris
+        if kind == "URI"
+        else any(_is_same_host(kind, name, each) for each in wanted.dns_names)
+        for kind, name in certificate.get("subjectAltName", ())
+    )
+
+
+def _is_same_host(kind: str, held: str, wanted: str) -> bool:
+    if address := ip_of(wanted):
+        return kind == "IP Address" and ip_of(held.strip()) == address
+    if kind != "DNS":
+        return False
+    if is_wildcard(wanted):
+        return covers(wanted, held.lower())
+    return held.lower() in (wanted, f"*.{wanted.partition('.')[2]}")
