@@ -1,6 +1,7 @@
 """What all kinds share: metadata, and the helpers that state their validation rules."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence, Set
 from datetime import datetime
@@ -119,6 +120,13 @@ class at_field:  # noqa: N801 (as in contextlib, and several times as fast as it
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if isinstance(error, ValueError):
             raise ValueError(f"{error} - at `$.{self._path}`") from None
+
+
+def share(struct: Partial, *fields: str) -> None:
+    """For text that recurs in most objects. A JSON decoder makes a new copy for each."""
+    for field in fields:
+        if text := getattr(struct, field):
+            force_setattr(struct, field, sys.intern(text))
 
 
 def require(holds: object, message: str) -> None:

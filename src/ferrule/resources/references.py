@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, field
 
 from ferrule.ref import Ref
-from ferrule.resources.base import GATEWAY_GROUP, Resource, Spec, require
+from ferrule.resources.base import GATEWAY_GROUP, Resource, Spec, require, share
 from ferrule.resources.strings import (
     Group,
     Kind,
@@ -22,12 +22,18 @@ class LocalRef(Spec, frozen=True):
     kind: Kind
     name: ReferencedName
 
+    def __post_init__(self) -> None:
+        share(self, "group", "kind")
+
 
 class ObjectRef(Spec, frozen=True, kw_only=True):
     group: Group
     kind: Kind
     name: ReferencedName
     namespace: NamespaceName | None = None
+
+    def __post_init__(self) -> None:
+        share(self, "group", "kind", "namespace")
 
     def seen_from(self, namespace: str) -> Ref:
         return Ref(self.kind, self.namespace or namespace, self.name)
@@ -48,6 +54,7 @@ class BackendRef(ObjectRef, frozen=True, kw_only=True):
         return (self.group, self.kind) == ("", "Service")
 
     def __post_init__(self) -> None:
+        ObjectRef.__post_init__(self)
         require(self.port or not self.is_service, "a reference to a Service needs a `port`")
 
 
