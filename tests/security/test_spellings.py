@@ -37,6 +37,18 @@ def by_condition(name, **test):
     return contour.root(f"shop/{name}", tested, contour.route("app"))
 
 
+def beside_guarded(name, tested, guarded):
+    """An open rule with a query. The guarded path is a wider host's, so it comes later."""
+    tag = [{"name": "tag", "value": "a"}]
+    rules = [b.rule("app", match=b.prefix(tested, queryParams=tag))]
+    behind = b.rule("app", match=guarded, name="guarded"), b.rule("app")
+    return [
+        b.route(f"shop/{name}", *rules, host=f"www.{name}.test", parent=FRONT),
+        b.route(f"shop/{name}-wide", *behind, host=f"*.{name}.test", parent=FRONT),
+        auth_policy(f"shop/{name}", f"HTTPRoute/{name}-wide/guarded", **PASSWORD),
+    ]
+
+
 def objects(port):
     rewriting = nginx(rewrite_target="/users/$1", whitelist_source_range="127.0.0.0/8")
     into_folder = {"replacePrefix": [{"replacement": "/users/"}]}
@@ -54,6 +66,10 @@ def objects(port):
         by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
         by_query("public", "guest", guarded="rest"),
         by_query("open", "guest", guarded=None),
+        beside_guarded("apart", "/search", "/admin"),
+        beside_guarded("above", "/@a/search", "/%40a"),
+        beside_guarded("below", "/search", "/search/all"),
+        beside_guarded("anywhere", "/search", b.regex("/s.*")),
         by_condition("contains", contains="admin", ignoreCase=True),
         by_condition("present", present=True),
         by_condition("huge", exact="é" * 20_000),
@@ -112,6 +128,10 @@ def test_a_rewrite_does_not_lead_out_of_its_folder(edge, host):
         ("public.test/?role=%67uest", "app"),
         ("public.test/?role=guest&role=admin", 400),
         ("open.test/?role=guest&role=admin", "app"),
+        ("www.apart.test/search?tag=a&tag=b", "app"),
+        ("www.above.test/@a/search?tag=a&tag=b", 400),
+        ("www.below.test/search/all?tag=a&tag=b", 400),
+        ("www.anywhere.test/search?tag=a&tag=b", 400),
         ("contains.test/?role=an%20%41Dmin", 403),
         ("contains.test/?role=guest&role=admin", 400),
         ("present.test/?%72ole", 400),

@@ -1,11 +1,14 @@
 """Keeps a route's guards from being passed by way of another route."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Forward, Respond, RewritePath
+from ferrule.model.guards import Guard
 from ferrule.model.ports import Host
 from ferrule.model.routes import Compare, Match, Pattern, Route
 from ferrule.model.spellings import ambiguous_queries
@@ -13,35 +16,74 @@ from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", 400)
 _ENDS_IN_DOTS = (":path", Pattern(Compare.REGEX, r"[^?]*\.\.(?:[/;?]\C*)?"))
+_LONGEST_START = 64  # paths that agree this far are taken to share requests
+
+# What a request meets on a route: its guards, and whether it ends at the proxy.
+_Barrier = tuple[tuple[Guard, ...], bool]
 
 
 def among_siblings(world: World, host: Host) -> Host:
     routes = host.routes
-    if any(each.match.query or _rewrites_into_folder(each) for each in routes):
-        routes = tuple(_with_refusals(routes[::-1]))[::-1]
+    if any(each.match.query for each in routes) and len({*map(_barrier, routes)}) > 1:
+        routes = tuple(_refusing_ambiguous_queries(routes[::-1]))[::-1]
+    if any(map(_rewrites_into_folder, routes)):
+        routes = tuple(_refusing_dots(routes))
     if has_beliefs(world):
         routes = tuple(unforgeable(world, each) for each in routes)
     return host if routes is host.routes else replace(host, routes=routes)
 
 
-def _with_refusals(last_first: Sequence[Route]) -> Iterator[Route]:
+def _barrier(route: Route) -> _Barrier:
+    return route.guards, isinstance(route.action, Closed | Respond)
+
+
+def _starts(path: Pattern) -> list[bytes]:
+    """How every request that it takes begins, from nothing to all that is certain."""
+    text = b"" if path.compare is Compare.REGEX else unquote_to_bytes(path.value)[:_LONGEST_START]
+    return [text[:end] for end in range(len(text) + 1)]
+
+
+class _Barriers:
+    """By path. Two paths share a request only if one starts with the other."""
+
+    def __init__(self) -> None:
+        self._at: defaultdict[bytes, set[_Barrier]] = defaultdict(set)
+        self._under: defaultdict[bytes, set[_Barrier]] = defaultdict(set)
+
+    def add(self, route: Route) -> None:
+        starts, barrier = _starts(route.match.path), _barrier(route)
+        self._at[starts[-1]].add(barrier)
+        for each in starts:
+            self._under[each].add(barrier)
+
+    def differ_from(self, route: Route) -> bool:
+        *shorter, whole = _starts(route.match.path)
+        own = {_barrier(route)}
+        return not (self._under[whole] <= own and all(self._at[each] <= own for each in shorter))
+
+
+def _refusing_ambiguous_queries(last_first: Sequence[Route]) -> Iterator[Route]:
     """The proxy reads the first parameter of a name, as spelt, and a backend may read another.
 
-    That matters only where a request that misses a route would meet other guards.
+    That matters only where a request that misses a route could meet other guards.
     """
-    behind: set[object] = set()
+    behind = _Barriers()
     for route in last_first:
         yield route
         if route.match.takes_everything:
-            behind.clear()
-        barrier = route.guards, isinstance(route.action, Closed | Respond)
-        if route.match.query and any(each != barrier for each in behind):
+            behind = _Barriers()
+        if route.match.query and behind.differ_from(route):
             for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
                 yield _refusal(route, replace(route.match, query=()), *tests)
+        if route.guards or isinstance(route.action, Forward):
+            behind.add(route)
+
+
+def _refusing_dots(routes: Sequence[Route]) -> Iterator[Route]:
+    for route in routes:
         if _rewrites_into_folder(route):
             yield _refusal(route, route.match, _ENDS_IN_DOTS)
-        if route.guards or isinstance(route.action, Forward):
-            behind.add(barrier)
+        yield route
 
 
 def _rewrites_into_folder(route: Route) -> bool:
