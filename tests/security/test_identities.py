@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.auth.builders import Issuer, basic, secret_ref, site, users
+from tests.auth.builders import Issuer, basic, limit, secret_ref, site, users
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx, path
 from tests.security.apis import APIS, FRONT, every_api, guarded_site
@@ -84,6 +84,13 @@ def edge(shared_ferrule, launch, exchanges):
         backend = b.rule("lender/shared", **rule)
         return b.route(f"{namespace}/shared", backend, host=f"{namespace}.test", parent=FRONT)
 
+    reading = b.external_auth(
+        "exchange", "HTTP", allowedHeaders=["x-user"], allowedResponseHeaders=["x-user"]
+    )
+    naming = {
+        "type": "RequestHeaderModifier",
+        "requestHeaderModifier": {"set": [{"name": "x-user", "value": "guest"}]},
+    }
     return shared_ferrule.start(
         contour.front(),
         [b.service(f"shop/{name}", port) for name in services],
@@ -97,6 +104,11 @@ def edge(shared_ferrule, launch, exchanges):
         [own_auth(api, "lost", "missing", "nowhere") for api in APIS],
         [exchanging(name) for name in PROTOCOLS],
         on_front(site("elsewhere", b.rule("policy-ingress"))),
+        on_front(site("limited", b.rule("policy-ingress"), limits=[limit(1)])),
+        on_front(site("naming", b.rule("policy-ingress", filters=[naming]))),
+        on_front(site("reading", b.rule("policy-ingress", filters=[reading]))),
+        b.service("shop/exchange", exchanges["http"].port),
+        b.override("shop/plain-exchange", "exchange", consumer="HTTPRoute/reading"),
         on_front(site("unrelated")),
         on_front(site("jwt", jwt=ISSUER.required())),
         b.service("lender/shared", port),
@@ -130,6 +142,17 @@ def test_the_guard_still_names_the_user(edge, api):
 def test_an_identity_is_removed_by_backend_and_not_by_host(edge):
     assert "x-user" not in edge.get("elsewhere.test/", FORGED).seen["headers"]
     assert edge.get("unrelated.test/", FORGED).seen["headers"]["x-user"] == "root"
+
+
+def test_another_route_to_the_backend_keeps_its_own_limits_and_edits(edge):
+    assert "x-user" not in edge.get("limited.test/", FORGED).seen["headers"]
+    assert edge.outcome("limited.test/") == 429
+    assert edge.get("naming.test/", FORGED).seen["headers"]["x-user"] == "guest"
+
+
+def test_a_server_that_replaces_an_identity_still_reads_the_clients(edge, exchanges):
+    assert "x-user" not in edge.get("reading.test/", FORGED).seen["headers"]
+    assert exchanges["http"].requests[-1]["headers"]["x-user"] == "root"
 
 
 def test_only_a_backends_own_namespace_takes_headers_from_other_tenants(edge):

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from ferrule.incremental import Entry, Index, World
 from ferrule.model.actions import Closed, Forward
 from ferrule.model.edits import Edits, HeaderEdits
-from ferrule.model.guards import ApiKey
+from ferrule.model.guards import ApiKey, ExternalAuth
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.policies.tokens import removable
@@ -29,6 +29,15 @@ def _backends(route: Route) -> set[Ref]:
 
 def _removed(route: Route) -> set[str]:
     return {name for each in route.guards for name in (*each.identity_headers, *each.also_removes)}
+
+
+def _consumed(route: Route) -> Iterator[str]:
+    """What its guards must read as the client sent it, and then keep from the backend."""
+    for guard in route.guards:
+        if isinstance(guard, ApiKey):
+            yield guard.header
+        elif isinstance(guard, ExternalAuth):
+            yield from guard.replaced_headers
 
 
 def beliefs(translation: Translation) -> Iterator[Entry]:
@@ -65,8 +74,7 @@ def unforgeable(world: World, route: Route) -> Route:
 
 def removing(route: Route, names: Collection[str]) -> Route:
     """Takes the headers from a client's request, before any guard could set them."""
-    needed = {each.header for each in route.guards if isinstance(each, ApiKey)}
-    forgeable = tuple(sorted({*names} - needed - _removed(route))) if names else ()
+    forgeable = tuple(sorted({*names} - {*_consumed(route)} - _removed(route))) if names else ()
     if not forgeable:
         return route
     if not route.guards:
