@@ -3,6 +3,7 @@
 from ferrule.translate import deployments, proxies
 from ferrule.translate.contour import status as contour_status
 from ferrule.translate.gateway_api import backend_status, gateway_status
+from ferrule.translate.policies import discovery
 from ferrule.translate.policies import status as policy_status
 from ferrule.translate.tls import status as tls_status
 
@@ -10,6 +11,7 @@ __all__ = [
     "backend_status",
     "contour_status",
     "deployments",
+    "discovery",
     "gateway_status",
     "policy_status",
     "proxies",

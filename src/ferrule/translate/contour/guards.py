@@ -10,9 +10,10 @@ from ferrule.resources.contour.guards import Filtered
 from ferrule.resources.contour.http_proxy import VirtualHost
 from ferrule.resources.contour.routes import ProxyRoute
 from ferrule.resources.status import Problem
-from ferrule.translate.contour.authentication import external_auth, jwt_of, with_context
+from ferrule.translate.contour.authorization import external_auth, with_context
 from ferrule.translate.contour.faults import Blame, Notes
 from ferrule.translate.contour.limits import addresses_of, global_limit, local_limit
+from ferrule.translate.contour.tokens import jwt_of
 from ferrule.translate.tls.resolver import Consumer
 
 _HOST = "spec.virtualhost"

@@ -25,9 +25,8 @@ def _networks(stated: tuple[IpFilter, ...], field: str) -> Iterator[guards.Netwo
         try:
             yield from materials.networks([each.cidr], of_peer=each.source == "Peer")
         except materials.GuardError as error:
-            raise Blame("IPFilterError", "InvalidCIDR", f"{field}[{number}]")(
-                error.message
-            ) from None
+            blame = Blame("IPFilterError", "InvalidCIDR", f"{field}[{number}]")
+            raise blame(error.message) from None
 
 
 def addresses_of(scope: Filtered, field: str) -> guards.Addresses | None:

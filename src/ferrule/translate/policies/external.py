@@ -51,7 +51,9 @@ def _shown(stated: External, to_backend: tuple[str, ...]) -> tuple[str, ...]:
     """An identity header is removed first, so listing it here must not keep a client's own."""
     names = dict.fromkeys(name.lower() for name in stated.headers_to_auth)
     kept = tuple(name for name in names if name in CREDENTIAL_HEADERS or name not in to_backend)
-    return kept or ("authorization",) * bool(names)
+    if names and not kept:
+        return ("authorization",)  # an empty list may stand for all headers
+    return kept
 
 
 def _is_path(text: str) -> bool:

@@ -14,7 +14,7 @@ from ferrule.model.edits import Edits, HeaderEdits
 from ferrule.model.guards import ApiKey, ExternalAuth
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
-from ferrule.translate.policies.tokens import removable
+from ferrule.translate.policies.materials import removable
 from ferrule.translate.translation import Translation
 
 # By the routes' namespace, and the backend.

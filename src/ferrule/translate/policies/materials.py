@@ -1,13 +1,14 @@
 """What users give a guard, checked and in normal form, so that Envoy can refuse none of it."""
 
+import contextlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from ferrule.incremental import World
 from ferrule.model import edge
-from ferrule.model.guards import Credential, Network, claim_path
+from ferrule.model.guards import CREDENTIAL_HEADERS, Credential, Network, claim_path
 from ferrule.model.headers import PRIVATE_PREFIX, never_arrives
 from ferrule.model.hops import Hop, Refused
 from ferrule.ref import Ref
@@ -129,6 +130,20 @@ def settable(header: str) -> str:
     if _PROXYS_OWN_HEADERS.fullmatch(name):
         raise GuardError("UnsupportedValue", f"The header {name} is the proxy's to manage.")
     return name
+
+
+def identity_header(header: str) -> str:
+    name = settable(header)
+    if name in CREDENTIAL_HEADERS:
+        raise GuardError("UnsupportedValue", f"The header {name} holds the client's credentials.")
+    return name
+
+
+def removable(headers: Iterable[str]) -> Iterator[str]:
+    """Those that can be identity headers."""
+    for header in headers:
+        with contextlib.suppress(GuardError):
+            yield identity_header(header)
 
 
 def arriving(header: str) -> str:

@@ -15,12 +15,10 @@ from ferrule.model.hops import Hop
 from ferrule.model.routes import Compare, Match, Pattern, Route
 from ferrule.resources import auth_methods
 from ferrule.resources.policies import is_url
-from ferrule.translate.configs import limits_of
-from ferrule.translate.endpoints import addresses_of
 from ferrule.translate.hops import resolve_url
 from ferrule.translate.inputs import settings_of
 from ferrule.translate.policies.materials import GuardError, secret_text, usable
-from ferrule.translate.policies.providers import Inquiry, Provider, Way, providers
+from ferrule.translate.policies.providers import Inquiry, Provider, providers
 from ferrule.translate.policies.tokens import provider_of
 from ferrule.translate.tls.resolver import Consumer
 
@@ -28,14 +26,6 @@ _ID_TOKEN_HEADER = f"{PRIVATE_PREFIX}id-token"
 _PLAIN_PATH = re.compile("(?:/[-A-Za-z0-9_~][-A-Za-z0-9._~]*)+")
 _PLAIN_IN_A_QUERY = re.compile("[-A-Za-z0-9._~:/@!$'()*,;=]+")
 _HOME = Redirect(302, path=ReplacePath("/", prefix_only=False), keeps_query=False)
-
-
-def way_to(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> Way | None:
-    hop = resolve_url(world, consumer, stated.issuer, stated.tls)
-    if not isinstance(hop, Hop):
-        return None
-    addresses = hop.server.dns_names or tuple(addresses_of(world, hop.server))
-    return Way(hop, addresses, limits_of(world, consumer.gateway).in_cluster)
 
 
 def _discovered(world: World, inquiry: Inquiry) -> Provider:

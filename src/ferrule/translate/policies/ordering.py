@@ -30,8 +30,12 @@ def _place(limit: Guard, auth: Sequence[Guard], origin: Ref) -> int:
 
 
 def _verified_by(guard: Guard) -> set[str]:
-    read = [guard.header] if isinstance(guard, ApiKey) else [_CLAIMS] * isinstance(guard, Jwt)
-    return {*guard.identity_headers, *read}
+    verified = {*guard.identity_headers}
+    if isinstance(guard, ApiKey):
+        verified.add(guard.header)
+    elif isinstance(guard, Jwt):
+        verified.add(_CLAIMS)
+    return verified
 
 
 def _written_before(guard: Guard) -> set[str]:

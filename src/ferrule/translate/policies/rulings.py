@@ -16,10 +16,10 @@ from ferrule.translate.inputs import find, flaws
 from ferrule.translate.policies import materials
 from ferrule.translate.policies.external import external_guard
 from ferrule.translate.policies.limits import limit_guard
-from ferrule.translate.policies.materials import GuardError
+from ferrule.translate.policies.materials import GuardError, identity_header, removable
 from ferrule.translate.policies.oidc import oidc_guards
 from ferrule.translate.policies.targets import Aim
-from ferrule.translate.policies.tokens import identity_header, jwt_guard, removable
+from ferrule.translate.policies.tokens import jwt_guard
 from ferrule.translate.tls.resolver import Consumer
 
 

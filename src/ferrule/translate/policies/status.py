@@ -1,4 +1,4 @@
-"""The status of the policies that put guards on routes, and the discovery that they ask for."""
+"""The status of the policies that put guards on routes."""
 
 from collections.abc import Iterator
 
@@ -17,9 +17,7 @@ from ferrule.translate.ancestors import (
 from ferrule.translate.inputs import flaws, table
 from ferrule.translate.policies.certificates import certificate_problems
 from ferrule.translate.policies.coverage import competing
-from ferrule.translate.policies.oidc import way_to
-from ferrule.translate.policies.providers import Inquiry, inquiries
-from ferrule.translate.policies.rulings import consumer_of, ruling_of
+from ferrule.translate.policies.rulings import ruling_of
 from ferrule.translate.policies.targets import Aim, aims_at, aims_of, find_policy
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import guard_users
@@ -74,14 +72,3 @@ def _aim_problems(world: World, aim: Aim, field: str) -> Iterator[Problem]:
         yield Problem("Accepted", "TargetNotFound", missing, field)
     elif aim in rivals and (winner := min(rivals)) != aim:
         yield conflict_with(winner.policy, field)
-
-
-@for_each(table(AuthPolicy))
-def _ask_provider(world: World, ref: Ref) -> Iterator[Entry]:
-    policy = table(AuthPolicy).require(world, ref)
-    if oidc := policy.spec.oidc:
-        for aim in aims_of(policy):
-            for gateway in gateways_reached(world, aim.target):
-                consumer = consumer_of(aim, gateway)
-                if way := way_to(world, consumer, oidc):
-                    yield inquiries.entry(Inquiry(consumer, oidc.issuer), way)

@@ -1,35 +1,11 @@
 """An AuthPolicy's `jwt`."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
-
 from ferrule.incremental import World
-from ferrule.model.guards import CREDENTIAL_HEADERS, Credential, Jwt, JwtProvider, RemoteKeys
+from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys
 from ferrule.resources import auth_methods
 from ferrule.translate.hops import resolve_url
-from ferrule.translate.policies.materials import (
-    GuardError,
-    claim,
-    jwks,
-    secret_text,
-    settable,
-    usable,
-)
+from ferrule.translate.policies.materials import claim, identity_header, jwks, secret_text, usable
 from ferrule.translate.tls.resolver import Consumer
-
-
-def identity_header(header: str) -> str:
-    name = settable(header)
-    if name in CREDENTIAL_HEADERS:
-        raise GuardError("UnsupportedValue", f"The header {name} holds the client's credentials.")
-    return name
-
-
-def removable(headers: Iterable[str]) -> Iterator[str]:
-    """Those that can be identity headers."""
-    for header in headers:
-        with contextlib.suppress(GuardError):
-            yield identity_header(header)
 
 
 def provider_of(

@@ -1,0 +1,70 @@
+"""A host's `jwtProviders`."""
+
+from msgspec.structs import replace
+
+from ferrule.incremental import World
+from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys
+from ferrule.model.hops import Refused, Tls
+from ferrule.model.pools import Pool
+from ferrule.resources.contour import guards
+from ferrule.resources.policies import is_url
+from ferrule.resources.references import SecretRef
+from ferrule.resources.tls_policies import OverrideValidation, StatedTls, SubjectAltName
+from ferrule.translate.contour.faults import Blame, Notes
+from ferrule.translate.contour.secrets import upstream_tls
+from ferrule.translate.hops import resolve_url
+from ferrule.translate.policies import materials
+from ferrule.translate.tls.resolver import Consumer
+
+_IP_VERSIONS = {"auto": None, "v4": 4, "v6": 6}
+
+
+def jwt_of(
+    world: World, consumer: Consumer, stated: guards.JwtProvider, field: str, notes: Notes
+) -> Jwt:
+    keys: Credential | RemoteKeys
+    if stated.remote_jwks:
+        keys = _remote_keys(world, consumer, stated.remote_jwks, f"{field}.remoteJWKS", notes)
+    else:
+        assert stated.local_jwks
+        secret, key = SecretRef(name=stated.local_jwks.secret_name), stated.local_jwks.key
+        try:
+            keys = materials.jwks(materials.secret_text(world, consumer.owner, secret, key))
+        except materials.GuardError as error:
+            blame = Blame("JWTVerificationError", "LocalJWKSInvalid", f"{field}.localJWKS")
+            raise blame(error.message) from None
+    provider = JwtProvider(stated.issuer, stated.audiences, keys)
+    return Jwt((provider,), forward_token=stated.forward_jwt)
+
+
+def _restated(tls: Tls) -> StatedTls:
+    """With its CAs inline, since a delegation may have brought them from another namespace."""
+    wanted = tls.verification
+    names = tuple(SubjectAltName("Hostname", hostname=name) for name in wanted.dns_names)
+    roots = wanted.roots.pem.decode()
+    return StatedTls(
+        OverrideValidation(wanted.server_name, ca_certificates=roots, subject_alt_names=names)
+    )
+
+
+def _remote_keys(
+    world: World, consumer: Consumer, stated: guards.RemoteJwks, field: str, notes: Notes
+) -> RemoteKeys:
+    def blame(what: str, name: str) -> Blame:
+        return Blame("JWTVerificationError", f"RemoteJWKS{what}Invalid", f"{field}.{name}")
+
+    blame("URI", "uri").unless(is_url(stated.uri), "`uri` must be an http:// or https:// URL.")
+    tls = None
+    if stated.validation:
+        invalid = blame("UpstreamValidation", "validation")
+        invalid.unless(stated.uri.startswith("https:"), "An http:// URL has no `validation`.")
+        tls = _restated(upstream_tls(world, consumer.owner, stated.validation, invalid, notes))
+    hop = resolve_url(world, consumer._replace(side_service="JWKS server"), stated.uri, tls)
+    if isinstance(hop, Refused):
+        raise Blame("JWTVerificationError", hop.reason, f"{field}.uri")(hop.message)
+    return RemoteKeys(
+        replace(hop, pool=Pool(ip_version=_IP_VERSIONS[stated.dns_lookup_family])),
+        stated.uri,
+        blame("Timeout", "timeout").duration(stated.timeout) or 1000,
+        blame("CacheDuration", "cacheDuration").duration(stated.cache_duration) or 300_000,
+    )
