@@ -1,6 +1,6 @@
 """The status of a policy, in the shape that Gateway API gives it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from ferrule.incremental import World
 from ferrule.ref import Ref
@@ -38,12 +38,12 @@ def conflict_with(winner: Ref, field: str) -> Problem:
 def policy_report(
     world: World,
     policy: Resource,
-    by_ancestor: Mapping[Ref, list[Problem]],
+    by_ancestor: Mapping[Ref, Sequence[Problem]],
     problems: Iterable[Problem],
 ) -> Report:
     ancestors = (
         AncestorStatus(
-            parent_ref(ancestor),
+            _parent_ref(ancestor),
             settings_of(world).controller_name,
             (condition("Accepted", faults), condition("ResolvedRefs", faults)),
         )
@@ -53,6 +53,6 @@ def policy_report(
     return Report(policy.metadata.generation, status, tuple(dict.fromkeys(problems)))
 
 
-def parent_ref(ref: Ref) -> ParentRef:
+def _parent_ref(ref: Ref) -> ParentRef:
     group = CONSUMER_GROUPS.get(ref.kind, "")
     return ParentRef(group=group, kind=ref.kind, namespace=ref.namespace, name=ref.name)

@@ -13,8 +13,8 @@ from ferrule.model.hops import Hop, Refused
 from ferrule.ref import Ref
 from ferrule.resources.gateway_config import ClientAddress, GatewayConfig, GrpcLog
 from ferrule.resources.references import BackendRef
-from ferrule.resources.status import AncestorStatus, PolicyStatus, Problem, Report, condition
-from ferrule.translate.ancestors import parent_ref
+from ferrule.resources.status import Problem
+from ferrule.translate.ancestors import policy_report
 from ferrule.translate.config_hops import config_hop, key_refusal
 from ferrule.translate.configs import configs_of
 from ferrule.translate.inputs import flaws, settings_of, table
@@ -22,8 +22,6 @@ from ferrule.translate.listeners import gateways
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of, hop_users
 from ferrule.translate.tls.identities import find_identity
-
-_MAX_ANCESTORS = 16
 
 
 class _Use(NamedTuple):
@@ -137,17 +135,9 @@ def _note_uses(world: World, gateway: Ref) -> Iterator[Entry]:
 
 @for_each(table(GatewayConfig))
 def _report_config(world: World, ref: Ref) -> Iterator[Entry]:
-    covered = sorted(_faults.get(world, ref), key=lambda each: each[0])
+    by_gateway = dict(sorted(_faults.get(world, ref), key=lambda each: each[0]))
     if flaw := flaws.get(world, ref):  # it covers no Gateway, so it answers to itself
-        covered = [(ref, (flaw,))]
-    ancestors = tuple(
-        AncestorStatus(
-            parent_ref(gateway),
-            settings_of(world).controller_name,
-            (condition("Accepted", problems), condition("ResolvedRefs", problems)),
-        )
-        for gateway, problems in covered[:_MAX_ANCESTORS]
-    )
-    problems = tuple(dict.fromkeys(problem for _, each in covered for problem in each))
-    generation = table(GatewayConfig).require(world, ref).metadata.generation
-    yield reports.entry(ref, Report(generation, PolicyStatus(ancestors), problems))
+        by_gateway = {ref: (flaw,)}
+    problems = (problem for faults in by_gateway.values() for problem in faults)
+    config = table(GatewayConfig).require(world, ref)
+    yield reports.entry(ref, policy_report(world, config, by_gateway, problems))

@@ -27,8 +27,9 @@ def _index_slice(world: World, ref: Ref) -> Iterator[Entry]:
     # An endpoint's other addresses are the same server again.
     hosts = [each.addresses[0] for each in slice_.endpoints if each.conditions.ready]
     for port in slice_.ports:
-        for host in hosts if port.port else ():
-            yield index.entry((service, port.name), Address(host, port.port or 0))
+        if port.port:
+            for host in hosts:
+                yield index.entry((service, port.name), Address(host, port.port))
 
 
 def addresses_of(world: World, server: Server) -> list[Address]:

@@ -12,7 +12,7 @@ from ferrule.translate.configs import limits_of
 from ferrule.translate.servers import Target, find_host, find_target
 from ferrule.translate.tls.identities import gateway_identity
 from ferrule.translate.tls.policies import stated_verdict
-from ferrule.translate.tls.resolver import Consumer, ranked_claims, security_of
+from ferrule.translate.tls.resolver import NO_TLS, Consumer, ranked_claims, security_of
 
 
 def resolve_hop(
@@ -83,7 +83,7 @@ def _tls_demand(
     message = (
         f"{target.server} {why}, but nothing says whom to trust. Add a BackendTLSPolicy for it."
     )
-    return Refused(plaintext.decided_by, "BackendTLSRequired", message)
+    return Refused(plaintext.decided_by, NO_TLS, message)
 
 
 def _with_gateway_identity(

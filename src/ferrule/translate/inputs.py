@@ -119,6 +119,25 @@ def port_offset_of(world: World, gateway: Ref) -> int:
     return 0 if find_gateway(world, gateway) is IMPLICIT_GATEWAY else settings_of(world).port_offset
 
 
+def proxy_state_of(world: World, gateway: Ref) -> ProxyState:
+    return proxy_states.get(world, gateway) or ProxyState()
+
+
+def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
+    """In a cluster, a Gateway's addresses are its Service's, and the proxy binds none of them."""
+    given = settings_of(world)
+    found = None if given.in_cluster else table(Gateway).get(world, gateway)
+    stated = (each.value or given.bind for each in (found.spec.addresses if found else ()))
+    return tuple(dict.fromkeys(stated)) or (given.bind,)
+
+
+def published_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
+    """Where status tells clients to find it."""
+    if settings_of(world).in_cluster:
+        return proxy_state_of(world, gateway).addresses
+    return bound_addresses(world, gateway)
+
+
 def put_batch(world: World, batch: Batch) -> None:
     for ref, decoded in batch.items():
         if objects := _objects.get(ref.kind):

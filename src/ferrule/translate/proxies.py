@@ -20,13 +20,12 @@ from ferrule.model.ports import (
 )
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
-from ferrule.resources.gateway import Gateway
 from ferrule.translate.client_certificates import admission_of, fallback_on, with_every_check
 from ferrule.translate.edges import edge_of
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.hosting.claims import is_challenge
 from ferrule.translate.hosting.holders import tls_holder
-from ferrule.translate.inputs import port_offset_of, settings_of, table
+from ferrule.translate.inputs import bound_addresses, port_offset_of
 from ferrule.translate.listeners import (
     entrances,
     gateways,
@@ -40,7 +39,6 @@ from ferrule.translate.routing import routes_at, streams_at
 from ferrule.translate.translation import ListenerId
 
 __all__ = [
-    "bound_addresses",
     "gateways",
     "host_at",
     "listeners_at",
@@ -49,14 +47,6 @@ __all__ = [
     "ports_of",
     "withheld_hostnames",
 ]
-
-
-def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
-    """In a cluster, a Gateway's addresses are its Service's, and the proxy binds none of them."""
-    settings = settings_of(world)
-    found = None if settings.in_cluster else table(Gateway).get(world, gateway)
-    stated = (each.value or settings.bind for each in (found.spec.addresses if found else ()))
-    return tuple(dict.fromkeys(stated)) or (settings.bind,)
 
 
 def _owner_of(world: World, entrance: Entrance, name: str) -> tuple[ListenerId, list[str]] | None:

@@ -19,7 +19,7 @@ from ferrule.translate.contour.services import refusal_problem, weights_of
 from ferrule.translate.hops import resolve_hop
 from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.inputs import table
-from ferrule.translate.tls.resolver import Consumer
+from ferrule.translate.tls.resolver import NO_TLS, Consumer
 
 
 class Extension(NamedTuple):
@@ -83,8 +83,9 @@ def _hops(world: World, consumer: Consumer, stated: ExtensionService, notes: Not
         hop = resolve_hop(world, consumer, backend, protocol, stated=security)
         if isinstance(hop, Refused):
             problem = refusal_problem(hop, f"spec.services[{number}]")
-            fix = " Or give it `validation`, or `protocol: h2c`."
-            message = problem.message + fix * (hop.reason == "BackendTLSRequired")
+            message = problem.message
+            if hop.reason == NO_TLS:
+                message += " Or give it `validation`, or `protocol: h2c`."
             raise InvalidError(problem.condition, problem.reason, message, problem.field)
         hops.append(hop)
     return hops

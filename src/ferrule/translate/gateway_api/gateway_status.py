@@ -19,8 +19,16 @@ from ferrule.resources.status import (
 from ferrule.translate.gateway_api.classes import find_class
 from ferrule.translate.gateway_api.listener_status import PENDING, named_with, statuses_of
 from ferrule.translate.gateway_api.listeners import Plan, plan_of
-from ferrule.translate.inputs import ProxyState, absence, flaws, proxy_states, settings_of, table
-from ferrule.translate.proxies import bound_addresses
+from ferrule.translate.inputs import (
+    ProxyState,
+    absence,
+    flaws,
+    proxy_state_of,
+    proxy_states,
+    published_addresses,
+    settings_of,
+    table,
+)
 from ferrule.translate.reports import reports
 from ferrule.translate.tls.identities import gateway_identity
 
@@ -104,7 +112,7 @@ def _status(
     world: World, gateway: Gateway, plan: Plan
 ) -> tuple[GatewayStatus, tuple[Problem, ...]]:
     ref = gateway.ref
-    proxy = proxy_states.get(world, ref) or ProxyState()
+    proxy = proxy_state_of(world, ref)
     listeners, listener_problems = statuses_of(world, plan)
     own = [*plan.problems, *_identity_problems(world, ref), *_proxy_problems(proxy)]
     unresolved = []
@@ -117,8 +125,8 @@ def _status(
         condition("ResolvedRefs", own + unresolved),
         *_insecure_frontend(gateway),
     )
-    hosts = proxy.addresses if settings_of(world).in_cluster else bound_addresses(world, ref)
-    addresses = tuple(map(GatewayAddress.of, () if plan.problems else hosts))
+    hosts = () if plan.problems else published_addresses(world, ref)
+    addresses = tuple(map(GatewayAddress.of, hosts))
     status = GatewayStatus(conditions, addresses, listeners, len(_attached_sets.get(world, ref)))
     return status, tuple(dict.fromkeys(own + listener_problems))
 

@@ -7,7 +7,7 @@ from ferrule.model.hostnames import covering
 from ferrule.model.ports import Entrance
 from ferrule.resources.status import Condition, ListenerStatus, Problem, condition
 from ferrule.translate.gateway_api.listeners import ListenerPlan, Plan
-from ferrule.translate.inputs import ProxyState, proxy_states, settings_of
+from ferrule.translate.inputs import proxy_state_of, settings_of
 from ferrule.translate.listeners import listener_hostnames, narrower_hostnames
 from ferrule.translate.routing import attached_routes
 
@@ -18,7 +18,7 @@ _CONFLICTS = ("ProtocolConflict", "HostnameConflict")
 @derived
 def _port_state(world: World, entrance: Entrance) -> bool | str:
     """Whether the port is open, or why the proxy refused it."""
-    proxy = proxy_states.get(world, entrance.gateway) or ProxyState()
+    proxy = proxy_state_of(world, entrance.gateway)
     is_open = entrance.port in proxy.open_ports or not settings_of(world).runs_proxies
     return dict(proxy.refused_ports).get(entrance.port, is_open)
 
@@ -47,7 +47,7 @@ def _status(
     elif plan.problems or not listener.is_served or accepted.status == "False":
         programmed = Condition("Programmed", "False", "Invalid", "This listener is not served.")
     conditions = [accepted, programmed, condition("ResolvedRefs", problems), conflicted]
-    if listener.protocol in ("HTTPS", "TLS") and _overlaps(world, listener):
+    if listener.door.protocol in ("HTTPS", "TLS") and _overlaps(world, listener):
         message = "Its hostname overlaps that of another listener on this port."
         conditions.append(
             Condition("OverlappingTLSConfig", "True", "OverlappingHostnames", message)

@@ -28,7 +28,6 @@ from ferrule.translate.tls.identities import find_identity
 
 class ListenerPlan(NamedTuple):
     door: Door
-    protocol: str
     owns_hostname: bool  # also when broken, so that its hosts do not fall to a wider listener
     is_served: bool
     termination: Termination | None
@@ -85,9 +84,7 @@ def _plan_listener(world: World, parent: Parent, listener: Listener, field: str)
         termination is None or bool(termination.certificates)
     )
     owns_hostname = is_known and keeps_hostname(world, door.id, listener.protocol)
-    return ListenerPlan(
-        door, listener.protocol, owns_hostname, is_served, termination, tuple(problems), field
-    )
+    return ListenerPlan(door, owns_hostname, is_served, termination, tuple(problems), field)
 
 
 def _refusals(world: World, parent: Parent, listener: Listener) -> Iterator[tuple[str, str]]:

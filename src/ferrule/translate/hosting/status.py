@@ -18,9 +18,9 @@ from ferrule.translate.hosting.front import Front, front_of
 from ferrule.translate.hosting.holders import hosts_exist
 from ferrule.translate.inputs import (
     IMPLICIT_GATEWAY,
-    ProxyState,
     find_gateway,
-    proxy_states,
+    proxy_state_of,
+    published_addresses,
     settings_of,
 )
 from ferrule.translate.reports import reports
@@ -32,19 +32,10 @@ def load_balancer(world: World) -> LoadBalancer:
 
 @derived
 def _load_balancer(world: World, _: None) -> LoadBalancer:
-    hosts = settings_of(world).ingress.status_addresses or _gateway_addresses(world)
+    hosts = settings_of(world).ingress.status_addresses
+    if not hosts and isinstance(front := front_of(world), Front):
+        hosts = published_addresses(world, front.gateway)
     return LoadBalancer(tuple(map(_address, hosts)))
-
-
-def _gateway_addresses(world: World) -> tuple[str, ...]:
-    front, settings = front_of(world), settings_of(world)
-    if not isinstance(front, Front):
-        return ()
-    if settings.in_cluster:
-        return (proxy_states.get(world, front.gateway) or ProxyState()).addresses
-    gateway = find_gateway(world, front.gateway)
-    stated = (each.value for each in (gateway.spec.addresses if gateway else ()))
-    return tuple(filter(None, stated)) or (settings.bind,)
 
 
 def _address(host: str) -> LoadBalancerAddress:
@@ -55,7 +46,7 @@ def _address(host: str) -> LoadBalancerAddress:
 @derived
 def port_problems(world: World, entrance: Entrance) -> tuple[Problem, ...]:
     """No listener's status tells of a port that only Ingresses and HTTPProxies use."""
-    refused = (proxy_states.get(world, entrance.gateway) or ProxyState()).refused_ports
+    refused = proxy_state_of(world, entrance.gateway).refused_ports
     faults = (fault for port, fault in refused if port == entrance.port)
     return tuple(Problem("Accepted", "PortUnavailable", each) for each in faults)
 

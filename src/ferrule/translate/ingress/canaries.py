@@ -64,7 +64,7 @@ def canary_problems(world: World, canary: Ingress) -> Iterator[Problem]:
 
 def _read(world: World, canary: Ingress, main: Ingress) -> tuple[Split, list[Problem]]:
     notes = Annotations(canary)
-    is_canary(notes)
+    is_canary(notes)  # marks that annotation as read
     split = _split(notes)
     for key in notes.unread(""):
         if canary.annotations[key] != main.annotations.get(key):

@@ -81,9 +81,9 @@ def _redirect(text: str, status: int, hostname: str = "") -> Redirect:
 
 def app_root_of(notes: Annotations) -> Redirect | None:
     root = notes.nginx("app-root", values.url_path)
-    if root in (None, "/"):
+    if root is None or root == "/":
         return None
-    return Redirect(302, path=ReplacePath(root or "", prefix_only=False), keeps_query=False)
+    return Redirect(302, path=ReplacePath(root, prefix_only=False), keeps_query=False)
 
 
 def www_twin(hostname: str) -> str:

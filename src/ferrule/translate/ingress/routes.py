@@ -63,8 +63,8 @@ class HostRoutes:
             if owner_of(self._world, path.place) != self._ingress.ref and path.type != "Default":
                 message = "An older Ingress has this host and path, and takes its requests."
                 self.problems.append(Problem("Accepted", "PathConflict", message, path.field))
-            variants = [self._route(path.rule, matched.match, Closed("UnsupportedValue"))]
             if matched.fault:
+                variants = [self._route(path.rule, matched.match, Closed("UnsupportedValue"))]
                 where = f"{path.field}.path"
                 self.problems.append(Problem("Accepted", "UnsupportedValue", matched.fault, where))
             else:

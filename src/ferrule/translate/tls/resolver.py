@@ -26,12 +26,15 @@ class Consumer(NamedTuple):
 
 def _scopes(consumer: Consumer, service: Ref) -> Iterator[Ref]:
     """Whose word counts, the nearest to the request first and the producer last."""
-    for holder in (consumer.owner, consumer.gateway):
-        if holder is consumer.gateway and consumer.listener_set:
-            yield consumer.listener_set
-        yield holder
-        if holder.namespace != service.namespace:
-            yield Namespace.named("", holder.namespace)
+    owner, gateway = consumer.owner, consumer.gateway
+    yield owner
+    if owner.namespace != service.namespace:
+        yield Namespace.named("", owner.namespace)
+    if consumer.listener_set:
+        yield consumer.listener_set
+    yield gateway
+    if gateway.namespace != service.namespace:
+        yield Namespace.named("", gateway.namespace)
     yield Namespace.named("", service.namespace)
 
 

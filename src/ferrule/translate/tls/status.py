@@ -83,4 +83,4 @@ def _ancestors(world: World, claim: Claim) -> list[Ref]:
     target = service if service and consumer.kind == "Namespace" else consumer
     # In a cluster, a policy that no gateway of ours uses may be meant for another controller.
     is_ours = claim.policy.kind != "BackendTLSPolicy" or not settings_of(world).in_cluster
-    return gateways_reached(world, target) or [target] * is_ours
+    return gateways_reached(world, target) or ([target] if is_ours else [])
