@@ -17,15 +17,14 @@ from ferrule.resources.base import (
     require,
     require_unique,
 )
-from ferrule.resources.strings import HOSTNAME, Port
+from ferrule.resources.strings import HOSTNAME, IPV4, Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
 _SERVING_SECRET_ANNOTATIONS = tuple(
     f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")
 )
 # Ten times as fast as `ipaddress`, which is left to decide on the rest and to word the error.
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_ORDINARY_IPV4 = re.compile(rf"(?!0\.|169\.254\.){_OCTET}(?:\.{_OCTET}){{3}}")
+_ORDINARY_IPV4 = re.compile(rf"(?!0\.|169\.254\.){IPV4}")
 
 Transport = Literal["TCP", "UDP", "SCTP"]
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta, convert
 
-from ferrule.resources.base import Metadata, Partial, Spec, require, require_unique
+from ferrule.resources.base import Metadata, Partial, Spec, require, require_unique_names
 from ferrule.resources.filters import Filters, require_compatible
 from ferrule.resources.http_route import RouteAim, RouteBackend, SessionPersistence
 from ferrule.resources.routes import GatewayRoute, Hostnames, RouteSpec
@@ -40,7 +40,7 @@ class GrpcMatch(Spec, frozen=True):
     headers: Annotated[tuple[MetadataMatch, ...], Meta(max_length=16)] = ()
 
     def __post_init__(self) -> None:
-        require_unique((header.name for header in self.headers), "header")
+        require_unique_names(self.headers, "header")
 
 
 class GrpcRule(Spec, frozen=True):

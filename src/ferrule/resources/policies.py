@@ -12,7 +12,7 @@ from ferrule.ref import Ref
 from ferrule.resources.base import Partial, Spec, require
 from ferrule.resources.http_route import milliseconds
 from ferrule.resources.strings import URL_PATH, Group, ReferencedName, SectionName
-from ferrule.resources.tls_policies import CONSUMER_GROUPS
+from ferrule.resources.tls_policies import require_own_group
 
 _LABEL = "[A-Za-z0-9](?:[-A-Za-z0-9]{0,61}[A-Za-z0-9])?"
 _URL = re.compile(
@@ -59,8 +59,7 @@ class GuardTarget(Spec, frozen=True):
     ] = None
 
     def __post_init__(self) -> None:
-        group = CONSUMER_GROUPS[self.kind]
-        require(self.group in (None, group), f"the group of {self.kind} is {group}")
+        require_own_group(self.kind, self.group)
 
     @property
     def has_listeners(self) -> bool:

@@ -14,7 +14,6 @@ from ferrule.resources.gateway import (
     Infrastructure,
 )
 from ferrule.resources.gateway_config import GatewayConfig
-from ferrule.resources.listener_set import GatewayRef, ListenerSet, ListenerSetSpec
 from ferrule.resources.references import LocalRef, ObjectRef
 from ferrule.resources.status import Problem
 
@@ -37,8 +36,4 @@ def stand_in(kind: type[Resource], raw: dict[str, Any]) -> Resource | None:
             return Gateway(metadata, GatewaySpec(spec["gatewayClassName"], (), (), _UNUSABLE))
         if kind is GatewayConfig:  # whoever reads one asks first whether it has a flaw
             return GatewayConfig(metadata)
-        if kind is ListenerSet:
-            return ListenerSet(
-                metadata, ListenerSetSpec(convert(spec["parentRef"], GatewayRef), ())
-            )
     return None

@@ -8,9 +8,7 @@ from msgspec import Meta, convert
 from ferrule.resources.base import Metadata, Partial, Spec, at_field, require
 from ferrule.resources.references import ParentRef
 from ferrule.resources.routes import GatewayRoute, RouteSpec, WeightedBackend
-from ferrule.resources.strings import Hostname, SectionName
-
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1?[1-9]?[0-9]|10[0-9])"
+from ferrule.resources.strings import IPV4, Hostname, SectionName
 
 
 class StreamRule(Spec, frozen=True):
@@ -73,4 +71,4 @@ class TLSRoute(StreamRoute, frozen=True):
         if not self._is_lax:
             require(self.hostnames, "`spec.hostnames` is required")
             for name in self.hostnames:
-                require(not re.fullmatch(rf"({_OCTET}\.){{3}}{_OCTET}", name), f"{name} is an IP")
+                require(not re.fullmatch(IPV4, name), f"{name} is an IP")

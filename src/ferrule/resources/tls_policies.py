@@ -165,6 +165,11 @@ CONSUMER_GROUPS = {
 }
 
 
+def require_own_group(kind: str, stated: str | None) -> None:
+    group = CONSUMER_GROUPS[kind]
+    require(stated in (None, group), f"the group of {kind} is {group}")
+
+
 class ConsumerRef(Spec, frozen=True):
     kind: Kind
     name: ReferencedName
@@ -175,8 +180,7 @@ class ConsumerRef(Spec, frozen=True):
 
     def __post_init__(self) -> None:
         require(self.kind in CONSUMER_GROUPS, f"`kind` must be one of {', '.join(CONSUMER_GROUPS)}")
-        group = CONSUMER_GROUPS[self.kind]
-        require(self.group in (None, group), f"the group of {self.kind} is {group}")
+        require_own_group(self.kind, self.group)
 
 
 class OverrideTarget(Spec, frozen=True):

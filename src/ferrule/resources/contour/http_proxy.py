@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 
 from msgspec import Meta, convert, json
 
-from ferrule.resources.base import AnnotatedMetadata, Guarding, Metadata, Partial, Spec, require
+from ferrule.resources.base import AnnotatedMetadata, Guarding, Metadata, Partial, Spec
 from ferrule.resources.contour.common import (
     CONTOUR_GROUP,
     Filled,
@@ -115,9 +115,9 @@ class _ChildAim(Partial, frozen=True):
 
 
 def _refuse_misspelt(stated: dict[str, Any], *aiming: str) -> None:
-    for key in stated.keys() - {*aiming}:
-        for meant in difflib.get_close_matches(str(key), aiming, n=1, cutoff=0.8):
-            require(False, f"`{key}`: did you mean `{meant}`?")
+    for key in sorted(stated.keys() - {*aiming}):
+        for meant in difflib.get_close_matches(key, aiming, n=1, cutoff=0.8):
+            raise ValueError(f"`{key}`: did you mean `{meant}`?")
 
 
 class HTTPProxy(Guarding, frozen=True):
