@@ -283,6 +283,12 @@ NOT_WEAKER = {
         "broken",
         "has no TLS settings",
     ),
+    "a name that sounds like a fault": (
+        [BASE, route("admin", to="legacy")],
+        [BASE, b.service("shop/refused-orders", 8001), route("admin", to="refused-orders")],
+        "changed",
+        "forwarded to shop/refused-orders",
+    ),
     "no endpoints": (
         [BASE, ADMIN],
         [EDGE, b.service("shop/app"), SERVERS[1:], APP_TLS, AUTHZ_TLS, ADMIN],

@@ -1,7 +1,6 @@
 """The read-only page, and the questions that it asks."""
 
 from collections import Counter
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ferrule.inspect.explain import explain
 from ferrule.inspect.overview import census, search
 from ferrule.inspect.requests import RequestError, parse_request
 from ferrule.inspect.words import listed
+from ferrule.model.hostnames import ip_of
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_ROUTES, _MOST_LISTED = 50, 20
@@ -31,10 +31,8 @@ _HEADERS = {
 
 
 def _is_loopback(address: str | None) -> bool:
-    try:
-        return ip_address(address or "").is_loopback
-    except ValueError:
-        return False
+    ip = ip_of(address or "")
+    return ip is not None and ip.is_loopback
 
 
 def _is_local(request: web.Request) -> bool:

@@ -11,7 +11,7 @@ from ferrule.cli.printing import Terminal
 from ferrule.cli.sources import SourceFlags
 from ferrule.cli.usage import BAD_CONFIGURATION
 from ferrule.incremental import World
-from ferrule.inspect.hops import unserved_routes
+from ferrule.inspect.placement import unserved_routes
 from ferrule.inspect.words import listed
 from ferrule.local.manifest import Finding
 from ferrule.ref import Ref

@@ -31,7 +31,8 @@ def hops(
     from ferrule.cli.hops_text import print_hops
     from ferrule.cli.printing import Terminal
     from ferrule.cli.progress import progress
-    from ferrule.inspect.hops import all_hops, closed_routes
+    from ferrule.inspect.hops import all_hops
+    from ferrule.inspect.placement import closed_routes
     from ferrule.inspect.views import VERIFIED
     from ferrule.probe import probe_all
 

@@ -16,19 +16,13 @@ from ferrule.cli.printing import (
 )
 from ferrule.local.manifest import Finding
 from ferrule.local.workspace import Workspace
-from ferrule.model.ports import Port
+from ferrule.model.hops import Address
 from ferrule.ref import Ref
 from ferrule.resources.status import GatewayStatus, Problem, Report
 from ferrule.translate.inputs import IMPLICIT_GATEWAY, Settings
 from ferrule.translate.proxies import ports_of
 
 _MOST_LISTED = 20  # healthy objects in one batch; past it, they are counted
-
-
-def _scheme(port: Port) -> str:
-    if port.serves_http:
-        return "https" if port.socket.secure else "http"
-    return "tls" if port.socket.secure else "udp" if port.socket.udp else "tcp"
 
 
 class Journal:
@@ -83,8 +77,7 @@ class Journal:
 
     def _urls(self, gateway: Ref) -> str:
         return "".join(
-            f"  {_scheme(port)}://"
-            f"{f'[{ip}]' if ':' in ip else ip}:{port.socket.port + port.socket.offset}"
+            f"  {port.scheme}://{Address(ip, port.socket.port + port.socket.offset).authority}"
             for port in ports_of(self._workspace.world, gateway)
             for ip in port.addresses
         )

@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from ferrule.incremental import World
-from ferrule.inspect.describing import problems_of
+from ferrule.inspect.closures import problems_of
 from ferrule.inspect.requests import DEFAULT_PORTS, Request
 from ferrule.inspect.words import listed
-from ferrule.model.hostnames import ANY_HOST, covering
+from ferrule.model.hostnames import ANY_HOST, covering, most_specific
 from ferrule.model.ports import FALLBACK, Entrance, Host, Listener, Port
 from ferrule.translate.inputs import find
 from ferrule.translate.listeners import gateways, listener_hostnames, served_listeners
@@ -27,12 +27,6 @@ class TurnedAwayError(Exception):
 
     def __init__(self, outcome: Refusal, status: int | None, summary: str, *advice: str) -> None:
         self.outcome, self.status, self.summary, self.advice = outcome, status, summary, advice
-
-
-def scheme_of(port: Port) -> str:
-    if port.serves_http:
-        return "https" if port.socket.secure else "http"
-    return "tls" if port.socket.secure else "udp" if port.socket.udp else "tcp"
 
 
 def listener_for(world: World, entrance: Entrance, name: str) -> ListenerId | None:
@@ -58,7 +52,7 @@ class Arrival(NamedTuple):
             id = id or ListenerId(self.entrance, FALLBACK, self.entrance.gateway, FALLBACK)
             return id, Listener(FALLBACK, "http", self.port.fallback)
         by_hostname = listeners_on(self.world, self.entrance)
-        listener = next((by_hostname[p] for p in covering(name) if p in by_hostname), None)
+        listener = most_specific(by_hostname, name)
         id = listener_for(self.world, self.entrance, name)
         if listener is None or id is None:
             raise TurnedAwayError(
@@ -167,11 +161,11 @@ def arrivals(world: World, request: Request, gateway: str | None) -> list[Arriva
         if not served_listeners.get(world, id)
     ]
     if not (found or broken or request.port):
-        found = [each for each in spoken if scheme_of(each.port) == request.scheme]
+        found = [each for each in spoken if each.port.scheme == request.scheme]
     if found:
         return found
     causes = [cause for id in sorted(broken, key=str) for cause in _causes(world, id)]
-    served = listed((f"{scheme_of(each.port)} on {each.entrance.port}" for each in every), 8)
+    served = listed((f"{each.port.scheme} on {each.entrance.port}" for each in every), 8)
     subject = f"Gateway {gateway} does not serve" if gateway else "No gateway serves"
     raise TurnedAwayError(
         "closed" if causes else "unmatched",

@@ -1,7 +1,6 @@
 """From pieces of the model to their views."""
 
 import functools
-import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 from ferrule.incremental import World
 from ferrule.inspect import words
 from ferrule.inspect.certificates import Certificate, certificates_of
+from ferrule.inspect.closures import route_advice, stream_advice
 from ferrule.inspect.guards import controls_access, fails_open, guard_words, role_of
 from ferrule.inspect.matching import exemptions, is_exempt
 from ferrule.inspect.views import (
@@ -22,36 +22,15 @@ from ferrule.inspect.views import (
 )
 from ferrule.model.actions import WHOLE, Backend, Closed, Forward
 from ferrule.model.certificates import Identity, Roots
-from ferrule.model.guards import Guard, Unmade
-from ferrule.model.hops import Address, Hop, Protocol, Refused, Tls
+from ferrule.model.guards import Guard
+from ferrule.model.hops import Address, Hop, Protocol, Refused, Server, Tls
 from ferrule.model.ports import Listener, Socket, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
-from ferrule.resources.status import Problem
 from ferrule.translate.endpoints import addresses_of
-from ferrule.translate.policies.certificates import NO_PLAINTEXT
-from ferrule.translate.policies.siblings import AMBIGUOUS
-from ferrule.translate.reports import reports
 from ferrule.translate.tls.declared import declared_security
 from ferrule.translate.tls.resolver import Consumer, ranked_claims
 from ferrule.translate.translation import ListenerId
-
-_NO_PROBLEM_REPORTED = {
-    "NoBackends": "The rule has no backend with any weight. Give it one.",
-    NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
-    AMBIGUOUS.reason: (
-        "A backend could read this request in another way. Give each parameter that the rule "
-        "tests once, named as it is there, and end no segment of a rewritten path in two dots."
-    ),
-}
-# A route that is closed for its auth may have only a reason or a field to show for it.
-_ABOUT_AUTH = re.compile(r"(?i)auth|jwt|ipallow|ipdeny|source-range")
-_AUTH_FAULTS = (
-    "InvalidAuthPolicy",
-    "AuthRequired",
-    "InvalidClientCheck",
-    "ClientCertificateRequired",
-)
 
 
 class Use(NamedTuple):
@@ -75,31 +54,6 @@ def endpoints_of(world: World, hop: Hop) -> list[Address]:
     return [at for each in servers for at in each.dns_names or addresses_of(world, each)]
 
 
-def problems_of(world: World, ref: Ref) -> list[Problem]:
-    return [problem for report in reports.get(world, ref) for problem in report.problems]
-
-
-def causes_of(world: World, route: Route) -> list[Problem]:
-    """The problems for which a route is closed."""
-    reason = route.action.reason if isinstance(route.action, Closed) else None
-    holders = (route.origin, *route.within)
-    alike = [p for ref in holders for p in problems_of(world, ref) if p.reason == reason]
-    return [p for p in alike if p.field.startswith(f"spec.rules[{route.rule}]")] or alike
-
-
-def has_broken_auth(world: World, route: Route) -> bool:
-    if not isinstance(route.action, Closed):
-        return False
-    fields = (each.field for each in causes_of(world, route))
-    is_unmade = any(isinstance(each, Unmade) for each in route.guards)
-    return is_unmade or route.action.reason in _AUTH_FAULTS or any(map(_ABOUT_AUTH.search, fields))
-
-
-def is_closed_for_auth(world: World, route: Route) -> bool:
-    has_guards = isinstance(route.action, Closed) and any(map(controls_access, route.guards))
-    return has_guards or has_broken_auth(world, route)
-
-
 def consumer_of(listener: ListenerId, route: Route | StreamRoute) -> Consumer:
     listener_set = listener.parent if listener.parent.kind == "ListenerSet" else None
     rule = route.rule if isinstance(route, Route) else None
@@ -109,9 +63,17 @@ def consumer_of(listener: ListenerId, route: Route | StreamRoute) -> Consumer:
 def guard_uses(of_route: Consumer, guard: Guard) -> Iterator[Use]:
     role = role_of(guard)
     consumer = of_route._replace(side_service=role)
-    if guard.decided_by not in (None, of_route.owner):
-        consumer = Consumer(guard.decided_by or of_route.owner, None, of_route.gateway, role)
+    if guard.decided_by and guard.decided_by != of_route.owner:
+        consumer = Consumer(guard.decided_by, None, of_route.gateway, role)
     return (Use(consumer, role, hop) for hop in guard.hops)
+
+
+def _overridden(world: World, consumer: Consumer, server: Server, decider: Ref) -> tuple[str, ...]:
+    """The other objects that state the TLS of a hop, and lost."""
+    rivals: list[Ref | None] = [claim.policy for claim in ranked_claims(world, consumer, server)]
+    if consumer.side_service and (own_word := declared_security(world, server.service)):
+        rivals.append(own_word.decided_by)
+    return tuple(str(each) for each in dict.fromkeys(rivals) if each not in (None, decider))
 
 
 def certificate_view(certificate: Certificate) -> CertificateView:
@@ -138,13 +100,7 @@ class Describer:
         view.server, view.protocol = words.server_words(hop), hop.protocol.value
         view.endpoints = len(endpoints_of(self.world, hop))
         if decider:
-            claims = ranked_claims(self.world, consumer, hop.server)
-            rivals: list[Ref | None] = [claim.policy for claim in claims]
-            if consumer.side_service and (
-                own_word := declared_security(self.world, hop.server.service)
-            ):
-                rivals.append(own_word.decided_by)
-            view.overrode = tuple({str(each): 0 for each in rivals if each not in (None, decider)})
+            view.overrode = _overridden(self.world, consumer, hop.server, decider)
         if isinstance(tls := hop.security, Tls):
             view.server_name = tls.verification.server_name
             view.expected_names = tls.verification.dns_names + tls.verification.uris
@@ -165,7 +121,7 @@ class Describer:
         match = words.match_words(route.match)
         view = RuleView(str(route.origin), route.rule, match, words.action_words(action))
         if isinstance(action, Closed):
-            view.closed = self._causes(route, action.reason)
+            view.closed = route_advice(self.world, route, action.reason)
             return view
         view.guards = tuple(self._guard(consumer, each, path) for each in route.guards)
         view.rewrites = tuple(words.edit_words(route.edits))
@@ -185,15 +141,11 @@ class Describer:
             view.action = words.action_words(Forward(route.backends))
             view.backends = self._backends(consumer_of(listener, route), route.backends)
         else:
-            messages = (each.message for each in problems_of(self.world, route.origin))
-            view.closed = tuple(messages) or (_NO_PROBLEM_REPORTED["NoBackends"],)
+            view.closed = stream_advice(self.world, route)
         return view
 
     def listener(self, id: ListenerId, socket: Socket, listener: Listener) -> ListenerView:
-        if listener.serves == "http":
-            protocol = "HTTPS" if socket.secure else "HTTP"
-        else:
-            protocol = "TLS" if socket.secure else "UDP" if socket.udp else "TCP"
+        protocol = socket.scheme(listener.serves == "http").upper()
         gateway, owner = str(id.entrance.gateway), str(id.parent)
         view = ListenerView(gateway, owner, id.name, protocol, socket.port, id.hostname)
         if termination := listener.termination:
@@ -223,13 +175,6 @@ class Describer:
             )
             for each in backends
         )
-
-    def _causes(self, route: Route, reason: str) -> tuple[str, ...]:
-        if reason in _NO_PROBLEM_REPORTED:
-            return (_NO_PROBLEM_REPORTED[reason],)
-        problems = causes_of(self.world, route) or problems_of(self.world, route.origin)
-        messages = dict.fromkeys(each.message for each in problems)
-        return tuple(messages) or (f"{reason}. `ferrule check` names the object at fault.",)
 
 
 def _certificate_views(material: Roots | Identity) -> tuple[CertificateView, ...]:

@@ -144,10 +144,15 @@ def _data_hops(route: Route) -> list[Hop]:
     return [*replace(route, guards=()).hops()]
 
 
+def _refused_backends(route: Route) -> int:
+    backends = route.action.backends if isinstance(route.action, Forward) else ()
+    return sum(isinstance(each.hop, Refused) for each in backends)
+
+
 def _action_effects(old: Route, new: Route) -> Iterator[Effect]:
     before, now = words.action_words(old.action), words.action_words(new.action)
     if before != now:
-        is_broken = now.count("refused") > before.count("refused")
+        is_broken = _refused_backends(new) > _refused_backends(old)
         yield Effect("broken" if is_broken else "changed", f"{now}, not {before}")
     yield from hop_effects(_data_hops(old), _data_hops(new))
     parts: dict[str, tuple[Any, Any]] = {"CORS": (old.cors, new.cors)}

@@ -14,10 +14,11 @@ from ferrule.inspect.views import ListenerView, RuleView, View
 from ferrule.model.actions import WHOLE, Closed, Forward, Redirect, Respond
 from ferrule.model.hops import Refused
 from ferrule.model.hostnames import covering
-from ferrule.model.ports import Socket, StreamRoute
+from ferrule.model.ports import Host, Socket, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.translate.policies.siblings import AMBIGUOUS
 from ferrule.translate.routing import routes_at
+from ferrule.translate.translation import ListenerId
 
 Outcome = Literal["forwarded", "redirected", "answered", "closed", "unmatched", "rejected"]
 
@@ -60,15 +61,15 @@ def explain(world: World, request: Request, gateway: str | None = None) -> Expla
         found = arrivals(world, request, gateway)
     except TurnedAwayError as error:
         return Explanation(title, error.outcome, error.status, error.summary, error.advice)
-    answers = [_follow(world, request, each, Explanation(title)) for each in found]
+    answers = [_follow(each, Explanation(title)) for each in found]
     best = min(answers, key=lambda each: (not each.winners, each.listener is None))
     rivals = (at.entrance.gateway for at, each in zip(found, answers, strict=True) if each.winners)
     best.other_gateways = tuple(map(str, dict.fromkeys(rivals)))[1:]
     return best
 
 
-def _follow(world: World, request: Request, arrival: Arrival, answer: Explanation) -> Explanation:
-    describer = Describer(world)
+def _follow(arrival: Arrival, answer: Explanation) -> Explanation:
+    describer = Describer(arrival.world)
     try:
         id, listener = arrival.listener()
         answer.listener = describer.listener(id, arrival.port.socket, listener)
@@ -77,13 +78,19 @@ def _follow(world: World, request: Request, arrival: Arrival, answer: Explanatio
             answer.winners, answer.advice = (Winner(1, rule),), rule.closed
             answer.outcome = "closed" if rule.closed else "forwarded"
             answer.summary = f"The connection is {rule.action}."
-            return answer
-        host = arrival.host(listener)
+        else:
+            _route(arrival, id, arrival.host(listener), describer, answer)
     except TurnedAwayError as error:
         answer.summary, answer.advice = error.summary, error.advice
         answer.outcome, answer.status = error.outcome, error.status
-        return answer
+    return answer
 
+
+def _route(
+    arrival: Arrival, id: ListenerId, host: Host, describer: Describer, answer: Explanation
+) -> None:
+    """Adds the rules that take the request, those that they beat, and those that nearly do."""
+    world, request = arrival.world, arrival.request
     answer.path, matcher = request.path, Matcher(request)
     matching = [route for route in host.routes if not matcher.miss(route.match)]
     whole = next((n for n, route in enumerate(matching, 1) if route.match.share == WHOLE), None)
@@ -97,7 +104,7 @@ def _follow(world: World, request: Request, arrival: Arrival, answer: Explanatio
         answer.status, answer.summary = 404, f"No rule matches on {request.host}."
         answer.missed = tuple(_near_misses(matcher, request, host.routes))
         answer.advice = arrival.routing_advice(id, has_routes=bool(host.routes))
-        return answer
+        return
     for route in winners:
         share, reached = max(route.match.share - reached, 0), max(route.match.share, reached)
         winner = Winner(share / WHOLE, describer.rule(id, route, request.path))
@@ -113,7 +120,6 @@ def _follow(world: World, request: Request, arrival: Arrival, answer: Explanatio
     _conclude(answer, first, request)
     if isinstance(check := host.admission.client_check, Refused):
         answer.advice = (check.message,)
-    return answer
 
 
 def _conclude(answer: Explanation, route: Route, request: Request) -> None:

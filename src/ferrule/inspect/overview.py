@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from ferrule.incremental import World
 from ferrule.inspect.describing import Describer, security_of
 from ferrule.inspect.guards import controls_access, guard_words
-from ferrule.inspect.hops import placed_routes
+from ferrule.inspect.placement import placed_routes
 from ferrule.inspect.views import ListenerView, RuleView, View
 from ferrule.inspect.words import match_words
 from ferrule.model.actions import Closed

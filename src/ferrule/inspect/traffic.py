@@ -6,17 +6,19 @@ from typing import NamedTuple
 
 from ferrule.incremental import World
 from ferrule.inspect import words
-from ferrule.inspect.arrival import listener_for, scheme_of
-from ferrule.inspect.describing import causes_of, endpoints_of, has_broken_auth, is_closed_for_auth
+from ferrule.inspect.arrival import listener_for
+from ferrule.inspect.closures import causes_of, has_broken_auth, is_closed_for_auth
+from ferrule.inspect.describing import endpoints_of
 from ferrule.inspect.entries import checks_clients
 from ferrule.inspect.guards import controls_access
-from ferrule.inspect.hops import placed_routes, uses
+from ferrule.inspect.hops import uses
 from ferrule.inspect.overlap import EVERYTHING
+from ferrule.inspect.placement import placed_routes
 from ferrule.model.actions import Closed, Forward
 from ferrule.model.edge import Edge
 from ferrule.model.guards import Addresses
 from ferrule.model.hops import Hop
-from ferrule.model.hostnames import covering
+from ferrule.model.hostnames import covering, most_specific
 from ferrule.model.ports import Entrance, Host, Port, StreamRoute, Termination
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
@@ -91,16 +93,16 @@ class Traffic:
     def _add_open_sites(
         self, world: World, entrance: Entrance, port: Port, hostnames: set[str]
     ) -> None:
-        listeners, scheme = listeners_on(world, entrance), scheme_of(port)
+        listeners = listeners_on(world, entrance)
         for name in hostnames | listeners.keys():
-            listener = next((listeners[p] for p in covering(name) if p in listeners), None)
+            listener = most_specific(listeners, name)
             routes: tuple[Route, ...] = ()
             if listener and isinstance(listener.serves, StreamRoute):
                 routes = (_as_route(listener.serves),)
             elif listener and listener.serves and (host := host_at(world, entrance, name)):
                 routes = _stated(host)
             termination = listener.termination if listener else None
-            self.sites[entrance, name] = Site(scheme, termination, routes)
+            self.sites[entrance, name] = Site(port.scheme, termination, routes)
 
     def _add_waiting_sites(
         self, world: World, entrance: Entrance, hostnames: Collection[str]

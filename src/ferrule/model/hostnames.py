@@ -1,9 +1,12 @@
 """Hostname patterns: an exact name, `*.suffix` for any depth under it, or `*` for every host."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import TypeVar
 
 ANY_HOST = "*"
+
+T = TypeVar("T")
 
 
 def ip_of(host: str) -> IPv4Address | IPv6Address | None:
@@ -44,3 +47,7 @@ def covering(pattern: str) -> Iterator[str]:
         while suffix := suffix.partition(".")[2]:
             yield f"*.{suffix}"
     yield ANY_HOST
+
+
+def most_specific(by_pattern: Mapping[str, T], name: str) -> T | None:
+    return next((by_pattern[each] for each in covering(name) if each in by_pattern), None)

@@ -35,6 +35,11 @@ class Socket(Value, frozen=True):
     secure: bool  # clients speak TLS, and SNI picks the listener
     udp: bool = False
 
+    def scheme(self, serves_http: bool) -> str:
+        if serves_http:
+            return "https" if self.secure else "http"
+        return "tls" if self.secure else "udp" if self.udp else "tcp"
+
 
 class ClientCheck(Value, frozen=True):
     """Asks clients for a certificate."""
@@ -87,6 +92,10 @@ class Port(Value, frozen=True):
     serves_http: bool
     edge: Edge
     fallback: Termination | None = None  # for clients without SNI
+
+    @property
+    def scheme(self) -> str:
+        return self.socket.scheme(self.serves_http)
 
 
 class Admission(Value, frozen=True):
