@@ -1,9 +1,9 @@
 """The two sides of a diff. Nothing is written to a cluster."""
 
 import asyncio
-import sys
 from collections.abc import Sequence, Set
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ferrule.cli.answering import refuse, refuse_unreadable
 from ferrule.cli.progress import progress
@@ -23,6 +23,9 @@ from ferrule.resources.decode import decode, objects_in
 from ferrule.resources.kinds import KINDS
 from ferrule.translate.inputs import put_batch
 from ferrule.translate.routing import gateways_of
+
+if TYPE_CHECKING:
+    from ferrule.kube.api import Api
 
 _REQUESTS_AT_ONCE = 16
 
@@ -80,26 +83,22 @@ def of_cluster(source: SourceFlags, paths: Sequence[Path]) -> tuple[Traffic, Wor
     if faults:
         refuse(faults, "the API server would not take these files")
     traffic = Traffic(source.snapshot().world)
-    with progress("Reading the objects that the files name"):
-        live = asyncio.run(_live_objects(source, files.stated))
+    live = source.ask_cluster(
+        "Reading the objects that the files name", lambda api: _live_objects(api, files.stated)
+    )
     overlay = {ref: read_object(ref, applied(raw, live[ref])) for ref, raw in files.stated.items()}
     return traffic, source.snapshot(overlay=overlay).world
 
 
-async def _live_objects(source: SourceFlags, stated: dict[Ref, Json]) -> dict[Ref, Json | None]:
-    from ferrule.kube.access import AccessError, login_for
-    from ferrule.kube.api import Api, ApiError, Collection
+async def _live_objects(api: "Api", stated: dict[Ref, Json]) -> dict[Ref, Json | None]:
+    from ferrule.kube.api import Collection
 
     turn = asyncio.Semaphore(_REQUESTS_AT_ONCE)
 
-    async def find(api: Api, ref: Ref) -> Json | None:
+    async def find(ref: Ref) -> Json | None:
         collection = Collection(stated[ref]["apiVersion"], ref.kind, KINDS[ref.kind].plural)
         async with turn:
             return await api.find(collection.path(ref.namespace, ref.name))
 
-    try:
-        async with Api(login_for(source.kubeconfig, source.context)) as api:
-            found = await asyncio.gather(*(find(api, ref) for ref in stated))
-    except (AccessError, ApiError) as error:
-        sys.exit(f"Cannot read the cluster. {error}")
+    found = await asyncio.gather(*map(find, stated))
     return dict(zip(stated, found, strict=True))

@@ -1,7 +1,7 @@
 import sys
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
 from ferrule.cli.sources import SourceFlags
 from ferrule.cli.usage import (
@@ -9,6 +9,7 @@ from ferrule.cli.usage import (
     FINE,
     AdminAddress,
     Context,
+    DataOutput,
     Kubeconfig,
     Paths,
     Switch,
@@ -33,7 +34,7 @@ def render(
     cluster: Switch = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Annotated[Literal["yaml", "json"], Parameter(name=("--output", "-o"))] = "yaml",
+    output: DataOutput = "yaml",
 ) -> int:
     """Print an EnvoyFilter for each Gateway, and on standard error what becomes of each hop.
 
@@ -41,8 +42,6 @@ def render(
     ----------
     cluster
         Read a cluster. This is the default where no PATH is given.
-    output
-        The form of the output.
     """
     import yaml
 

@@ -1,12 +1,10 @@
 import sys
 from collections import defaultdict
-from typing import Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import Annotated, Any
 
 from ferrule.cli.ingress import IngressPort
 from ferrule.cli.sources import SourceFlags
-from ferrule.cli.usage import BAD_CONFIGURATION, BIND, FINE, Paths, PortOffset
+from ferrule.cli.usage import BAD_CONFIGURATION, BIND, FINE, DataOutput, Paths, PortOffset
 
 _SECTIONS = {
     "LISTENER": "listeners",
@@ -28,7 +26,7 @@ def render(
     port_offset: PortOffset = 0,
     http_port: IngressPort = 8080,
     https_port: IngressPort = 8443,
-    output: Annotated[Literal["yaml", "json"], Parameter(name=("--output", "-o"))] = "yaml",
+    output: DataOutput = "yaml",
 ) -> int:
     """Print each Gateway's Envoy resources, with private keys and credentials redacted.
 
@@ -36,11 +34,6 @@ def render(
     ferrule render manifests/
     ferrule render --cluster -o json
     ```
-
-    Parameters
-    ----------
-    output
-        The form of the output.
     """
     import yaml
     from msgspec.structs import replace

@@ -1,10 +1,10 @@
 """Where a command that answers and exits takes its objects from: files, or a cluster."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 from cyclopts import Parameter
 
@@ -24,10 +24,13 @@ from ferrule.cli.usage import (
 
 if TYPE_CHECKING:
     from ferrule.cli.snapshot import Snapshot
+    from ferrule.kube.api import Api
     from ferrule.local.workspace import Workspace
     from ferrule.resources.base import Resource
     from ferrule.resources.kinds import Batch
     from ferrule.translate.inputs import Settings
+
+T = TypeVar("T")
 
 
 @Parameter(name="*")
@@ -82,23 +85,31 @@ class SourceFlags:
         kinds: "Sequence[type[Resource]] | None" = None,
     ) -> "Snapshot":
         """The cluster, as it would be with the objects of `overlay` applied."""
+        from ferrule.cli.snapshot import Snapshot
+
+        async def read(api: "Api") -> Snapshot:
+            source = Snapshot(
+                api, settings or self.settings(), self.watch_namespace, overlay, kinds
+            )
+            await source.snapshot()
+            return source
+
+        return self.ask_cluster("Reading the cluster", read)
+
+    def ask_cluster(self, doing: str, ask: "Callable[[Api], Awaitable[T]]") -> T:
+        """Exits if the cluster cannot be read."""
         import asyncio
 
-        from ferrule.cli.snapshot import Snapshot
         from ferrule.kube.access import AccessError, login_for
         from ferrule.kube.api import Api, ApiError
 
-        async def read() -> Snapshot:
+        async def answer() -> T:
             async with Api(login_for(self.kubeconfig, self.context)) as api:
-                source = Snapshot(
-                    api, settings or self.settings(), self.watch_namespace, overlay, kinds
-                )
-                await source.snapshot()
-                return source
+                return await ask(api)
 
         try:
-            with progress("Reading the cluster"):
-                return asyncio.run(read())
+            with progress(doing):
+                return asyncio.run(answer())
         except (AccessError, ApiError) as error:
             _fail(f"Cannot read the cluster. {error}", BAD_CONFIGURATION)
 

@@ -48,9 +48,9 @@ Paths = Annotated[
         show_default=False,
     ),
 ]
-Output = Annotated[
-    Literal["text", "json"], Parameter(name=("--output", "-o"), help="The form of the output.")
-]
+_OUTPUT = Parameter(name=("--output", "-o"), help="The form of the output.")
+Output = Annotated[Literal["text", "json"], _OUTPUT]
+DataOutput = Annotated[Literal["yaml", "json"], _OUTPUT]
 BIND = Parameter(help="The address for Gateways that name none.", validator=must_be_ip)
 PortOffset = Annotated[
     int,
