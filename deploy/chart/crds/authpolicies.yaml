@@ -1029,10 +1029,10 @@ spec:
                     0].exists(given, given)'
                   message: give allow or deny
             x-kubernetes-validations:
-            - rule: self.disabled != [has(self.external), has(self.jwt), has(self.oidc), has(self.basic),
-                has(self.apiKey), has(self.clientCertificate), has(self.addresses)].exists(given, given)
-              message: give either disabled, or one or more of external, jwt, oidc, basic, apiKey, clientCertificate,
-                addresses
+            - rule: self.disabled != [has(self.clientCertificate), has(self.addresses), has(self.basic),
+                has(self.apiKey), has(self.oidc), has(self.jwt), has(self.external)].exists(given, given)
+              message: give either disabled, or one or more of clientCertificate, addresses, basic, apiKey,
+                oidc, jwt, external
           status:
             description: What the controller found.
             type: object

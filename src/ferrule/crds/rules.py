@@ -4,7 +4,7 @@ The controller checks them all again: a rule missing here is reported in status 
 """
 
 from ferrule.resources.auth_methods import Addresses, External, Jwks
-from ferrule.resources.auth_policy import AuthPolicySpec
+from ferrule.resources.auth_policy import AUTH_METHODS, AuthPolicySpec
 from ferrule.resources.rate_limit_policy import Per
 from ferrule.resources.tls_policies import (
     CONSUMER_GROUPS,
@@ -13,8 +13,6 @@ from ferrule.resources.tls_policies import (
     OverrideValidation,
     SubjectAltName,
 )
-
-_AUTH_METHODS = ("external", "jwt", "oidc", "basic", "apiKey", "clientCertificate", "addresses")
 
 # What it means for a field to be given, by its type.
 _OBJECT = "has(self.{0})"
@@ -51,8 +49,8 @@ RULES: dict[type, list[tuple[str, str]]] = {
     Addresses: [(_any(allow=_SIZED, deny=_SIZED), "give allow or deny")],
     AuthPolicySpec: [
         (
-            f"self.disabled != {_any(**dict.fromkeys(_AUTH_METHODS, _OBJECT))}",
-            f"give either disabled, or one or more of {', '.join(_AUTH_METHODS)}",
+            f"self.disabled != {_any(**dict.fromkeys(AUTH_METHODS, _OBJECT))}",
+            f"give either disabled, or one or more of {', '.join(AUTH_METHODS)}",
         )
     ],
     Per: [_exactly_one(clientAddress=_SWITCH, header=_SIZED, jwtClaim=_SIZED)],

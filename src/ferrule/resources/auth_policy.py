@@ -21,7 +21,7 @@ from ferrule.resources.policies import GuardTargets, on_each, targets_in
 from ferrule.resources.strings import UrlPath
 
 # By their names in a manifest, in the order in which they run.
-_METHODS = {
+AUTH_METHODS = {
     "clientCertificate": "client_certificate",
     "addresses": "addresses",
     "basic": "basic",
@@ -67,7 +67,7 @@ class AuthPolicySpec(Spec, frozen=True):
 
     @property
     def methods(self) -> list[str]:
-        return [name for name, field in _METHODS.items() if getattr(self, field)]
+        return [name for name, field in AUTH_METHODS.items() if getattr(self, field)]
 
     @property
     def claim_readers(self) -> list[JwtProvider | Oidc]:
@@ -100,7 +100,9 @@ class AuthPolicy(Guarding, frozen=True):
                 extras = spec.methods or spec.mandatory or spec.except_paths
                 require(not extras, "`disabled` permits nothing but `targetRefs`")
             else:
-                require(spec.methods, f"give one or more of {', '.join(_METHODS)}, or `disabled`")
+                require(
+                    spec.methods, f"give one or more of {', '.join(AUTH_METHODS)}, or `disabled`"
+                )
         with at_field("spec.mandatory"):
             on_listeners = all(target.has_listeners for target in spec.target_refs)
             require(on_listeners or not spec.mandatory, "only for a Gateway or a ListenerSet")
