@@ -17,8 +17,8 @@ from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match
 from ferrule.resources import strings
 from ferrule.resources.contour.durations import go_milliseconds
-from ferrule.resources.http_route import milliseconds
 from ferrule.resources.policies import is_url
+from ferrule.resources.strings import milliseconds
 from ferrule.translate import matches
 from ferrule.translate.regexes import regex_fault
 from ferrule.translate.servers import _service_at

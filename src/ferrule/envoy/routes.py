@@ -16,8 +16,9 @@ from ferrule.envoy.guards import filter_chain
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.resource import Kind, Resource, millionths, serialise
 from ferrule.model.actions import WHOLE, Closed, Forward, Respond
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host, Socket
-from ferrule.model.routes import Compare, Match, Pattern, Route
+from ferrule.model.routes import Match, Route
 
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
 _BODY_LIMIT = "type.googleapis.com/envoy.extensions.filters.http.body_size_limit.v3.BodySizeLimit"

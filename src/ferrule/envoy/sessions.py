@@ -16,7 +16,8 @@ from ferrule.envoy.resource import digest, extension, packed, seconds
 from ferrule.model.actions import Backend, Forward, Session
 from ferrule.model.edits import Edits, HeaderEdits
 from ferrule.model.hops import Hop
-from ferrule.model.routes import Compare, Pattern, Route
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Route
 
 _NAME = "envoy.filters.http.stateful_session"
 HTTP_FILTER = extension(_NAME, StatefulSession()) | {"disabled": True}

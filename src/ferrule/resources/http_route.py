@@ -23,20 +23,13 @@ from ferrule.resources.strings import (
     Hostname,
     RouteHeaderValue,
     SectionName,
+    milliseconds,
 )
 
 RuleAim = TypeVar("RuleAim")
 
-_MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _URL_PATH = re.compile(URL_PATH)
 _AMBIGUOUS_PATH = re.compile(r"//|/\.\.?(?:/|\Z)|%2[fF]")
-
-
-def milliseconds(duration: str | None) -> int:
-    if not duration:
-        return 0
-    parts = re.findall(r"(\d+)(\D+)", duration)
-    return sum(int(amount) * _MILLISECONDS[unit] for amount, unit in parts)
 
 
 class PathMatch(Spec, frozen=True):

@@ -10,8 +10,7 @@ from msgspec import Meta, convert
 
 from ferrule.ref import Ref
 from ferrule.resources.base import Partial, Spec, require
-from ferrule.resources.http_route import milliseconds
-from ferrule.resources.strings import URL_PATH, Group, ReferencedName, SectionName
+from ferrule.resources.strings import URL_PATH, Group, ReferencedName, SectionName, milliseconds
 from ferrule.resources.tls_policies import require_own_group
 
 _LABEL = "[A-Za-z0-9](?:[-A-Za-z0-9]{0,61}[A-Za-z0-9])?"

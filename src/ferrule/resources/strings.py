@@ -1,5 +1,6 @@
 """Constrained strings and numbers. Patterns end in `\\Z`: Python's `$` admits a newline."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta
@@ -76,3 +77,13 @@ LabelValue = Annotated[str, _shaped(f"|{_SHORT_NAME}", "a label's value", 63)]
 AnnotationValue = Annotated[str, Meta(max_length=4096)]
 Options = Annotated[dict[str, AnnotationValue], Meta(max_length=16)]
 Port = Annotated[int, Meta(ge=1, le=65535)]
+
+_MILLISECONDS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+
+
+def milliseconds(duration: str | None) -> int:
+    """Of a `Duration`."""
+    if not duration:
+        return 0
+    parts = re.findall(r"(\d+)(\D+)", duration)
+    return sum(int(amount) * _MILLISECONDS[unit] for amount, unit in parts)

@@ -4,7 +4,8 @@ import re
 from urllib.parse import unquote
 
 from ferrule.model.headers import never_arrives
-from ferrule.model.routes import Compare, Match, Pattern
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Match
 from ferrule.model.spellings import PATH, QUERY, Place
 from ferrule.translate.regexes import regex_fault
 

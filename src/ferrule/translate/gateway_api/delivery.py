@@ -7,8 +7,8 @@ from ferrule.model.actions import MAX_ATTEMPTS, PLAIN_DELIVERY, Delivery, Mirror
 from ferrule.model.headers import never_arrives
 from ferrule.resources.base import Resource
 from ferrule.resources.grpc_route import GRPCRoute, GrpcRule
-from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts, milliseconds
-from ferrule.resources.strings import HEADER_NAME
+from ferrule.resources.http_route import HTTPRoute, RouteRule, Timeouts
+from ferrule.resources.strings import HEADER_NAME, milliseconds
 from ferrule.translate.gateway_api.filters import only_edits_headers
 from ferrule.translate.headers import UnsupportedError, editable
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from ferrule.model.routes import Compare, Match, Pattern
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Match
 from ferrule.resources.grpc_route import GrpcMatch, GrpcRule, MetadataMatch
 from ferrule.resources.http_route import (
     HeaderMatch,

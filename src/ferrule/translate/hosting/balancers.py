@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from ferrule.incremental import World, derived
 from ferrule.model.guards import Addresses
 from ferrule.model.headers import PRIVATE_PREFIX
-from ferrule.model.routes import Compare, Pattern, Route
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.configs import configs_of
 from ferrule.translate.policies.materials import networks

@@ -3,8 +3,9 @@
 from typing import Literal, NamedTuple
 
 from ferrule.model.hops import Refused
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import ClientCheck, Termination
-from ferrule.model.routes import Compare, Pattern, Route
+from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.resources.base import Age
 

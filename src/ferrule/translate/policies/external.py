@@ -9,8 +9,8 @@ from ferrule.incremental import World
 from ferrule.model.guards import CREDENTIAL_HEADERS, AuthProtocol, ExternalAuth, RequestPart
 from ferrule.model.hops import Protocol
 from ferrule.resources.auth_methods import External
-from ferrule.resources.http_route import milliseconds
 from ferrule.resources.policies import is_url
+from ferrule.resources.strings import milliseconds
 from ferrule.translate.hops import resolve_hop, resolve_url
 from ferrule.translate.policies.materials import GuardError, settable, usable
 from ferrule.translate.tls.resolver import Consumer

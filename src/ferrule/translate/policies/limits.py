@@ -19,8 +19,8 @@ from ferrule.model.guards import (
 )
 from ferrule.model.hops import Refused
 from ferrule.ref import Ref
-from ferrule.resources.http_route import milliseconds
 from ferrule.resources.rate_limit_policy import Limit, Per, RateLimitPolicy
+from ferrule.resources.strings import milliseconds
 from ferrule.translate.config_hops import config_hop
 from ferrule.translate.configs import configs_of
 from ferrule.translate.policies.materials import GuardError, claim, settable

@@ -12,7 +12,8 @@ from ferrule.model.actions import Closed, Redirect, ReplacePath
 from ferrule.model.guards import Credential, Guard, Jwt, Oidc, RemoteKeys
 from ferrule.model.headers import PRIVATE_PREFIX
 from ferrule.model.hops import Hop
-from ferrule.model.routes import Compare, Match, Pattern, Route
+from ferrule.model.patterns import Compare, Pattern
+from ferrule.model.routes import Match, Route
 from ferrule.resources import auth_methods
 from ferrule.resources.policies import is_url
 from ferrule.translate.hops import resolve_url
