@@ -51,7 +51,7 @@ def test_the_scenarios_of_a_folder():
 
 @pytest.mark.skipif(not (shutil.which("h2load") or os.environ.get("CI")), reason="needs h2load")
 def test_the_cost_of_a_request(cluster):
-    assert_measured(bench("requests", *TINY, under=SANDBOX), ["requests"])
+    assert_measured(bench("crowded-host", *TINY, under=SANDBOX), ["crowded-host"])
 
 
 def test_the_scenarios_of_a_cluster(cluster, tmp_path):
