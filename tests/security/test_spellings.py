@@ -61,6 +61,11 @@ def objects(port):
         [guarded_site(api, "letters", PASSWORD, regex="/[éè]t+[:=]") for api in APIS],
         [guarded_site(api, "prefix", PASSWORD, prefix="/a%5B0%5D") for api in APIS],
         ingress("shop/nginx", path("/@(.+)", "app", "ImplementationSpecific"), notes=rewriting),
+        ingress(
+            "shop/halves",
+            path("/(.*)-(.*)", "app", "ImplementationSpecific"),
+            notes=nginx(rewrite_target="/users/$1/$2"),
+        ),
         contour.root("shop/cut", *cutting),
         by_query("exact", "site admin"),
         by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
@@ -111,6 +116,11 @@ def test_a_rewrite_takes_what_its_match_took(edge):
 def test_a_rewrite_does_not_lead_out_of_its_folder(edge, host):
     assert [edge.outcome(f"{host}/@{it}") for it in ("../admin", "%2e%2E", "..;/a")] == [400] * 3
     assert edge.get(f"{host}/@a..b?c=../").seen["path"] == "/users/a..b?c=../"
+
+
+def test_a_group_that_ends_within_a_segment_does_not_lead_out_either(edge):
+    assert edge.get("halves.test/a..b-c").seen["path"] == "/users/a..b/c"
+    assert edge.outcome("halves.test/..-admin") == 400
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,8 @@ from ferrule.model.spellings import ambiguous_queries
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", 400)
-_ENDS_IN_DOTS = (":path", Pattern(Compare.REGEX, r"[^?]*\.\.(?:[/;?]\C*)?"))
+# A segment of the path starts or ends with two dots.
+_HAS_DOTS = (":path", Pattern(Compare.REGEX, r"[^?]*(?:/\.\.\C*|\.\.(?:[/;?]\C*)?)"))
 _LONGEST_START = 64  # paths that agree this far are taken to share requests
 
 # What a request meets on a route: its guards, and whether it ends at the proxy.
@@ -82,7 +83,7 @@ def _refusing_ambiguous_queries(last_first: Sequence[Route]) -> Iterator[Route]:
 def _refusing_dots(routes: Sequence[Route]) -> Iterator[Route]:
     for route in routes:
         if _rewrites_into_folder(route):
-            yield _refusal(route, route.match, _ENDS_IN_DOTS)
+            yield _refusal(route, route.match, _HAS_DOTS)
         yield route
 
 
