@@ -9,14 +9,13 @@ from ferrule.model.ports import TLS_VERSIONS, ClientCheck, ForwardedDetail, Term
 from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.contour.http_proxy import ClientValidation, HostTls
-from ferrule.resources.references import SecretRef
 from ferrule.resources.status import Problem
 from ferrule.translate.contour.faults import Blame, InvalidError, Notes
 from ferrule.translate.contour.secrets import roots_in, usable_secret
 from ferrule.translate.hosting import claims
 from ferrule.translate.hosting.classes import class_of, is_served
 from ferrule.translate.inputs import settings_of, table
-from ferrule.translate.tls.identities import find_identity
+from ferrule.translate.tls.identities import stored_identity
 from ferrule.translate.tls.trust import stored_revocations
 
 _TLS = "spec.virtualhost.tls"
@@ -78,9 +77,9 @@ def _host_tls(world: World, proxy: HTTPProxy, stated: HostTls, notes: Notes) -> 
 
     field = f"{_TLS}.secretName"
     secret = usable_secret(world, ref, stated.secret_name, field)
-    identity = find_identity(world, secret, SecretRef(name=secret.name), for_server=True)
-    if isinstance(identity, Refused):
-        raise InvalidError("TLSError", "SecretNotValid", identity.message, field)
+    identity = stored_identity(world, secret)
+    if isinstance(identity, str):
+        raise InvalidError("TLSError", "SecretNotValid", identity, field)
     versions = _versions(stated, notes)
     invalid.unless(versions, "`minimumProtocolVersion` is above `maximumProtocolVersion`.")
     check = notes.attempt(lambda: _client_check(world, ref, stated, notes))

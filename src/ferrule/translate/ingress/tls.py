@@ -13,7 +13,6 @@ from ferrule.model.ports import TLS_VERSIONS, ClientCheck, HeaderDetail, Termina
 from ferrule.ref import Ref
 from ferrule.resources.core import Secret
 from ferrule.resources.ingress import Ingress, IngressTls
-from ferrule.resources.references import SecretRef
 from ferrule.resources.status import Problem
 from ferrule.translate import grants
 from ferrule.translate.contour.delegations import delegated
@@ -22,7 +21,7 @@ from ferrule.translate.hosting.services import CONTOUR_PREFIX
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import NGINX, Annotations
 from ferrule.translate.inputs import table
-from ferrule.translate.tls.identities import find_identity
+from ferrule.translate.tls.identities import stored_identity
 from ferrule.translate.tls.trust import stored_revocations, stored_roots
 
 PASSTHROUGH = HostTls("stream")
@@ -107,7 +106,8 @@ def _certificate(world: World, owner: Ref, secret: Ref) -> Identity | Refused:
     if not delegated(world, secret, owner.namespace) and grants.denial(world, owner, secret):
         message = f"{secret} is in another namespace. Add a TLSCertificateDelegation there."
         return Refused(owner, "RefNotPermitted", message)
-    return find_identity(world, secret, SecretRef(name=secret.name), for_server=True)
+    found = stored_identity(world, secret)
+    return Refused(owner, "InvalidCertificateRef", found) if isinstance(found, str) else found
 
 
 def _versions(notes: Annotations) -> tuple[TlsVersion, ...]:

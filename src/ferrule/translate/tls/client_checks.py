@@ -24,14 +24,9 @@ def frontend_check(world: World, entrance: Entrance) -> tuple[Check, list[Proble
         return None, []
     roots, problems = client_roots(world, gateway, validation.ca_certificate_refs, field)
     if roots is None:
-        reason, message = (
-            "NoValidCACertificate",
-            f"No valid CA is left to check the clients of port {port}.",
-        )
-        return Refused(gateway, reason, message), [
-            *problems,
-            Problem("Accepted", reason, message, field),
-        ]
+        message = f"No valid CA is left to check the clients of port {port}."
+        no_ca = Problem("Accepted", "NoValidCACertificate", message, field)
+        return Refused(gateway, no_ca.reason, message), [*problems, no_ca]
     enforced = validation.mode == "AllowValidOnly"
     return ClientCheck(f"port/{port}", gateway, roots, enforced), problems
 

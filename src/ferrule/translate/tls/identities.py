@@ -27,6 +27,11 @@ def _identity_or_fault(world: World, use: tuple[Ref, bool]) -> Identity | str:
         return f"In {ref}, {error}."
 
 
+def stored_identity(world: World, secret: Ref) -> Identity | str:
+    """A server's, from a Secret that the caller may read. Text is a fault."""
+    return _identity_or_fault(world, (secret, True))
+
+
 def find_identity(
     world: World, referrer: Ref, secret: SecretRef, *, for_server: bool
 ) -> Identity | Refused:
