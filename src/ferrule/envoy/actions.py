@@ -18,8 +18,9 @@ from ferrule.model.actions import (
     RewritePath,
 )
 from ferrule.model.edits import UNEDITED, Edits
+from ferrule.model.patterns import Compare
 from ferrule.model.ports import Socket
-from ferrule.model.routes import Compare, Match
+from ferrule.model.routes import Match
 from ferrule.model.templates import RequestHeader
 
 _REFUSAL_CODES = {500: "INTERNAL_SERVER_ERROR", 503: "SERVICE_UNAVAILABLE"}
