@@ -47,7 +47,8 @@ def test_an_address_survives_being_written_out():
 
 
 # A library reads the file in a process of its own, so each case costs a start.
-KUBECONFIGS = list(mutants([KUBECONFIG], ["null", "[]", "7"], count=2))[1:]
+KUBECONFIGS = list(mutants([KUBECONFIG], ["null", "[]", "7"], count=1))[1:]
+KUBECONFIGS.append(KUBECONFIG.replace("user: {", "users: {"))
 
 
 @pytest.mark.parametrize("number", range(len(KUBECONFIGS)))

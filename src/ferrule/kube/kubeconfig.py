@@ -36,4 +36,6 @@ if __name__ == "__main__":
     try:
         asyncio.run(_resolve(*sys.argv[1:]))
     except Exception as error:
-        print(json.dumps({"error": " ".join(str(error).split())}))
+        # The library quotes a faulty entry whole, with its credentials.
+        cause = str(error).partition("{")[0].rstrip("/")
+        print(json.dumps({"error": " ".join(cause.split())}))
