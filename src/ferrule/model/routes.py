@@ -11,8 +11,6 @@ from ferrule.model.hops import Hop
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.ref import Ref
 
-__all__ = ["Compare", "Cors", "Match", "Pattern", "Route"]
-
 
 class Match(Value, frozen=True):
     path: Pattern

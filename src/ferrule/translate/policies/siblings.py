@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Forward, Respond, RewritePath
 from ferrule.model.guards import Guard
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host
-from ferrule.model.routes import Compare, Match, Pattern, Route
+from ferrule.model.routes import Match, Route
 from ferrule.model.spellings import ambiguous_queries
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
