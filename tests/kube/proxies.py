@@ -26,7 +26,7 @@ def channel_to(replica_ip, files):
 
 
 @contextmanager
-def xds_stream(replica_ip, files, node_id="anyone"):
+def xds_stream(replica_ip, files, node_id="anyone", seconds=PATIENCE):
     """Yields a function that sends a request, and the responses."""
     requests = queue.Queue()
 
@@ -36,7 +36,7 @@ def xds_stream(replica_ip, files, node_id="anyone"):
     with channel_to(replica_ip, files) as channel:
         call = AggregatedDiscoveryServiceStub(channel).DeltaAggregatedResources
         try:
-            yield send, call(iter(requests.get, None), timeout=PATIENCE)
+            yield send, call(iter(requests.get, None), timeout=seconds)
         finally:
             requests.put(None)
 

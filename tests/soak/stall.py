@@ -1,6 +1,7 @@
 """A third xDS client stops reading, while large changes go out."""
 
 from ferrule.envoy.resource import Kind
+from tests.cluster.cluster import PATIENCE
 from tests.kube.proxies import xds_stream
 from tests.soak.memory import MIB, resident
 from tests.soak.places import GATEWAY, PROXY_FILES, Place
@@ -49,7 +50,8 @@ def _read_up_to(responses, version):
 def stall_an_xds_client(stage, _):
     controller = stage.process(stage.controller)
     _change(stage, "first")
-    with xds_stream(stage.controller_address, stage.secret(PROXY_FILES)) as (send, responses):
+    files = stage.secret(PROXY_FILES)
+    with xds_stream(stage.controller_address, files, seconds=10 * PATIENCE) as (send, responses):
         _subscribe_like(stage.proxies[0], send)
         _read_up_to(responses, "first")
         sizes = []

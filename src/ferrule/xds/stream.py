@@ -6,7 +6,8 @@ nothing is named before it is loaded, and a request meets either the old routes 
 1. clusters, and then the checkpoints that guards call;
 2. new scopes, the tables that they load, and the scopes that switch to those tables;
 3. the other tables, and then the scopes that switch to them or go;
-4. filter chains that are in use, listeners, and then the chains that are new or go.
+4. filter chains that are in use, listeners, and then the chains that are new or go;
+5. the clusters that go.
 
 Endpoints and secrets need no order, and are sent as soon as they are asked for.
 """
@@ -167,9 +168,9 @@ class Stream:
 
         for kind in _UNORDERED_KINDS:
             await self._send_current(kind, dirty[kind])
-        await self._load(Kind.CLUSTER, now[Kind.CLUSTER], Kind.CLUSTER in first_answers)
+        await self._load(Kind.CLUSTER, _staying(now[Kind.CLUSTER]), Kind.CLUSTER in first_answers)
         if self._ledger.held[Kind.LISTENER]:  # a starting proxy takes its first listeners for all
-            await self._send(Kind.LISTENER, _checkpoints_in(now[Kind.LISTENER]))
+            await self._send(Kind.LISTENER, _checkpoints_in(_staying(now[Kind.LISTENER])))
         await self._load(Kind.SCOPE, new_scopes, Kind.SCOPE in first_answers)
         await self._send(Kind.ROUTES, new_tables)
         await self._send(Kind.SCOPE, onto_new_tables)
@@ -178,13 +179,16 @@ class Stream:
         await self._send_listeners(
             now[Kind.LISTENER], now[Kind.CHAIN], Kind.LISTENER in first_answers
         )
+        # They have lingered, but a proxy that was held up has only now been moved off them.
+        gone = {name: None for name, each in now[Kind.CLUSTER].items() if not each}
+        await self._send(Kind.CLUSTER, gone)
 
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
         """A listener serves once it has its chains, so they must not wait behind its next change.
 
         Envoy drains a chain only if it is told that the chain has gone.
         """
-        await self._send(Kind.CHAIN, {name: each for name, each in chains.items() if each})
+        await self._send(Kind.CHAIN, _staying(chains))
         nonce = await self._send(Kind.LISTENER, listeners, even_empty)
         if chains:  # Envoy asks for the new ones before it answers
             await self._until(lambda: nonce not in self._ledger.unanswered, _WARMING_SECONDS)
@@ -215,6 +219,10 @@ class Stream:
                 awaited.pop()
             return not awaited or nonce == self._refused_nonce
 
+        # The backstop is not for a proxy that is merely held up.
+        if not is_loaded() and nonce in self._ledger.unanswered:
+            self._heard.clear()
+            await self._heard.wait()
         await self._until(is_loaded, _SUBSCRIBE_SECONDS)
         if any(resource and resource.warms_slowly for resource in update.values()):
             await self._until(lambda: nonce not in self._ledger.unanswered, _WARMING_SECONDS)
@@ -257,6 +265,10 @@ class Stream:
             for response in responses:
                 await self._write(response)
         return str(responses[-1].nonce)
+
+
+def _staying(update: Update) -> Update:
+    return {name: each for name, each in update.items() if each}
 
 
 def _checkpoints_in(listeners: Update) -> Update:

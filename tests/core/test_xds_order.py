@@ -1,10 +1,12 @@
-"""A proxy comes back to a controller that knows nothing of its configuration."""
+"""The order of updates to a proxy that has been away or held up. The soak has real ones."""
 
 import asyncio
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
 
 from ferrule.envoy.resource import Kind, Resource
+from ferrule.xds import store as stores
+from ferrule.xds import stream as streams
 from ferrule.xds.store import Store
 from ferrule.xds.stream import Stream
 
@@ -19,18 +21,25 @@ def holding(kind, *names, lacking=()):
 
 
 def sent_for(requests, *resources):
-    """The resources that are sent, in order, if each request is dealt with before the next."""
+    """The resources that are sent, in order, if each request is dealt with before the next.
+
+    A function in place of a request changes the store.
+    """
     store, sent = Store(), []
     for each in resources:
         store.put(each.kind, each.name, each)
 
     async def write(response):
         sent.extend((response.type_url, each.name) for each in response.resources)
+        sent.extend((response.type_url, f"no {name}") for name in response.removed_resources)
 
     async def one_by_one():
         for request in requests:
-            yield request
-            for _ in range(10):
+            if callable(request):
+                request(store)
+            else:
+                yield request
+            for _ in range(20):
                 await asyncio.sleep(0)
 
     asyncio.run(Stream(store, write, lambda: None, lambda kind: None).run(one_by_one()))
@@ -55,3 +64,28 @@ def test_no_scope_switches_to_a_table_that_is_not_up_to_date():
     scope = Resource(Kind.SCOPE, "shard", b"", needs=((Kind.ROUTES, "table"),))
     sent = sent_for(requests, scope, Resource(Kind.ROUTES, "table", b""))
     assert sent == [(Kind.ROUTES, "table"), (Kind.SCOPE, "shard")]
+
+
+def test_a_proxy_that_was_held_up_has_its_new_cluster_before_its_routes_move(monkeypatch):
+    monkeypatch.setattr(streams, "_SUBSCRIBE_SECONDS", 0)
+    monkeypatch.setattr(stores, "_LINGERING_KINDS", ())
+
+    def move(store):
+        store.put(Kind.CLUSTER, "old", None)
+        store.put(
+            Kind.CLUSTER, "new", Resource(Kind.CLUSTER, "new", b"", ((Kind.ENDPOINTS, "new"),))
+        )
+        store.put(Kind.ROUTES, "table", Resource(Kind.ROUTES, "table", b""))
+
+    requests = [
+        holding(Kind.CLUSTER, "old"),
+        holding(Kind.ROUTES, "table"),
+        move,
+        holding(Kind.ENDPOINTS, lacking=["new"]),
+    ]
+    assert sent_for(requests) == [
+        (Kind.CLUSTER, "new"),
+        (Kind.ENDPOINTS, "new"),
+        (Kind.ROUTES, "table"),
+        (Kind.CLUSTER, "no old"),
+    ]
