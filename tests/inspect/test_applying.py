@@ -40,3 +40,14 @@ def test_a_manifest_has_no_say_in_age():
     dated = {"metadata": {"name": "a", "creationTimestamp": "2001-01-01T00:00:00Z"}}
     assert applied(dated, live(creationTimestamp="then"))["metadata"]["creationTimestamp"] == "then"
     assert "creationTimestamp" not in applied(dated, None)["metadata"]
+
+
+def test_no_depth_of_nesting_stops_the_merge():
+    deep = {}
+    for _ in range(5000):
+        deep = {"f:a": deep}
+    stated = STATED | {"extra": deep}
+    managed = live(managedFields=[{"operation": "Apply", "fieldsV1": OWNED | deep}])
+    assert applied(stated, managed)["spec"].keys() == {"jwt", "addresses"}
+    notes = {"kubectl.kubernetes.io/last-applied-configuration": '{"a":' * 50_000}
+    assert applied(stated, live(annotations=notes))["spec"].keys() == LIVE_SPEC.keys()

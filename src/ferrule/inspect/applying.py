@@ -8,6 +8,8 @@ import msgspec
 Json = dict[str, Any]
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# Far below any field that Ferrule reads, and far short of overflowing the stack.
+_MERGED_LEVELS = 100
 
 
 def applied(stated: Json, live: Json | None) -> Json:
@@ -23,7 +25,7 @@ def applied(stated: Json, live: Json | None) -> Json:
 
 def _earlier_manifests(metadata: Json) -> list[Json]:
     """Server-side apply and Helm leave no annotation, but own the fields that they stated."""
-    with contextlib.suppress(KeyError, msgspec.DecodeError):
+    with contextlib.suppress(KeyError, msgspec.DecodeError, RecursionError):
         return [msgspec.json.decode(metadata["annotations"][_LAST_APPLIED], type=Json)]
     return [
         _owned(each.get("fieldsV1", {}))
@@ -32,18 +34,22 @@ def _earlier_manifests(metadata: Json) -> list[Json]:
     ]
 
 
-def _owned(fields: Json) -> Json:
-    return {key[2:]: _owned(each) for key, each in fields.items() if key.startswith("f:")}
+def _owned(fields: Json, depth: int = 0) -> Json:
+    if depth > _MERGED_LEVELS:
+        return {}
+    return {
+        key[2:]: _owned(each, depth + 1) for key, each in fields.items() if key.startswith("f:")
+    }
 
 
-def _merged(stated: Any, live: Any, earlier: list[Any]) -> Any:
-    if not isinstance(stated, dict):
+def _merged(stated: Any, live: Any, earlier: list[Any], depth: int = 0) -> Any:
+    if not isinstance(stated, dict) or depth > _MERGED_LEVELS:
         return stated
     live = live if isinstance(live, dict) else {}
     earlier = [each for each in earlier if isinstance(each, dict)]
     kept = {key: live[key] for key in live.keys() - stated.keys() - set().union(*earlier)}
     return kept | {
-        key: _merged(value, live.get(key), [each.get(key) for each in earlier])
+        key: _merged(value, live.get(key), [each.get(key) for each in earlier], depth + 1)
         for key, value in stated.items()
         if value is not None
     }
