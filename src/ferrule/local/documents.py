@@ -194,9 +194,21 @@ def parse_json(data: bytes) -> Iterator[Any]:
         raise _not_text(error.reason, data, error.start) from None
     except json.JSONDecodeError as error:
         raise ParseError(f"Invalid JSON: {error.msg}", error.lineno - 1) from None
-    except (ValueError, RecursionError) as error:
-        list(parse_yaml(data))  # refuses the same faults, and knows their line
-        raise ParseError(f"Invalid JSON: {error}", 0) from None
+    except RecursionError:
+        found = _as_yaml_finds(data, "nesting")
+        line = found.line if found else 0
+        raise ParseError("Invalid JSON: its nesting is too deep", line) from None
+    except ValueError as error:
+        raise _as_yaml_finds(data, "twice") or ParseError(f"Invalid JSON: {error}", 0) from None
+
+
+def _as_yaml_finds(data: bytes, fault: str) -> ParseError | None:
+    """The YAML parser knows a fault's line, unless it first trips on JSON that is not YAML."""
+    try:
+        list(parse_yaml(data))
+    except ParseError as error:
+        return error if fault in str(error).lower() else None
+    return None
 
 
 def _refuse_half_characters(text: str) -> None:
