@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ferrule import compiler
 from ferrule.envoy.render import readable
 from ferrule.model.ports import Entrance
-from ferrule.translate.proxies import host_at
+from ferrule.translate.hosts import host_at
 from tests.auth.builders import (
     Issuer,
     auth_policy,

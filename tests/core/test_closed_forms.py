@@ -2,7 +2,7 @@
 
 from ferrule.model.actions import Closed
 from ferrule.model.ports import Entrance
-from ferrule.translate.proxies import host_at
+from ferrule.translate.hosts import host_at
 from tests.support import builders as b
 from tests.support.worlds import Translated, ref
 

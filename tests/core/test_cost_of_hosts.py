@@ -7,7 +7,7 @@ from ferrule import compiler
 from ferrule.envoy import routes
 from ferrule.model.ports import Entrance
 from ferrule.translate import inputs
-from ferrule.translate.proxies import host_at
+from ferrule.translate.hosts import host_at
 from tests.auth.builders import auth_policy
 from tests.support.builders import gateway, prefix, route, rule, service
 from tests.support.worlds import Translated, batch_of, ref

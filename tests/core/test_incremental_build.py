@@ -7,12 +7,13 @@ from hypothesis import strategies as st
 
 from ferrule import compiler
 from ferrule.translate import inputs, proxies
+from ferrule.translate.listeners import gateways
 from ferrule.translate.reports import reports
 from tests.support import builders as b
 from tests.support import generated
 from tests.support.worlds import batch_of, empty_world
 
-OUTPUTS = (compiler.resources, reports, proxies.gateways, proxies.ports)
+OUTPUTS = (compiler.resources, reports, gateways, proxies.ports)
 
 
 class Follower:

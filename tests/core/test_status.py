@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
 from ferrule.resources.gateway import RouteKind
 from ferrule.translate import proxies
+from ferrule.translate.listeners import gateways
 from tests.support.builders import (
     GATEWAY_API,
     backend,
@@ -65,7 +66,7 @@ def test_another_controllers_objects_are_left_alone():
         gateway_class("ferrule", "example.com/other"), gateway(), route("app", rule("x"))
     )
     assert [result.report(each) for each in ("GatewayClass ferrule", EDGE, ROUTE)] == [None] * 3
-    assert result.changes[proxies.gateways] == {}
+    assert result.changes[gateways] == {}
 
 
 def test_a_class_is_ours_by_its_controller():

@@ -13,6 +13,7 @@ from ferrule.ref import Ref
 from ferrule.resources.decode import UnreadableError, decode
 from ferrule.translate import proxies
 from ferrule.translate.inputs import IMPLICIT_GATEWAY, IngressSettings
+from ferrule.translate.listeners import gateways
 from tests.ingress.builders import (
     PORTS,
     annotated,
@@ -57,7 +58,7 @@ def test_classes_are_strict(field, notes, classes, default, is_served):
     )
     assert bool(translated.report("Ingress default/shop")) == is_served
     assert [each.port for each in translated.changes[proxies.ports]] == [8080] * is_served
-    assert bool(translated.changes[proxies.gateways]) == is_served
+    assert bool(translated.changes[gateways]) == is_served
 
 
 def test_status_has_the_gateways_address_unless_another_is_given():

@@ -10,8 +10,9 @@ from ferrule.model.hostnames import is_wildcard
 from ferrule.model.ports import Entrance, Host, Socket
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
+from ferrule.translate.hosts import host_at, withheld_hostnames
 from ferrule.translate.listeners import listener_hostnames
-from ferrule.translate.proxies import host_at, ports, withheld_hostnames
+from ferrule.translate.proxies import ports
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
 

@@ -13,7 +13,8 @@ from ferrule.model.ports import FALLBACK, Entrance, Listener, Port, Socket, Stre
 from ferrule.ref import Ref
 from ferrule.translate.edges import edge_of
 from ferrule.translate.endpoints import addresses_of
-from ferrule.translate.proxies import gateways, listeners_at, listeners_on, ports
+from ferrule.translate.listeners import gateways
+from ferrule.translate.proxies import listeners_at, listeners_on, ports
 
 _exact_matches: Index[Entrance, bytes] = Index()
 _wildcards: Index[Entrance, str] = Index()

@@ -12,9 +12,15 @@ from ferrule.inspect.requests import DEFAULT_PORTS, Request
 from ferrule.inspect.words import listed
 from ferrule.model.hostnames import ANY_HOST, covering, most_specific
 from ferrule.model.ports import FALLBACK, Entrance, Host, Listener, Port
+from ferrule.translate.hosts import host_at
 from ferrule.translate.inputs import find
-from ferrule.translate.listeners import gateways, listener_hostnames, served_listeners
-from ferrule.translate.proxies import host_at, listeners_on, ports
+from ferrule.translate.listeners import (
+    gateways,
+    listener_hostnames,
+    listener_over,
+    served_listeners,
+)
+from ferrule.translate.proxies import listeners_on, ports
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
@@ -27,11 +33,6 @@ class TurnedAwayError(Exception):
 
     def __init__(self, outcome: Refusal, status: int | None, summary: str, *advice: str) -> None:
         self.outcome, self.status, self.summary, self.advice = outcome, status, summary, advice
-
-
-def listener_for(world: World, entrance: Entrance, name: str) -> ListenerId | None:
-    owners = (listener_hostnames.get(world, (entrance, each)) for each in covering(name))
-    return next((owner for found in owners for owner in found), None)
 
 
 class Arrival(NamedTuple):
@@ -48,12 +49,12 @@ class Arrival(NamedTuple):
         if is_plain_http and request.fault:
             raise TurnedAwayError("rejected", 400, request.fault)
         if self.port.fallback and not request.sends_sni:
-            id = listener_for(self.world, self.entrance, request.host)
+            id = listener_over(self.world, self.entrance, request.host)
             id = id or ListenerId(self.entrance, FALLBACK, self.entrance.gateway, FALLBACK)
             return id, Listener(FALLBACK, "http", self.port.fallback)
         by_hostname = listeners_on(self.world, self.entrance)
         listener = most_specific(by_hostname, name)
-        id = listener_for(self.world, self.entrance, name)
+        id = listener_over(self.world, self.entrance, name)
         if listener is None or id is None:
             raise TurnedAwayError(
                 "unmatched",

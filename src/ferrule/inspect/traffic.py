@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from ferrule.incremental import World
 from ferrule.inspect import words
-from ferrule.inspect.arrival import listener_for
 from ferrule.inspect.closures import causes_of, has_broken_auth, is_closed_for_auth
 from ferrule.inspect.describing import endpoints_of
 from ferrule.inspect.entries import checks_clients
@@ -23,10 +22,11 @@ from ferrule.model.ports import Entrance, Host, Port, StreamRoute, Termination
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
 from ferrule.translate.gateway_api.conflicts import family_of
+from ferrule.translate.hosts import host_at, withheld_hostnames
 from ferrule.translate.inputs import flaws
-from ferrule.translate.listeners import served_listeners
+from ferrule.translate.listeners import listener_over, served_listeners
 from ferrule.translate.policies.siblings import AMBIGUOUS
-from ferrule.translate.proxies import host_at, listeners_on, ports, withheld_hostnames
+from ferrule.translate.proxies import listeners_on, ports
 
 
 class Site(NamedTuple):
@@ -109,7 +109,7 @@ class Traffic:
     ) -> None:
         """A repository seldom holds the listeners' certificates, and its guards still matter."""
         for name in hostnames if family_of(world, entrance) == "TLS" else ():
-            id = listener_for(world, entrance, name)
+            id = listener_over(world, entrance, name)
             is_waiting = id and not served_listeners.get(world, id)
             if is_waiting and (host := host_at(world, entrance, name)) and host.routes:
                 self.sites[entrance, name] = Site("https", None, _stated(host), is_open=False)

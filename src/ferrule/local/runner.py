@@ -13,7 +13,7 @@ from ferrule.local.fleet import Fleet
 from ferrule.local.watch import follow
 from ferrule.local.workspace import Workspace
 from ferrule.ref import Ref
-from ferrule.translate import proxies
+from ferrule.translate import listeners
 from ferrule.xds.ledger import Verdict
 from ferrule.xds.server import PrivateSocket
 
@@ -67,12 +67,12 @@ class Runner(Controller):
         built = self._workspace.build()
         self._publish(built)
         await self._discovery.settled()
-        return built[proxies.gateways]
+        return built[listeners.gateways]
 
     def _publish(self, changes: Changes) -> None:
         super()._publish(changes)
         if self._fleet:
-            self._fleet.update(changes[proxies.gateways])
+            self._fleet.update(changes[listeners.gateways])
 
     def _tell(self, refs: set[Ref]) -> None:
         self._observer.news_of(refs)

@@ -1,6 +1,6 @@
 """Resources in; the model and status out. Importing this package defines all its rules."""
 
-from ferrule.translate import deployments, proxies
+from ferrule.translate import deployments, hosts
 from ferrule.translate.contour import status as contour_status
 from ferrule.translate.gateway_api import backend_status, gateway_status
 from ferrule.translate.policies import discovery
@@ -13,7 +13,7 @@ __all__ = [
     "deployments",
     "discovery",
     "gateway_status",
+    "hosts",
     "policy_status",
-    "proxies",
     "tls_status",
 ]

@@ -64,3 +64,19 @@ def _entries(id: ListenerId, listener: Listener | None) -> Iterator[Entry]:
         yield served_listeners.entry(id, listener)
         yield open_entrances.entry(id.entrance, True)
         yield entrances.entry(id.entrance.gateway, id.entrance)
+
+
+def listener_over(world: World, entrance: Entrance, name: str) -> ListenerId | None:
+    """The most specific one that covers a hostname."""
+    for pattern in covering(name):
+        for owner in listener_hostnames.get(world, (entrance, pattern)):
+            return owner
+    return None
+
+
+def patterns_within(listener: ListenerId, name: str) -> Iterator[str]:
+    """The hostnames whose routes on a listener serve this name, the most specific first."""
+    for pattern in covering(name):
+        yield pattern
+        if pattern == listener.hostname:
+            return

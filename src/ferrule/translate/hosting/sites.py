@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect, Respond
 from ferrule.model.guards import Addresses
-from ferrule.model.hostnames import ANY_HOST, covering
+from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.ports import Entrance, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref
@@ -21,7 +21,7 @@ from ferrule.translate.hosting.holders import is_admitted
 from ferrule.translate.hosting.listeners import SecurePlan, secure_plan
 from ferrule.translate.hosting.status import port_problems
 from ferrule.translate.inputs import port_offset_of
-from ferrule.translate.listeners import listener_hostnames
+from ferrule.translate.listeners import listener_over
 from ferrule.translate.policies import guard_routes, stream_refusal
 from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.translation import ListenerId, Placement
@@ -116,8 +116,7 @@ def place_stream(
 
 def _listener(world: World, entrance: Entrance, claim: HostClaim) -> ListenerId | None:
     """The most specific listener over the host, if it takes this owner's routes."""
-    found = (listener_hostnames.get(world, (entrance, each)) for each in covering(claim.hostname))
-    id = next((id for ids in found for id in ids), None)
+    id = listener_over(world, entrance, claim.hostname)
     if id is None or not id.name:
         return id
     door = next(each for each in doors_of(world, id.parent) or () if each.id == id)

@@ -1,0 +1,111 @@
+"""Assembles each host from its placed routes, and says which clients it admits."""
+
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.actions import Closed, Redirect
+from ferrule.model.hops import Refused
+from ferrule.model.ports import ORDINARY, Admission, Entrance, Host
+from ferrule.model.routes import Route
+from ferrule.ref import Ref
+from ferrule.translate.client_certificates import admission_of
+from ferrule.translate.gateway_api.conflicts import family_of
+from ferrule.translate.hosting.claims import is_challenge
+from ferrule.translate.hosting.holders import tls_holder
+from ferrule.translate.listeners import entrances, listener_over, patterns_within
+from ferrule.translate.policies import among_siblings
+from ferrule.translate.policies.certificates import NO_PLAINTEXT
+from ferrule.translate.proxies import listeners_at, ports
+from ferrule.translate.routing import routes_at
+
+
+@derived
+def _has_fallback(world: World, entrance: Entrance) -> bool | None:
+    """`None` unless the port serves HTTPS. A renewed fallback certificate stops here."""
+    https = (it for it in ports.get(world, entrance) if it.socket.secure and it.serves_http)
+    return next((each.fallback is not None for each in https), None)
+
+
+# By entrance and listener's hostname, for those that are not ordinary.
+_admissions: Index[tuple[Entrance, str], Admission] = Index()
+# One read of this spares the hosts of most gateways all reads of `_admissions`.
+_has_admissions: Index[Ref, bool] = Index()
+# By plaintext entrance: hostnames that need a host of their own there, only to be closed.
+withheld_hostnames: Index[tuple[Entrance, str], bool] = Index()
+
+
+@for_each(listeners_at)
+def _note_admission(world: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    (listener,), has_fallback = listeners_at.get(world, key), _has_fallback(world, key[0])
+    if has_fallback is not None and (admission := admission_of(listener, has_fallback)) != ORDINARY:
+        yield _admissions.entry(key, admission)
+        yield _has_admissions.entry(key[0].gateway, True)
+
+
+@for_each(_admissions)
+def _withhold_from_plaintext(world: World, key: tuple[Entrance, str]) -> Iterator[Entry]:
+    (admission,) = _admissions.get(world, key)
+    for entrance in entrances.get(world, key[0].gateway) if admission.client_check else ():
+        if family_of(world, entrance) == "HTTP":
+            yield withheld_hostnames.entry((entrance, key[1]), True)
+
+
+def _admission_at(world: World, entrance: Entrance, name: str) -> Admission:
+    owner = listener_over(world, entrance, name)
+    admissions = _admissions.get(world, (entrance, owner.hostname)) if owner else ()
+    return next(iter(admissions), ORDINARY)
+
+
+def _needing_certificates(world: World, plain: Entrance, host: Host) -> Iterator[Route]:
+    for entrance in entrances.get(world, plain.gateway):
+        secure = listener_over(world, entrance, host.name)
+        if not (secure and _admission_at(world, entrance, host.name).client_check):
+            continue
+        holder = None if secure.name else tls_holder(world, secure.hostname)
+        for route in host.routes:
+            tenant = (route.origin, *route.within)[-1].namespace
+            if not holder or holder.binds(host.name, tenant):
+                yield route
+        if holder and (owner := listener_over(world, plain, host.name)):
+            yield from routes_at.get(world, (owner, holder.hostname))
+
+
+def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
+    """A host that asks for certificates on one port is closed to plaintext on all."""
+    admission = _admission_at(world, entrance, host.name)
+    routes: Iterable[Route] = host.routes
+    if isinstance(admission.client_check, Refused):
+        closed = Closed(admission.client_check.reason)
+        routes = (replace(each, action=closed) for each in routes)
+    elif family_of(world, entrance) == "HTTP":
+        withheld = set(_needing_certificates(world, entrance, host))
+        routes = (
+            replace(each, action=NO_PLAINTEXT)
+            if each in withheld and not (isinstance(each.action, Redirect) or is_challenge(each))
+            else each
+            for each in routes
+        )
+    return replace(host, routes=tuple(routes), admission=admission)
+
+
+def host_at(world: World, entrance: Entrance, name: str, shadowed: bool = True) -> Host | None:
+    """The most specific listener serves a host, with its routes for any name that covers it.
+
+    No request passes a catch-all route. Without `shadowed`, the wider names behind one are not
+    even read, so that their routes change at no cost to this host.
+    """
+    owner = listener_over(world, entrance, name)
+    if owner is None:
+        return None
+    routes: list[Route] = []
+    for pattern in patterns_within(owner, name):
+        routes += sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
+        if not shadowed and routes and routes[-1].match.takes_everything:
+            break
+    host = Host(name, owner.hostname, tuple(routes))
+    if _has_admissions.get(world, entrance.gateway):
+        host = _admitting(world, entrance, host)
+    return among_siblings(world, host)
