@@ -39,29 +39,31 @@ def _barrier(route: Route) -> _Barrier:
     return route.guards, isinstance(route.action, Closed | Respond)
 
 
-def _starts(path: Pattern) -> list[bytes]:
-    """How every request that it takes begins, from nothing to all that is certain."""
-    text = b"" if path.compare is Compare.REGEX else unquote_to_bytes(path.value)[:_LONGEST_START]
-    return [text[:end] for end in range(len(text) + 1)]
+def _start(route: Route) -> bytes:
+    """How the path of every request that it takes begins."""
+    path = route.match.path
+    return b"" if path.compare is Compare.REGEX else unquote_to_bytes(path.value)[:_LONGEST_START]
 
 
 class _Barriers:
     """By path. Two paths share a request only if one starts with the other."""
 
-    def __init__(self) -> None:
+    def __init__(self, asked_lengths: set[int]) -> None:
+        self._asked_lengths = asked_lengths  # of the starts that `differ_from` will be given
         self._at: defaultdict[bytes, set[_Barrier]] = defaultdict(set)
         self._under: defaultdict[bytes, set[_Barrier]] = defaultdict(set)
 
     def add(self, route: Route) -> None:
-        starts, barrier = _starts(route.match.path), _barrier(route)
-        self._at[starts[-1]].add(barrier)
-        for each in starts:
-            self._under[each].add(barrier)
+        start, barrier = _start(route), _barrier(route)
+        self._at[start].add(barrier)
+        for length in self._asked_lengths:
+            if length < len(start):
+                self._under[start[:length]].add(barrier)
 
     def differ_from(self, route: Route) -> bool:
-        *shorter, whole = _starts(route.match.path)
-        own = {_barrier(route)}
-        return not (self._under[whole] <= own and all(self._at[each] <= own for each in shorter))
+        start, own = _start(route), {_barrier(route)}
+        above = (self._at[start[:length]] for length in range(len(start) + 1))
+        return not all(each <= own for each in (self._under[start], *above))
 
 
 def _refusing_ambiguous_queries(last_first: Sequence[Route]) -> Iterator[Route]:
@@ -69,11 +71,12 @@ def _refusing_ambiguous_queries(last_first: Sequence[Route]) -> Iterator[Route]:
 
     That matters only where a request that misses a route could meet other guards.
     """
-    behind = _Barriers()
+    lengths = {len(_start(each)) for each in last_first if each.match.query}
+    behind = _Barriers(lengths)
     for route in last_first:
         yield route
         if route.match.takes_everything:
-            behind = _Barriers()
+            behind = _Barriers(lengths)
         if route.match.query and behind.differ_from(route):
             for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
                 yield _refusal(route, replace(route.match, query=()), *tests)
