@@ -57,6 +57,11 @@ async def following(site):
             task.cancel()
 
 
+async def problems_at_the_start(site):
+    async with following(site) as (source, _):
+        return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
+
+
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
     async def first_news():
         async with following(site) as (_, commits):
@@ -95,11 +100,15 @@ def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch):
     monkeypatch.setattr(source_module, "_FETCH_SECONDS", PATIENCE)
     secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
     site.apply(secured)
-
-    async def problems_at_the_start():
-        async with following(site) as (source, _):
-            return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
-
-    assert asyncio.run(problems_at_the_start()) == ()
+    assert asyncio.run(problems_at_the_start(site)) == ()
     assert len(translated) == ROUTES + 1  # the one that first asked for the CA ran again
+    site.delete(secured)
+
+
+def test_a_ca_that_comes_in_the_course_of_a_translation_is_never_shown_missing(site, monkeypatch):
+    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+    monkeypatch.setattr(source_module, "_FETCH_SECONDS", 0)
+    secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
+    site.apply(secured)
+    assert asyncio.run(problems_at_the_start(site)) == ()
     site.delete(secured)

@@ -24,8 +24,8 @@ class Snapshot(ClusterSource):
         self._overlay = overlay or {}
         self._refs: set[Ref] = set()
 
-    def _take_arrivals(self) -> Batch:
-        batch = {**super()._take_arrivals(), **self._overlay}
+    def _take_begun(self) -> Batch:
+        batch = {**super()._take_begun(), **self._overlay}
         for ref, decoded in batch.items():
             (self._refs.add if decoded else self._refs.discard)(ref)
         return batch

@@ -1,6 +1,7 @@
 """Secrets and ConfigMaps. A cluster has many, so only those that translation reads are fetched."""
 
 import asyncio
+import contextlib
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -70,10 +71,15 @@ class OnDemand:
                 self._wanted.remove(ref)
                 self._tell(ref, None)
 
-    async def all_fetched(self) -> None:
-        while self.awaited:
-            self._delivered.clear()
-            await self._delivered.wait()
+    async def fetches_within(self, seconds: float) -> bool:
+        """Waits for all that has been read so far. Returns whether it came in time."""
+        self.note_demand()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self.awaited:
+                    self._delivered.clear()
+                    await self._delivered.wait()
+        return not self.awaited
 
     async def fetch(self, ref: Ref) -> None:
         if ref not in self._wanted:

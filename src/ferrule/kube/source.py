@@ -1,4 +1,9 @@
-"""A cluster's objects and their translation together."""
+"""A cluster's objects and their translation together.
+
+A long translation runs in turns. Objects that arrive meanwhile wait for the next one, or it might
+never end. A Secret that it has asked for joins it at once, and while one is on its way the outputs
+are held back: they would show it as missing.
+"""
 
 import asyncio
 import contextlib
@@ -37,8 +42,6 @@ _FETCH_SECONDS = 2  # for the Secrets of one turn, before the translation goes o
 
 
 class ClusterSource(Translator):
-    """Holds back the outputs while a Secret is on its way: they would show it as missing."""
-
     def __init__(
         self,
         api: Api,
@@ -47,17 +50,17 @@ class ClusterSource(Translator):
         on_object: Callable[[Ref, Json | None], None] = lambda ref, raw: None,
         kinds: Sequence[type[Resource]] = SERVED_KINDS,
     ) -> None:
-        super().__init__(settings, self._take_arrivals)
+        super().__init__(settings, self._take_begun)
         self._on_object = on_object
-        self._arrivals: dict[Ref, Decoded | None] = {}
-        self._begun: Batch | None = None  # in the world, and not yet committed
         self._editions: dict[Ref, int] = {}
-        self._arrived = asyncio.Event()
+        self._waiting: dict[Ref, Decoded | None] = {}  # for the next translation
+        self._begun: dict[Ref, Decoded | None] = {}  # in the world, and not yet committed
+        self._held: tuple[Changes, set[Ref]] | None = None  # committed, and not yet given out
+        self._has_work = asyncio.Event()
         self.whole = asyncio.Lock()  # whoever holds it finds no translation half done
-        self._held: tuple[Changes, set[Ref]] | None = None
-        self._on_demand = OnDemand(api, self.world, namespaces, self._take)
+        self._on_demand = OnDemand(api, self.world, namespaces, self._take_fetched)
         self._watches = {
-            Watch(api, Collection.of(kind), namespace, self._take): kind
+            Watch(api, Collection.of(kind), namespace, self._take_watched): kind
             for kind in kinds
             if kind not in ON_DEMAND
             for namespace in (kind.namespaced and namespaces) or [""]
@@ -68,6 +71,7 @@ class ClusterSource(Translator):
         with long_lived():
             for watch in self._watches:
                 await watch.list()
+            self._begin_waiting()
             changes, _ = self.commit()
             while self._held:
                 for ref in [*self._on_demand.awaited]:
@@ -92,23 +96,25 @@ class ClusterSource(Translator):
                     changes, _ = self.commit()
             if not self._held:
                 return changes
-            await self._arrived.wait()
+            await self._has_work.wait()
 
     async def follow(self, step: Callable[[], None]) -> None:
-        while await self._arrived.wait():
+        while await self._has_work.wait():
             async with self.whole:
                 await self._translate_in_turns()
                 step()
 
     def wake(self) -> None:
         """Has `follow` take a step, for an input that is not an object."""
-        self._arrived.set()
+        self._has_work.set()
 
     def commit(self) -> tuple[Changes, set[Ref]]:
+        """Ends the translation that has begun."""
         changes, refs = super().commit()
         if self._held:
-            self._held[1].update(refs)
-            changes, refs = self._held[0].then(changes), self._held[1]
+            earlier, earlier_refs = self._held
+            earlier_refs.update(refs)
+            changes, refs = earlier.then(changes), earlier_refs
         self._on_demand.note_demand()
         if self._on_demand.awaited:
             self._held = changes, refs
@@ -117,34 +123,20 @@ class ClusterSource(Translator):
         self._on_demand.drop_unwanted()
         return changes, refs
 
-    async def _translate_in_turns(self) -> None:
-        """Fetches Secrets as it goes: whatever is made without one must be made again."""
-        self._begin_arrivals()
-        is_patient = not self._held
-        with contextlib.suppress(Exception):  # the commit meets it again, and finds the culprit
-            while not self.world.advance(_KEYS_A_TURN):
-                await asyncio.sleep(0)
-                is_patient = is_patient and await self._fetch_what_was_read()
-
-    async def _fetch_what_was_read(self) -> bool:
-        """Returns whether it all came in time."""
-        self._on_demand.note_demand()
-        if self._on_demand.awaited:
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._on_demand.all_fetched(), _FETCH_SECONDS)
-            self._begin_arrivals()
-        return not self._on_demand.awaited
-
-    def _begin_arrivals(self) -> None:
-        begun, self._begun = self._begun or {}, None
-        batch = self._take_arrivals()
-        put_batch(self.world, batch)
-        self._begun = {**begun, **batch}
-
     def _translate(self, batch: Batch) -> Changes:
         return translate_or_quarantine(self.world, batch)
 
-    def _take(self, ref: Ref, raw: Json | None) -> None:
+    async def _translate_in_turns(self) -> None:
+        """Fetches Secrets as it goes: whatever is made without one must be made again."""
+        self._has_work.clear()
+        self._begin_waiting()
+        is_patient = not self._on_demand.awaited
+        with contextlib.suppress(Exception):  # the commit meets it again, and finds the culprit
+            while not self.world.advance(_KEYS_A_TURN):
+                await asyncio.sleep(0)
+                is_patient = is_patient and await self._on_demand.fetches_within(_FETCH_SECONDS)
+
+    def _take_watched(self, ref: Ref, raw: Json | None) -> None:
         self._on_object(ref, raw)
         edition = _edition_of(raw) if raw else None
         if edition is None:
@@ -153,15 +145,24 @@ class ClusterSource(Translator):
             return
         else:
             self._editions[ref] = edition
-        self._arrivals[ref] = read_object(ref, raw) if raw else None
-        self._arrived.set()
+        self._waiting[ref] = read_object(ref, raw) if raw else None
+        self.wake()
 
-    def _take_arrivals(self) -> Batch:
-        if self._begun is not None:
-            batch, self._begun = self._begun, None
-            return batch
-        batch, self._arrivals = self._arrivals, {}
-        self._arrived.clear()
+    def _take_fetched(self, ref: Ref, raw: Json | None) -> None:
+        self._on_object(ref, raw)
+        self._begin({ref: read_object(ref, raw) if raw else None})
+        self.wake()
+
+    def _begin_waiting(self) -> None:
+        self._begin(self._waiting)
+        self._waiting = {}
+
+    def _begin(self, batch: Batch) -> None:
+        put_batch(self.world, batch)
+        self._begun.update(batch)
+
+    def _take_begun(self) -> Batch:
+        batch, self._begun = self._begun, {}
         return batch
 
 
