@@ -139,6 +139,25 @@ def test_a_config_chooses_text_whatever_the_command_prints(ferrule, launch, ca, 
     assert SECRET not in ferrule.output
 
 
+def test_a_text_line_ends_with_who_answered_and_why(ferrule, launch):
+    site = launch("site", kind=HttpAuth)  # which answers 401
+    ferrule.start(
+        gateway(path="edge", infrastructure={"parametersRef": parameters("edge")}),
+        gateway_config("edge", accessLogs=[{"stdout": {"format": "Text"}}]),
+        service("site", site.port),
+        route("site", rule("site"), host="a.test", parent="edge"),
+        route("lost", rule("nowhere"), host="lost.test", parent="edge"),
+    )
+
+    def ending(url):
+        ferrule.get(url)
+        (line,) = eventually(lambda: [each for each in ferrule.lines if f" GET {url} " in each])
+        return line.rstrip("\n").split("  ")[-2:]
+
+    assert ending("lost.test/") == ["router", "direct_response"]
+    assert ending("a.test/") == [f"127.0.0.1:{site.port}", "via_upstream"]
+
+
 def test_a_trace_joins_the_clients_and_goes_on_to_the_backend(ferrule, launch, ca, other_ca):
     otel = launch("otel", ca.issue_cert("otel.default.svc"), kind=OtlpTraces)
     ferrule.start(example("traces"), service("otel", otel.port), troubles(launch, ca, other_ca))

@@ -21,15 +21,18 @@ from ferrule.model.edge import LogCollector, Logs
 
 NOTES = "ferrule"  # the namespace of metadata that filters leave for the log
 REPLY_OWNER = "envoy.filters.network.http_connection_manager.local_reply_owner"
-_OWN_TLS_FAILURE = "UPSTREAM_TRANSPORT_FAILURE_REASON"
-_ANY_TLS_FAILURE = json.dumps(
-    {
-        "operators": [
-            {"command": "DYNAMIC_METADATA", "param": f"{NOTES}:tlsFailure"},
-            _OWN_TLS_FAILURE,
-        ]
-    }
-)
+
+
+def _first_of(*commands: str) -> str:
+    """A format string for the first of these, each `NAME` or `NAME(parameter)`, to have a value."""
+    parts = (each.removesuffix(")").partition("(") for each in commands)
+    operators = [{"command": name, "param": param} if param else name for name, _, param in parts]
+    return f"%COALESCE({json.dumps({'operators': operators})})%"
+
+
+_REFUSER = f"FILTER_STATE({REPLY_OWNER}:PLAIN)"
+_GUARD_TLS_FAILURE = f"DYNAMIC_METADATA({NOTES}:tlsFailure)"
+_BACKEND_TLS_FAILURE = "UPSTREAM_TRANSPORT_FAILURE_REASON"
 _REQUEST = {
     "event": "request",
     "time": "%START_TIME%",
@@ -43,19 +46,18 @@ _REQUEST = {
     "route": "%ROUTE_NAME%",
     "backend": "%UPSTREAM_HOST%",
     "cause": "%RESPONSE_CODE_DETAILS%",
-    "refusedBy": f"%FILTER_STATE({REPLY_OWNER}:PLAIN)%",
-    "tlsFailure": f"%COALESCE({_ANY_TLS_FAILURE})%",
+    "refusedBy": f"%{_REFUSER}%",
+    "tlsFailure": _first_of(_GUARD_TLS_FAILURE, _BACKEND_TLS_FAILURE),
     "requestId": "%REQ(X-REQUEST-ID)%",
     "traceId": "%TRACE_ID%",
 }
 _CLOCK = "%START_TIME_LOCAL(%H:%M:%S)%"
 _LINE = _CLOCK + "  {status} {method} {host}{path}  {milliseconds} ms  {route}".format(**_REQUEST)
-# A backend's TLS failure is part of the cause.
-_FAILED_LINE = (
-    _LINE
-    + "  {cause}  {refusedBy}".format(**_REQUEST)
-    + f"  %DYNAMIC_METADATA({NOTES}:tlsFailure)%"
-)
+# A format cannot leave out the gap before an empty field, so each of these has a fallback.
+_WHO_ANSWERED = _first_of(_REFUSER, "UPSTREAM_HOST")
+_WHY = _first_of(_GUARD_TLS_FAILURE, "RESPONSE_CODE_DETAILS")  # which has a backend's TLS failure
+_FAILED_LINE = f"{_LINE}  {_WHO_ANSWERED}  {_WHY}"
+_CONNECTION_OUTCOME = _first_of(_BACKEND_TLS_FAILURE, "UPSTREAM_HOST", "RESPONSE_FLAGS_LONG")
 
 SPAN_TAGS = {name: _REQUEST[name] for name in ("route", "cause", "refusedBy", "tlsFailure")} | {
     # In place of Envoy's own, which has the query.
@@ -161,6 +163,6 @@ def stream_logs(logs: Logs, route: str) -> list[dict[str, Any]]:
     if logs.stdout == "json":
         made.append(_json(fields))
     elif logs.stdout == "text":
-        rest = "{milliseconds} ms  {route}  {tlsFailure}".format(**fields)
-        made.append(_text(f"{_CLOCK}  {traffic}  {rest}"))
+        rest = "{milliseconds} ms  {route}".format(**fields)
+        made.append(_text(f"{_CLOCK}  {traffic}  {rest}  {_CONNECTION_OUTCOME}"))
     return made

@@ -27,10 +27,8 @@ from ferrule.model.edge import Edge
 from ferrule.model.ports import Listener, Socket
 
 _NAME = "envoy.filters.network.http_connection_manager"
-# Its statistics by status are all of clusters, which the bootstrap leaves out.
-_ROUTER = extension(
-    "envoy.filters.http.router", Router(suppress_envoy_headers=True, dynamic_stats=OFF)
-)
+# The log shows its name. Its statistics by status are of clusters, which the bootstrap leaves out.
+_ROUTER = extension("router", Router(suppress_envoy_headers=True, dynamic_stats=OFF))
 
 _ONE_READING_OF_A_REQUEST = {
     "normalize_path": ON,
