@@ -12,7 +12,7 @@ from envoy.extensions.resource_monitors.downstream_connections.v3.downstream_con
 )
 from google.protobuf.struct_pb2 import Struct
 
-from ferrule.envoy import clusters, http
+from ferrule.envoy import http, pools
 from ferrule.envoy.resource import (
     CHAIN_PREFIX,
     FROM_ADS_PATIENTLY,
@@ -22,6 +22,7 @@ from ferrule.envoy.resource import (
     serialise,
     socket_address,
 )
+from ferrule.model.hops import Protocol
 
 CONTROLLER = "ferrule-xds"
 # Envoy only warns of a field that it does not know, and looking takes a third of loading a table.
@@ -78,7 +79,7 @@ def static_cluster(name: str, address: dict[str, Any]) -> dict[str, Any]:
 
 def local_bootstrap(node_id: str, xds_socket: str, admin_socket: str) -> bytes:
     controller = pipe_cluster(CONTROLLER, xds_socket)
-    controller["typed_extension_protocol_options"] = clusters.HTTP2
+    controller["typed_extension_protocol_options"] = pools.protocol_options(Protocol.HTTP2)
     return serialise(bootstrap(node_id, controller, admin_socket))
 
 

@@ -29,8 +29,6 @@ from ferrule.model.pools import DEFAULT_POOL, Pool
 # No cluster has this name, so the traffic that is sent to it is refused.
 NO_CLUSTER = "refused"
 
-HTTP2 = pools.protocol_options(Protocol.HTTP2)
-
 _DNS = {
     version: extension(
         "envoy.cluster.dns", DnsCluster(dns_lookup_family=family, respect_dns_ttl=True)
@@ -57,6 +55,15 @@ def _variant(traits: tuple[Hashable, ...]) -> str:
 
 def name_for(hop: Hop | Refused) -> str:
     return cluster_name(hop) if isinstance(hop, Hop) else NO_CLUSTER
+
+
+def authority(hop: Hop) -> str:
+    """The `Host` of the requests that the proxy itself sends over this hop."""
+    if isinstance(hop.security, Tls):
+        return hop.security.verification.server_name
+    if hop.server.dns_names:
+        return hop.server.dns_names[0].host.removesuffix(".")
+    return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
 
 
 @lru_cache(maxsize=64)
@@ -102,13 +109,18 @@ def _checked_members(hop: Hop, server: Server, addresses: Addresses) -> list[dic
     return found
 
 
+def locality(number: int, weight: int, its_members: list[dict[str, Any]]) -> dict[str, Any]:
+    """One weighted share of a cluster."""
+    return {
+        "locality": {"zone": str(number)},
+        "load_balancing_weight": {"value": weight},
+        "lb_endpoints": its_members,
+    }
+
+
 def _assignment(name: str, hop: Hop, addresses: Addresses) -> Any:
-    groups: list[dict[str, Any]] = [
-        {
-            "locality": {"zone": str(number)},
-            "load_balancing_weight": {"value": weight},
-            "lb_endpoints": _checked_members(hop, server, addresses),
-        }
+    groups = [
+        locality(number, weight, _checked_members(hop, server, addresses))
         for number, (server, weight) in enumerate(hop.shares)
     ] or [{"lb_endpoints": _checked_members(hop, hop.server, addresses)}]
     filled = [group for group in groups if group["lb_endpoints"]]

@@ -76,6 +76,10 @@ def socket_address(host: str, port: int) -> dict[str, Any]:
     return {"socket_address": {"address": host, "port_value": port}}
 
 
+def from_sds(secret_name: str) -> dict[str, Any]:
+    return {"name": secret_name, "sds_config": FROM_ADS}
+
+
 ON = {"value": True}
 OFF = {"value": False}
 FROM_ADS: dict[str, Any] = {"ads": {}}

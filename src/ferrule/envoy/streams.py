@@ -62,14 +62,10 @@ def divided_cluster(
         eds_cluster_config={"eds_config": FROM_ADS},
         common_lb_config={"locality_weighted_lb_config": {}},
     )
-    groups = [
-        {
-            "locality": {"zone": str(number)},
-            "load_balancing_weight": {"value": backend.weight},
-            "lb_endpoints": clusters.members(at if isinstance(backend.hop, Hop) else [_DISCARD]),
-        }
-        for number, (backend, at) in enumerate(addresses)
-    ]
+    groups = []
+    for number, (backend, at) in enumerate(addresses):
+        members = clusters.members(at if isinstance(backend.hop, Hop) else [_DISCARD])
+        groups.append(clusters.locality(number, backend.weight, members))
     endpoints = ClusterLoadAssignment(cluster_name=name, endpoints=groups)
     return (
         Resource(Kind.CLUSTER, name, serialise(cluster), needs=((Kind.ENDPOINTS, name),)),

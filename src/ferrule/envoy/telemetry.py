@@ -28,16 +28,9 @@ def collector_resources(hop: Hop, addresses: Iterable[Address]) -> list[Resource
     return [cluster] if hop.server.dns_names else [cluster, clusters.endpoints(name, addresses)]
 
 
-def authority(hop: Hop) -> str:
-    if isinstance(hop.security, Tls):
-        return hop.security.verification.server_name
-    if hop.server.dns_names:
-        return hop.server.dns_names[0].host.removesuffix(".")
-    return f"{hop.server.service.name}.{hop.server.service.namespace}.svc"
-
-
 def grpc_service(hop: Hop) -> dict[str, Any]:
-    return {"envoy_grpc": {"cluster_name": _cluster_name(hop), "authority": authority(hop)}}
+    server = {"cluster_name": _cluster_name(hop), "authority": clusters.authority(hop)}
+    return {"envoy_grpc": server}
 
 
 def custom_tags(formats: Mapping[str, str]) -> list[dict[str, str]]:

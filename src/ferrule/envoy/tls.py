@@ -9,7 +9,7 @@ from envoy.extensions.transport_sockets.tls.v3.tls_pb2 import (
     UpstreamTlsContext,
 )
 
-from ferrule.envoy.resource import FROM_ADS, Kind, Resource, extension, serialise
+from ferrule.envoy.resource import Kind, Resource, extension, from_sds, serialise
 from ferrule.model.certificates import AltName, Identity, Roots
 from ferrule.model.hops import Protocol, Tls, Verification
 from ferrule.model.hostnames import ip_of
@@ -85,23 +85,19 @@ def server_secrets(termination: Termination) -> list[Resource]:
     made = []
     for source, identity in termination.certificates:
         secret = _secret(_server_secret_name(source), identity)
-        use = {"tls_certificate_sds_secret_configs": [_from_sds(secret.name)]}
+        use = {"tls_certificate_sds_secret_configs": [from_sds(secret.name)]}
         made += [secret, _holder(secret, use)]
     if isinstance(check := termination.client_check, ClientCheck):
         roots = _client_roots(check)
         made += [
             roots,
-            _holder(roots, {"validation_context_sds_secret_config": _from_sds(roots.name)}),
+            _holder(roots, {"validation_context_sds_secret_config": from_sds(roots.name)}),
         ]
     return made
 
 
 def materials_of(tls: Tls) -> list[Roots | Identity]:
     return [tls.verification.roots, tls.identity] if tls.identity else [tls.verification.roots]
-
-
-def _from_sds(name: str) -> dict[str, Any]:
-    return {"name": name, "sds_config": FROM_ADS}
 
 
 def _host_matcher(name: str) -> dict[str, Any]:
@@ -127,13 +123,13 @@ def _accepted_names(verification: Verification) -> list[dict[str, Any]]:
 
 def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
     verification = tls.verification
-    identities = [_from_sds(hop_secret_name(tls.identity))] if tls.identity else []
+    identities = [from_sds(hop_secret_name(tls.identity))] if tls.identity else []
     validation = {
         # SNI only asks for a name. These are what is checked.
         "default_validation_context": {
             "match_typed_subject_alt_names": _accepted_names(verification)
         },
-        "validation_context_sds_secret_config": _from_sds(hop_secret_name(verification.roots)),
+        "validation_context_sds_secret_config": from_sds(hop_secret_name(verification.roots)),
     }
     common = {
         "tls_params": _parameters(TLS_VERSIONS),
@@ -154,7 +150,7 @@ def _client_validation(check: ClientCheck) -> dict[str, Any]:
     }
     return {
         "default_validation_context": rules,
-        "validation_context_sds_secret_config": _from_sds(_client_roots_name(check)),
+        "validation_context_sds_secret_config": from_sds(_client_roots_name(check)),
     }
 
 
@@ -164,7 +160,7 @@ def downstream_socket(termination: Termination, serves_http: bool) -> dict[str, 
         "tls_params": _parameters(termination.versions),
         "alpn_protocols": ["h2", "http/1.1"] if serves_http else [],
         "tls_certificate_sds_secret_configs": [
-            _from_sds(_server_secret_name(source)) for source, _ in termination.certificates
+            from_sds(_server_secret_name(source)) for source, _ in termination.certificates
         ],
         "combined_validation_context": check and _client_validation(check),
     }

@@ -147,6 +147,10 @@ class Api:
             return self._access
 
 
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
 def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
     """A watch sends nothing, and so would never learn that the other side has dropped it."""
     made = socket.socket(*address[:3])

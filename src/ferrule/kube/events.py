@@ -1,11 +1,10 @@
 """An Ingress has no conditions, so its problems are told as Events."""
 
 import hashlib
-import time
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.api import Api, ApiError, Collection, Json, timestamp
 from ferrule.kube.work import WorkQueue
 from ferrule.ref import Ref
 from ferrule.resources.ingress import NETWORKING_GROUP
@@ -66,7 +65,7 @@ class EventWriter:
         # Named by its content, so that no replica makes a second one by telling it again.
         mark = hashlib.sha256(ascii((subject["uid"], problem.message)).encode()).hexdigest()[:16]
         namespace, name = subject["namespace"], f"{subject['name'][:200].rstrip('.-')}.{mark}"
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+        now = timestamp()
         event = {
             "metadata": {"name": name},
             "involvedObject": subject,

@@ -98,16 +98,12 @@ class Provisioner:
 
     def _expose(self, gateway: Ref) -> None:
         wanted = self._gateways.deployments.get(gateway)
+        service = self._actual.get(_ref(SERVICES, gateway))
         if wanted and wanted.accepted:
-            service, failure = (
-                self._actual.get(_ref(SERVICES, gateway)),
-                self._failures.get(gateway),
-            )
-            self._gateways.expose(gateway, exposure_of(service, wanted.addresses, failure))
-        elif wanted is None and _ref(SERVICES, gateway) in self._actual:
-            self._gateways.expose(gateway, LEFT_OVER)
+            exposure = exposure_of(service, wanted.addresses, self._failures.get(gateway))
         else:
-            self._gateways.expose(gateway, Exposure())
+            exposure = LEFT_OVER if service and wanted is None else Exposure()
+        self._gateways.expose(gateway, exposure)
 
     async def _reconcile(self, gateway: Ref) -> None:
         wanted = self._gateways.deployments.get(gateway)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.api import Api, ApiError, Collection, Json, timestamp
 from ferrule.kube.status_merge import address_withdrawal, status_patch, withdraws_programmed
 from ferrule.kube.verdicts import RECONNECT_SECONDS
 from ferrule.kube.work import WorkQueue
@@ -103,8 +103,7 @@ class StatusWriter:
         if stored is None or (report and report.generation != stored.generation):
             return  # translation has yet to catch up
         current = msgspec.json.decode(stored.status)
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        patch = status_patch(current, report, self._controller_name, now)
+        patch = status_patch(current, report, self._controller_name, timestamp())
         if ref in self._abandoned:
             patch = address_withdrawal(current, self._abandoned[ref])
             if not patch:  # done: from now on, even an equal address is another controller's

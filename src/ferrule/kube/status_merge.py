@@ -42,7 +42,7 @@ def withdraws_programmed(current: Json, patch: Json) -> bool:
 
     before, after = programmed(current), programmed(patch)
     same_object = before.get("observedGeneration") == after.get("observedGeneration")
-    return same_object and before.get("status") == "True" != after.get("status")
+    return same_object and before.get("status") == "True" and after.get("status") != "True"
 
 
 def _plain(value: Any) -> Any:

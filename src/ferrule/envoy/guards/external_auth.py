@@ -4,13 +4,12 @@ from typing import Any
 
 from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz, ExtAuthzPerRoute
 
-from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.clusters import authority, cluster_name
 from ferrule.envoy.guards import vouching
 from ferrule.envoy.guards.checkpoints import FAILURE_STATUS
 from ferrule.envoy.guards.parts import ALL_HEADERS, PRIVATE_HEADERS, Parts, any_of
 from ferrule.envoy.headers import literal
 from ferrule.envoy.resource import OFF, ON, seconds
-from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import AuthProtocol, ExternalAuth
 
 # These describe the auth server's own reply. On the request they would misdescribe its body.

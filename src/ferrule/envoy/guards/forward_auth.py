@@ -4,13 +4,12 @@ Envoy's own protocol keeps the request's method, path and host, and takes only a
 checkpoint translates in both directions.
 """
 
-from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.clusters import authority, cluster_name
 from ferrule.envoy.guards.checkpoints import Question, checkpoint
 from ferrule.envoy.guards.external_auth import common_fields, told_headers
 from ferrule.envoy.guards.parts import CLIENT_ADDRESS, Parts, lua_filter
 from ferrule.envoy.headers import overwrite
 from ferrule.envoy.resource import seconds
-from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import ExternalAuth, RequestPart
 
 _URL = "%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%%REQ(:PATH)%"

@@ -1,14 +1,13 @@
 """Signing browsers in."""
 
 import hmac
-from typing import Any
 
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.guards.parts import Parts, json_filter, lua_filter
 from ferrule.envoy.headers import literal
-from ferrule.envoy.resource import Kind, Resource, digest, serialise
+from ferrule.envoy.resource import Kind, Resource, digest, from_sds, serialise
 from ferrule.model.guards import Oidc
 
 # Envoy's name for each cookie: the end of ours, and the field that configures it.
@@ -52,10 +51,6 @@ def _secret(text: str) -> Resource:
     return Resource(Kind.SECRET, name, serialise(secret))
 
 
-def _from_sds(secret: Resource) -> dict[str, Any]:
-    return {"name": secret.name, "sds_config": {"ads": {}}}
-
-
 def _session_key(guard: Oidc) -> str:
     """The same on every proxy and after every restart, and different for every policy."""
     scope = f"session {guard.cookie_prefix} {guard.issuer} {guard.client_id}"
@@ -68,8 +63,8 @@ def parts(guard: Oidc) -> Parts:
     config = {
         "credentials": {
             "client_id": guard.client_id,
-            "token_secret": _from_sds(client_secret),
-            "hmac_secret": _from_sds(session_key),
+            "token_secret": from_sds(client_secret.name),
+            "hmac_secret": from_sds(session_key.name),
             "cookie_names": {key: guard.cookie_prefix + end for key, (end, _) in _COOKIES.items()},
         },
         "cookie_configs": {field: {"same_site": "LAX"} for _, field in _COOKIES.values()},

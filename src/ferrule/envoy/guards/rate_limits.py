@@ -11,7 +11,7 @@ from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 impor
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 
 from ferrule.envoy.client_address import ranges
-from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.clusters import authority, cluster_name
 from ferrule.envoy.guards.checkpoints import ALLOW, CLIENT_HEADER, OWN_TIME, Question, checkpoint
 from ferrule.envoy.guards.parts import (
     CLIENT_ADDRESS,
@@ -25,7 +25,6 @@ from ferrule.envoy.guards.parts import (
 from ferrule.envoy.headers import literal, overwrite
 from ferrule.envoy.matchers import header_matchers
 from ferrule.envoy.resource import digest, extension
-from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import (
     Constant,
     Entry,

@@ -14,10 +14,9 @@ from envoy.extensions.filters.http.lua.v3.lua_pb2 import LuaPerRoute
 from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
 from ferrule.envoy.access_log import NOTES, REPLY_OWNER
-from ferrule.envoy.clusters import cluster_name
+from ferrule.envoy.clusters import authority, cluster_name
 from ferrule.envoy.guards.parts import lua_filter
 from ferrule.envoy.resource import extension, packed
-from ferrule.envoy.telemetry import authority
 from ferrule.model.guards import Guard, Oidc
 from ferrule.model.hops import Tls
 

@@ -56,6 +56,5 @@ def around(auth: ExternalAuth) -> tuple[Sequence[Any], Sequence[Any]]:
     partly_named = [
         {"remove_on_match": {"key_matcher": name_test(it)}} for it in auth.identity_patterns
     ]
-    return editing(partly_named + copies + removals(names)), editing(
-        removals(map(_put_aside, names))
-    )
+    putting_aside = editing(partly_named + copies + removals(names))
+    return putting_aside, editing(removals(map(_put_aside, names)))
