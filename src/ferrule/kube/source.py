@@ -21,11 +21,6 @@ from ferrule.kube.work import together
 from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
-from ferrule.resources.contour import HTTPProxy
-from ferrule.resources.core import EndpointSlice, Service
-from ferrule.resources.grpc_route import GRPCRoute
-from ferrule.resources.http_route import HTTPRoute
-from ferrule.resources.ingress import Ingress
 from ferrule.resources.istio import EnvoyFilter
 from ferrule.resources.kinds import KINDS, Batch, Decoded
 from ferrule.translate.inputs import Settings, put_batch
@@ -33,9 +28,6 @@ from ferrule.translator import Translator
 
 # EnvoyFilters are read by `ferrule kuadrant` alone.
 SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
-# These are first listed from the API server's cache. Policies, grants and Gateways are not, so a
-# route never starts without its policy, nor a replica on a server that has lost its etcd.
-_NUMEROUS = (HTTPRoute, GRPCRoute, Ingress, HTTPProxy, Service, EndpointSlice)
 
 _KEYS_A_TURN = 100  # of a long translation, before the Lease and xDS get theirs
 _FETCH_SECONDS = 2  # for the Secrets of one turn, before the translation goes on without them
@@ -59,12 +51,12 @@ class ClusterSource(Translator):
         self._has_work = asyncio.Event()
         self.whole = asyncio.Lock()  # whoever holds it finds no translation half done
         self._on_demand = OnDemand(api, self.world, namespaces, self._take_fetched)
-        self._watches = {
-            Watch(api, Collection.of(kind), namespace, self._take_watched): kind
+        self._watches = [
+            Watch(api, Collection.of(kind), namespace, self._take_watched)
             for kind in kinds
             if kind not in ON_DEMAND
             for namespace in (kind.namespaced and namespaces) or [""]
-        }
+        ]
 
     async def snapshot(self) -> Changes:
         """Translates the cluster as it is now. Raises `ApiError`, where `watch` would try again."""
@@ -80,11 +72,8 @@ class ClusterSource(Translator):
             return changes
 
     async def watch(self) -> None:
-        await together(
-            *(watch.run(kind in _NUMEROUS) for watch, kind in self._watches.items()),
-            *(watch.run() for watch in self._on_demand.watches),
-            self._on_demand.run(),
-        )
+        watches = [*self._watches, *self._on_demand.watches]
+        await together(self._on_demand.run(), *(watch.run() for watch in watches))
 
     async def first_build(self) -> Changes:
         """Waits until `watch` has brought in everything."""

@@ -14,8 +14,8 @@ from ferrule.kube.logs import log
 from ferrule.kube.work import backoff
 from ferrule.ref import Ref
 
-_PAGE_SIZE = "500"
-_ITEMS_A_TURN = 100  # the cache knows no pages, and meanwhile the other lists must keep coming
+_PAGE_SIZE = "2000"
+_ITEMS_A_TURN = 100  # the other lists must keep coming meanwhile
 _ROUND_SECONDS = 2  # the least between two watches, or two looks for a kind that has no CRD
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
@@ -50,15 +50,11 @@ class Watch:
         self._was_absent = False
         self.listed = asyncio.Event()
 
-    async def run(self, starts_from_cache: bool = False) -> None:
-        """The API server's cache lags as much as a watch does, and is several times as fast.
-
-        Only the first list may come from it. A later one must not go back in time.
-        """
+    async def run(self) -> None:
         while True:
             try:
                 if self._position is None:
-                    await self.list(from_cache=starts_from_cache and not self.listed.is_set())
+                    await self.list()
                 began = time.monotonic()
                 if self._position:
                     await self._watch()
@@ -75,11 +71,11 @@ class Watch:
                 self._failures += 1
                 await asyncio.sleep(backoff(self._failures))
 
-    async def list(self, from_cache: bool = False) -> None:
+    async def list(self) -> None:
         for collection in self._versions:
             self._collection = collection
             try:
-                self._position = await self._list(from_cache)
+                self._position = await self._list()
             except ApiError as error:
                 if error.status != HTTPStatus.NOT_FOUND:
                     raise
@@ -95,10 +91,10 @@ class Watch:
             self._was_absent = True
         self.listed.set()
 
-    async def _list(self, from_cache: bool) -> str:
+    async def _list(self) -> str:
+        """Never at version 0: from a lagging server, a route could come back without its guard."""
         path = self._collection.path(self._namespace)
-        paged = self._selectors | {"limit": _PAGE_SIZE}
-        query = paged | {"resourceVersion": "0"} if from_cache else paged
+        query = self._selectors | {"limit": _PAGE_SIZE}
         typed = {"apiVersion": self._collection.api_version, "kind": self._collection.kind}
         seen: set[Ref] = set()
         while True:
@@ -110,7 +106,7 @@ class Watch:
             if not page.metadata.get("continue"):
                 self._keep_only(seen)
                 return str(page.metadata["resourceVersion"])
-            query = paged | {"continue": page.metadata["continue"]}
+            query["continue"] = page.metadata["continue"]
 
     async def _watch(self) -> None:
         query = self._selectors | {"resourceVersion": str(self._position)}
@@ -162,7 +158,7 @@ class NameWatch(Watch):
         super().__init__(api, [collection], namespace, lambda ref, _: tell(ref))
         self._on_gap = on_gap
 
-    async def _list(self, from_cache: bool) -> str:
+    async def _list(self) -> str:
         path = self._collection.path(self._namespace)
         page = await self._api.read(path, {"limit": "1"}, _METADATA_ONLY.format("List"))
         self._on_gap()
