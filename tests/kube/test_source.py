@@ -62,6 +62,21 @@ async def problems_at_the_start(site):
         return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
 
 
+def test_routes_are_first_listed_from_the_cache_and_what_guards_them_is_not(site, monkeypatch):
+    lists, read = {}, Api.read
+
+    def noting(api, path, query, *accept):
+        lists.setdefault(path.rpartition("/")[2], []).append(query.get("resourceVersion"))
+        return read(api, path, query, *accept)
+
+    monkeypatch.setattr(Api, "read", noting)
+    asyncio.run(problems_at_the_start(site))
+    cached = {plural for plural, versions in lists.items() if "0" in versions}
+    routes = {"httproutes", "grpcroutes", "ingresses", "httpproxies"}
+    assert cached == routes | {"services", "endpointslices"}
+    assert {"authpolicies", "backendtlspolicies", "referencegrants", "gateways"} <= lists.keys()
+
+
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
     async def first_news():
         async with following(site) as (_, commits):
