@@ -167,7 +167,13 @@ def limit_objects():
         "targetRefs": [{"kind": "HTTPProxy", "name": "covered"}],
         "addresses": {"deny": ["127.0.0.0/8"]},
     }
+    keyless = {"value": "keyless", "headers": [{"name": "x-key", "notpresent": True}]}
+    by_key = [
+        {"entries": [{"requestHeader": {"headerName": "x-key", "descriptorKey": "key"}}]},
+        {"entries": [{"requestHeaderValueMatch": keyless}]},
+    ]
     return [
+        root("keyed", route("app", rateLimitPolicy={"global": {"descriptors": by_key}})),
         root(
             "ip",
             route("app"),
@@ -318,6 +324,14 @@ def test_descriptors_reach_the_rate_limit_service_as_written(site):
             ("header_match", "m"),
         ]
     ]
+
+
+def test_a_descriptor_is_left_out_for_a_request_without_its_header(site):
+    site.limiter.asked = None
+    assert site.ferrule.outcome("keyed.test") == "app"
+    assert site.limiter.asked == [[("header_match", "keyless")]]
+    assert site.ferrule.outcome("keyed.test", {"x-key": "k"}) == "app"
+    assert site.limiter.asked == [[("key", "k")]]
 
 
 def test_a_policy_on_a_root_covers_what_it_includes(site):
