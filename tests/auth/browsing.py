@@ -76,14 +76,15 @@ class Browser:
 
         return Response
 
+    def submit_form(self, url, user="ada"):
+        form = {"content-type": "application/x-www-form-urlencoded"}
+        return self.get(url, form, method="POST", body=f"sub={user}")
+
     def sign_in(self, url, user="ada"):
         """Follows redirects, fills in the provider's form, and gives the last reply."""
         for _ in range(8):
-            if urlsplit(url).hostname == "localhost":
-                form = {"content-type": "application/x-www-form-urlencoded"}
-                reply = self.get(url, form, method="POST", body=f"sub={user}")
-            else:
-                reply = self.get(url)
+            is_provider = urlsplit(url).hostname == "localhost"
+            reply = self.submit_form(url, user) if is_provider else self.get(url)
             if reply.status != 302:
                 return reply
             url = urljoin(url, reply.headers["location"])

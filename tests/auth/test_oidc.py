@@ -42,10 +42,15 @@ def hasty(launch, ca):
 
 
 @pytest.fixture(scope="module")
-def edge(shared_ferrule, app, ca, provider, hasty):
+def doomed(launch, ca):
+    return launch("doomed", ca, kind=Provider)
+
+
+@pytest.fixture(scope="module")
+def edge(shared_ferrule, app, ca, provider, hasty, doomed):
     staff = [{"name": "groups", "values": ["staff"]}]
     halves = [rule("app", match=f"/{name}", name=name) for name in "ab"]
-    hosts = ["plain", "staff", "hasty", "halves"]
+    hosts = ["plain", "staff", "hasty", "halves", "doomed"]
     shared_ferrule.start(
         gateway(listener("https", 443, certificates=["cert"])),
         tls_secret("infra/cert", ca.issue_cert(*(f"{host}.shop.test" for host in hosts))),
@@ -60,6 +65,7 @@ def edge(shared_ferrule, app, ca, provider, hasty):
         ),
         site("hasty.shop", rule("app"), rule("app", match="/claims", name="c"), oidc=login(hasty)),
         auth_policy("shop/c", "HTTPRoute/hasty.shop/c", oidc=login(hasty, **CLAIMS)),
+        site("doomed.shop", oidc=login(doomed)),
         site("halves.shop", *halves),
         [
             auth_policy(f"shop/{n}", f"HTTPRoute/halves.shop/{n}", oidc=login(provider))
@@ -67,7 +73,8 @@ def edge(shared_ferrule, app, ca, provider, hasty):
         ],
     )
     browser = Browser(shared_ferrule, ca)
-    for place in ("plain/app", "staff/", "hasty/", "hasty/claims", "halves/a", "halves/b"):
+    places = ("plain/app", "staff/", "hasty/", "hasty/claims", "halves/a", "halves/b", "doomed/")
+    for place in places:
         url = "https://" + place.replace("/", ".shop.test/")
         eventually(lambda url=url: browser.get(url).status == 302)
     return shared_ferrule
@@ -104,6 +111,13 @@ def test_the_code_is_bound_to_the_browser_by_pkce(browser, provider):
 def test_another_browser_cannot_finish_a_login(browser, edge, ca):
     location = browser.get("https://plain.shop.test/app").headers["location"]
     assert Browser(edge, ca).sign_in(location).status == 401
+
+
+def test_a_token_endpoint_that_is_down_is_an_outage_and_no_denial(browser, doomed):
+    location = browser.get("https://doomed.shop.test/").headers["location"]
+    callback = browser.submit_form(location).headers["location"]
+    doomed.stop()
+    assert browser.get(callback).status == 503
 
 
 def test_a_session_holds_on_another_proxy(browser, edge, ferrule, ca):

@@ -1,4 +1,4 @@
-"""Puts in the access log why TLS to a guard's server failed.
+"""Puts in the access log why TLS to a guard's server failed, and tells a login's outage from 401.
 
 Envoy's filters drop that reason, but its HTTP client hands it to Lua. So when a guard fails, the
 script connects to the same cluster with an empty request. It does so at most once in five seconds
@@ -30,9 +30,8 @@ local function failure_of(response, hop)
     known[hop.cluster] = false
     local question = {{[":method"] = "OPTIONS", [":path"] = "/", [":authority"] = hop.authority}}
     local headers, body = response:httpCall(hop.cluster, question, "", 1000)
-    known[hop.cluster] = headers[":status"] == "503"
-      and (body or ""):match("^upstream connect error.*transport failure reason: (TLS_error.*)")
-      or false
+    local tls = (body or ""):match("^upstream connect error.*failure reason: (TLS_error.*)")
+    known[hop.cluster] = headers[":status"]:find("^50[234]") and {{tls = tls}} or false
   end
   return known[hop.cluster]
 end
@@ -47,7 +46,9 @@ function envoy_on_response(response)
     local failure = is_suspect and failure_of(response, hop)
     if failure then  -- the call has put `stream` and `headers` out of scope
       if status == "401" then response:headers():replace(":status", "503") end  -- it is no denial
-      return response:streamInfo():dynamicMetadata():set("{NOTES}", "tlsFailure", failure)
+      if failure.tls then
+        return response:streamInfo():dynamicMetadata():set("{NOTES}", "tlsFailure", failure.tls)
+      end
     end
   end
 end
@@ -78,6 +79,6 @@ def per_route(labelled: Iterable[tuple[str, Guard]]) -> dict[str, Any]:
         }
         for label, guard in labelled
         for hop in guard.hops
-        if isinstance(hop.security, Tls)
+        if isinstance(hop.security, Tls) or isinstance(guard, Oidc)
     ]
     return {_NAME: packed(LuaPerRoute(filter_context={"hops": hops}))} if hops else {}
