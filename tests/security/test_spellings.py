@@ -9,7 +9,7 @@ import re2
 
 from ferrule.inspect.explain import explain
 from ferrule.inspect.requests import parse_request
-from ferrule.model.spellings import PATH, QUERY, of_regex
+from ferrule.model.spellings import PATH, QUERY, narrowed, of_regex
 from tests.auth.builders import auth_policy, secret_ref, users
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx, path
@@ -23,6 +23,8 @@ NOBODY = [{"cidr": "192.0.2.0/24", "source": "Peer"}]
 LARGEST = ["[!-~]{990}", "\U0001f600" * 240, "(?i)" + "k" * 240]
 # These would grow past what Envoy takes, or into a count that it refuses.
 LARGEST += [f"(?:{'|'.join(string.ascii_letters)}){{490}}", r"a{\Q9999\E}"]
+LARGEST += [r"(?:[^@]+){80}"]  # grows only where it must not take %40
+NOT_BYTES = [r"\x{100}", r"[^\x{10ffff}]", r"[\xe9-ā]", r"\777"]
 
 
 def by_query(name, value, type="Exact", guarded="first", parameter="role"):
@@ -66,10 +68,18 @@ def objects(port):
             path("/(.*)-(.*)", "app", "ImplementationSpecific"),
             notes=nginx(rewrite_target="/users/$1/$2"),
         ),
+        ingress(
+            "shop/thirds",
+            path("/a-(.*)-(.*)", "app", "ImplementationSpecific"),
+            notes=nginx(rewrite_target="/users/$1/$2"),
+        ),
+        [guarded_site(api, "except", PASSWORD, regex="/u/[^@]+") for api in APIS],
         contour.root("shop/cut", *cutting),
         by_query("exact", "site admin"),
         by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
         by_query("public", "guest", guarded="rest"),
+        by_query("outsider", "[^@]+(@home)?", "RegularExpression", guarded="rest"),
+        by_query("unguarded", "[^@]+", "RegularExpression", guarded=None),
         by_query("open", "guest", guarded=None),
         beside_guarded("apart", "/search", "/admin"),
         beside_guarded("above", "/@a/search", "/%40a"),
@@ -79,6 +89,7 @@ def objects(port):
         by_condition("present", present=True),
         by_condition("huge", exact="é" * 20_000),
         by_query("longest", "\U0001f600" * 1024, parameter="n" * 256),
+        [by_query(f"wide-{n}", each, "RegularExpression") for n, each in enumerate(NOT_BYTES)],
         [by_query(f"large-{n}", each, "RegularExpression") for n, each in enumerate(LARGEST)],
     ]
 
@@ -123,6 +134,17 @@ def test_a_group_that_ends_within_a_segment_does_not_lead_out_either(edge):
     assert edge.outcome("halves.test/..-admin") == 400
 
 
+def test_nor_does_a_group_that_both_starts_and_ends_within_one(edge):
+    assert edge.get("thirds.test/a-b.c-d?e=..").seen["path"] == "/users/b.c/d?e=.."
+    assert [edge.outcome(f"thirds.test/a-{it}-admin") for it in ("..", "%2e%2E")] == [400] * 2
+
+
+@every_api
+def test_a_negated_class_takes_no_escape_of_what_it_excludes(edge, api):
+    paths = {"a": 401, "a%20%25%C3%A9": 401, "a@b": "app", "a%40b": 400, "a%zz": 400}
+    assert {each: edge.outcome(f"except-{api}.test/u/{each}") for each in paths} == paths
+
+
 @pytest.mark.parametrize(
     ("url", "outcome"),
     [
@@ -137,6 +159,10 @@ def test_a_group_that_ends_within_a_segment_does_not_lead_out_either(edge):
         ("pattern.test/?role=ada%40home", "app"),
         ("public.test/?role=%67uest", "app"),
         ("public.test/?role=guest&role=admin", 400),
+        ("outsider.test/?role=%61da%40home", "app"),
+        ("outsider.test/?role=ada@corp", 401),
+        ("outsider.test/?role=ada%40corp", 400),
+        ("unguarded.test/?role=ada%40corp", "app"),
         ("open.test/?role=guest&role=admin", "app"),
         ("www.apart.test/search?tag=a&tag=b", "app"),
         ("www.above.test/@a/search?tag=a&tag=b", 400),
@@ -158,6 +184,12 @@ def test_a_query_that_chooses_between_guards_has_one_reading(edge, world, url, o
 def test_no_match_grows_past_what_envoy_takes(edge):
     assert edge.outcome(f"large-0.test/?role={'%21' * 990}") == 401
     assert edge.outcome("huge.test/") == 500
+    assert "Envoy refused" not in edge.output
+
+
+@pytest.mark.parametrize("number", range(len(NOT_BYTES)))
+def test_a_regex_that_is_valid_only_as_utf8_never_reaches_envoy(edge, number):
+    assert edge.outcome(f"wide-{number}.test/?role=a") == 500
     assert "Envoy refused" not in edge.output
 
 
@@ -183,6 +215,14 @@ PIECES = {
     "(?P<n>@|=)": "@=",
 }
 WHOLE_TEXTS = ("{a", r"\Q[@\E")
+
+
+@pytest.mark.parametrize("place", [PATH, QUERY], ids=["path", "query"])
+@pytest.mark.parametrize("atom", ["[^@]", "[^]@]", "[^-@]", "[^:-@]", "[^[:space:]]", r"\S", r"\W"])
+def test_a_narrowed_class_takes_an_escape_just_if_it_takes_the_character(place, atom):
+    spelt = re2.compile(of_regex(narrowed(f"{atom}+", place), place))
+    for each in " !%&+:=@[]é":
+        assert bool(spelt.fullmatch(quote(each))) == bool(re2.fullmatch(atom, each)), each
 
 
 @pytest.mark.parametrize("place", [PATH, QUERY], ids=["path", "query"])

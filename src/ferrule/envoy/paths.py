@@ -3,7 +3,7 @@
 from typing import Any
 
 from ferrule.model.patterns import Compare, Pattern
-from ferrule.model.spellings import PATH, of_regex, of_text
+from ferrule.model.spellings import PATH, of_text, regex_of
 
 _REST = {Compare.EXACT: "", Compare.PREFIX: "(?:/.*)?", Compare.STARTS: ".*"}
 
@@ -21,7 +21,7 @@ def start_with_any_parameters(start: str) -> str:
 
 def matcher(path: Pattern) -> dict[str, Any]:
     if path.compare is Compare.REGEX:
-        return {"safe_regex": {"regex": of_regex(path.value, PATH)}}
+        return {"safe_regex": {"regex": regex_of(path, PATH)}}
     if not PATH.settled.fullmatch(path.value):
         return {"safe_regex": {"regex": of_text(path.value, PATH) + _REST[path.compare]}}
     if path.compare is Compare.EXACT:

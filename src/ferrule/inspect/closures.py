@@ -19,7 +19,8 @@ _NO_PROBLEM_REPORTED = {
     NO_PLAINTEXT.reason: "The host asks for client certificates, so it takes only https://.",
     AMBIGUOUS.reason: (
         "A backend could read this request in another way. Give each parameter that the rule "
-        "tests once, named as it is there, and end no segment of a rewritten path in two dots."
+        "tests once, named as it is there. Escape nothing that its regular expression excludes, "
+        "and put no two dots in a path that it rewrites."
     ),
 }
 # A route that is closed for its auth may have only a reason or a field to show for it.

@@ -13,7 +13,7 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.requests import MAY_LEAVE_FOLDER
 from ferrule.model.routes import Match
-from ferrule.model.spellings import PATH, of_regex, of_value
+from ferrule.model.spellings import PATH, of_value, regex_of
 
 
 def passes(pattern: Pattern, text: str) -> bool:
@@ -49,7 +49,7 @@ def value_passes(pattern: Pattern, value: str | None) -> bool:
 def path_passes(pattern: Pattern, path: str) -> bool:
     path = re.sub(";[^/]*", "", path)
     if pattern.compare is Compare.REGEX:
-        return bool(re2.fullmatch(of_regex(pattern.value, PATH), path))
+        return bool(re2.fullmatch(regex_of(pattern, PATH), path))
     return passes(Pattern(pattern.compare, unquote(pattern.value)), unquote(path))
 
 

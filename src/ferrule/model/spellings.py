@@ -36,6 +36,7 @@ _PART = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CODE = re.compile(r"(?i)\\x(?:\{(0*[0-9a-f]{1,4})\}|([0-9a-f]{2}))")
+_NEGATED = re.compile(r"\[\^(?P<listed>.*)\]|\\(?P<named>[DSW])", re.DOTALL)
 _FOLDS_CASE = re.compile(r"\(\?[a-zA-Z]*i")
 
 
@@ -88,8 +89,8 @@ def _of_atom(atom: str, repeats: bool, flags: str, place: Place) -> str:
     takes = re2.compile(flags + atom).fullmatch
     if repeats and all(map(takes, "%0123456789ABCDEFabcdef+")):  # as .* does, it takes them all
         return atom
-    unsettled = (each for each in _ASCII if each != "%" and not place.settled.fullmatch(each))
-    escapes = _ascii_escapes(filter(takes, unsettled))
+    unsettled = (each for each in _ASCII if not place.settled.fullmatch(each))
+    escapes = _ascii_escapes(filter(takes, unsettled)) if atom != "%" else []  # starts an escape
     escapes += _other_escapes(atom, takes)
     if takes(" ") and place.space != " ":
         escapes.append(re.escape(place.space))
@@ -114,12 +115,34 @@ def _unquoted(part: re.Match[str]) -> str:
     return part[0] if part[1] is None else "".join(f"(?:{re.escape(each)})" for each in part[1])
 
 
+@lru_cache(maxsize=1024)
+def narrowed(regex: str, place: Place) -> str:
+    """The regex, but that no negated class takes the escape of a character that it excludes."""
+
+    def narrow(part: re.Match[str]) -> str:
+        if not (negated := _NEGATED.fullmatch(part[0])):
+            return part[0]
+        takes = re2.compile(part[0]).fullmatch
+        if not takes("%") or all(takes(each) or place.settled.fullmatch(each) for each in _ASCII):
+            return part[0]
+        listed = negated["listed"] or f"\\{negated['named'].lower()}"
+        listed = f"\\{listed}" if listed.startswith(("]", "-")) else listed
+        return f"(?:[^%{listed}]|%25)"
+
+    result = _PART.sub(narrow, plain := _QUOTED.sub(_unquoted, regex))
+    return regex if result == plain else result
+
+
+def regex_of(test: Pattern, place: Place) -> str:
+    return of_regex(narrowed(test.value, place) if test.is_narrowed else test.value, place)
+
+
 def of_value(test: Pattern) -> Pattern:
     """For a test of a query parameter."""
     if test.compare is Compare.PRESENT or not test.value:
         return test
     if test.compare is Compare.REGEX:
-        return Pattern(Compare.REGEX, of_regex(test.value, QUERY))
+        return Pattern(Compare.REGEX, regex_of(test, QUERY))
     before, after = _AROUND[test.compare]
     folded = f"(?i){re.escape(unquote(test.value))}"
     text = of_regex(folded, QUERY) if test.ignore_case else of_text(test.value, QUERY)

@@ -16,6 +16,8 @@ from ferrule.translate.ingress.annotations import Annotations
 from ferrule.translate.ingress.variables import fixed_url
 
 _CAPTURE = re.compile(r"\$(?:([1-9])|\{([1-9])\})")
+# Of the groups, only these are sure to start or end where a segment does: /(a), (/|$), a last (.*).
+_INNER_GROUP = re.compile(r"(?<!/)\((?!\?[-a-z]*[:)]|/\|\$\)|/[^|]*\)|\.[*+]\)\$?$)")
 _ORIGIN = re.compile("https?://[^/]+")
 _REQUEST_URI = "$request_uri"
 _status = values.choice({str(each): each for each in (301, 302, 303, 307, 308)})
@@ -53,7 +55,8 @@ def rewrite_of(regex: str, target: str) -> RewritePath | Redirect:
         elif part and int(part) <= groups:
             parts.append(int(part))
     # A rewrite sees the ;parameters that the match did not. Such a path must not go unrewritten.
-    rewrite = RewritePath(of_regex(f"(?i)^(?:(?:{regex}).*|.*)$", PATH), tuple(parts) or ("/",))
+    whole = of_regex(f"(?i)^(?:(?:{regex}).*|.*)$", PATH)
+    rewrite = RewritePath(whole, tuple(parts) or ("/",), bool(_INNER_GROUP.search(regex)))
     return replace(_redirect(origin, 302), path=rewrite, keeps_query=True) if origin else rewrite
 
 

@@ -1,7 +1,7 @@
 """Keeps a route's guards from being passed by way of another route."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
@@ -12,12 +12,12 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host
 from ferrule.model.routes import Match, Route
-from ferrule.model.spellings import ambiguous_queries
+from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries, narrowed
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", 400)
-# A segment of the path starts or ends with two dots.
-_HAS_DOTS = (":path", Pattern(Compare.REGEX, r"[^?]*(?:/\.\.\C*|\.\.(?:[/;?]\C*)?)"))
+_DOTS = Pattern(Compare.REGEX, r"[^?]*\.\.\C*")
+_DOTS_AT_A_SEGMENTS_EDGE = Pattern(Compare.REGEX, r"[^?]*(?:/\.\.\C*|\.\.(?:[/;?]\C*)?)")
 _LONGEST_START = 64  # paths that agree this far are taken to share requests
 
 # What a request meets on a route: its guards, and whether it ends at the proxy.
@@ -26,13 +26,39 @@ _Barrier = tuple[tuple[Guard, ...], bool]
 
 def among_siblings(world: World, host: Host) -> Host:
     routes = host.routes
-    if any(each.match.query for each in routes) and len({*map(_barrier, routes)}) > 1:
-        routes = tuple(_refusing_ambiguous_queries(routes[::-1]))[::-1]
+    if any(map(_has_two_readings, routes)) and len({*map(_barrier, routes)}) > 1:
+        routes = tuple(_refusing_ambiguous(routes[::-1]))[::-1]
     if any(map(_rewrites_into_folder, routes)):
         routes = tuple(_refusing_dots(routes))
     if has_beliefs(world):
         routes = tuple(unforgeable(world, each) for each in routes)
     return host if routes is host.routes else replace(host, routes=routes)
+
+
+def as_stated(route: Route) -> Route:
+    """The same whatever its siblings are."""
+    match = _with_regexes(route.match, lambda test, _: replace(test, is_narrowed=False))
+    return route if match == route.match else replace(route, match=match)
+
+
+def _with_regexes(match: Match, change: Callable[[Pattern, Place], Pattern]) -> Match:
+    def changed(test: Pattern, place: Place) -> Pattern:
+        return change(test, place) if test.compare is Compare.REGEX else test
+
+    if match.path.compare is not Compare.REGEX and not match.query:
+        return match
+    query = tuple((name, changed(test, QUERY)) for name, test in match.query)
+    return replace(match, path=changed(match.path, PATH), query=query)
+
+
+def _narrow(test: Pattern, place: Place) -> Pattern:
+    return replace(test, is_narrowed=narrowed(test.value, place) != test.value)
+
+
+def _has_two_readings(route: Route) -> bool:
+    match = route.match
+    is_regex = match.path.compare is Compare.REGEX
+    return bool(match.query) or (is_regex and _narrow(match.path, PATH).is_narrowed)
 
 
 def _barrier(route: Route) -> _Barrier:
@@ -66,29 +92,44 @@ class _Barriers:
         return not all(each <= own for each in (self._under[start], *above))
 
 
-def _refusing_ambiguous_queries(last_first: Sequence[Route]) -> Iterator[Route]:
-    """The proxy reads the first parameter of a name, as spelt, and a backend may read another.
-
-    That matters only where a request that misses a route could meet other guards.
-    """
-    lengths = {len(_start(each)) for each in last_first if each.match.query}
+def _refusing_ambiguous(last_first: Sequence[Route]) -> Iterator[Route]:
+    """Two readings matter only where a request that misses a route could meet other guards."""
+    lengths = {len(_start(each)) for each in last_first if _has_two_readings(each)}
     behind = _Barriers(lengths)
     for route in last_first:
-        yield route
         if route.match.takes_everything:
             behind = _Barriers(lengths)
-        if route.match.query and behind.differ_from(route):
-            for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
-                yield _refusal(route, replace(route.match, query=()), *tests)
+        if _has_two_readings(route) and behind.differ_from(route):
+            yield from reversed([*_with_one_reading(route)])
+        else:
+            yield route
         if route.guards or isinstance(route.action, Forward):
             behind.add(route)
+
+
+def _with_one_reading(route: Route) -> Iterator[Route]:
+    # The proxy reads the first parameter of a name, as spelt, and a backend may read another.
+    for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
+        yield _refusal(route, replace(route.match, query=()), *tests)
+    # To the proxy, [^@]+ takes %40. A backend reads that as @.
+    narrow = _with_regexes(route.match, _narrow)
+    yield replace(route, match=narrow)
+    if narrow != route.match:
+        yield _refusal(route, route.match)
 
 
 def _refusing_dots(routes: Sequence[Route]) -> Iterator[Route]:
     for route in routes:
         if _rewrites_into_folder(route):
-            yield _refusal(route, route.match, _HAS_DOTS)
+            yield _refusal(route, route.match, (":path", _dots_that_lead_out(route)))
         yield route
+
+
+def _dots_that_lead_out(route: Route) -> Pattern:
+    match route.action:
+        case Forward(path=RewritePath(splits_segments=True)):
+            return _DOTS
+    return _DOTS_AT_A_SEGMENTS_EDGE
 
 
 def _rewrites_into_folder(route: Route) -> bool:
