@@ -62,19 +62,18 @@ async def problems_at_the_start(site):
         return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
 
 
-def test_routes_are_first_listed_from_the_cache_and_what_guards_them_is_not(site, monkeypatch):
-    lists, read = {}, Api.read
+def test_no_kind_is_listed_from_the_servers_cache(site, monkeypatch):
+    """It may lag, and a replica would start on a route without its policy."""
+    lists, read = [], Api.read
 
     def noting(api, path, query, *accept):
-        lists.setdefault(path.rpartition("/")[2], []).append(query.get("resourceVersion"))
+        lists.append((path.rpartition("/")[2], query.get("resourceVersion")))
         return read(api, path, query, *accept)
 
     monkeypatch.setattr(Api, "read", noting)
     asyncio.run(problems_at_the_start(site))
-    cached = {plural for plural, versions in lists.items() if "0" in versions}
-    routes = {"httproutes", "grpcroutes", "ingresses", "httpproxies"}
-    assert cached == routes | {"services", "endpointslices"}
-    assert {"authpolicies", "backendtlspolicies", "referencegrants", "gateways"} <= lists.keys()
+    assert {"httproutes", "services", "authpolicies"} <= {plural for plural, _ in lists}
+    assert {version for _, version in lists} == {None}
 
 
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
