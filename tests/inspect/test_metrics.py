@@ -14,6 +14,7 @@ from tests.contour import builders as contour
 from tests.ingress.builders import ca_secret, ingress, nginx
 from tests.inspect.samples import BASE, CA, CHECKED, EDGE_CERTIFICATE, external, guard, route
 from tests.support import builders as b
+from tests.support.running import trusting_client
 from tests.support.waiting import eventually
 from tests.support.worlds import Translated, ref
 
@@ -39,14 +40,14 @@ def shop(shared_ferrule):
     )
 
 
-def samples(shop):
-    families = text_string_to_metric_families(shop.admin("/metrics").body.decode())
+def samples(shop, path):
+    families = text_string_to_metric_families(shop.admin(path).body.decode())
     return [sample for family in families for sample in family.samples]
 
 
-def value(shop, name, **labels):
-    found = (s for s in samples(shop) if s.name == name and labels.items() <= s.labels.items())
-    return sum(each.value for each in found)
+def value(shop, name, path="/metrics", **labels):
+    named = (each for each in samples(shop, path) if each.name == name)
+    return sum(each.value for each in named if labels.items() <= each.labels.items())
 
 
 def test_the_gauges_describe_the_configuration(shop):
@@ -95,6 +96,18 @@ def test_every_metric_in_the_dashboard_and_the_alerts_is_served(shop):
     text = " ".join([*QUERIES, *(rule["expr"] for rule in ALERTS["groups"][0]["rules"])])
     assert {*re.findall(r"\b(?:ferrule|envoy)_\w+", text)} <= known
     assert shop.admin("/metrics/proxy/infra/other").status == 404
+
+
+def test_the_dashboard_counts_requests_to_a_tls_host(ferrule, ca):
+    """Its filter chain comes by itself, and that chain's own statistics are left out."""
+    ferrule.start(
+        b.gateway(b.listener("https", 443, "a.test", ["site"])),
+        b.tls_secret("infra/site", ca.issue_cert("a.test")),
+    )
+    assert ferrule.outcome("a.test", port=443, tls=trusting_client(ca), sni="a.test") == 404
+    labels = {"envoy_http_conn_manager_prefix": "gateway", "envoy_response_code_class": "4"}
+    path = "/metrics/proxy/infra/edge"
+    eventually(lambda: value(ferrule, "envoy_http_downstream_rq_xx_total", path, **labels) == 1)
 
 
 def promtool(program, *arguments):
