@@ -13,10 +13,35 @@ from tests.cluster.cluster import NAMESPACE, PATIENCE
 from tests.cluster.layout import NODE_IP
 from tests.support import builders
 from tests.support.running import Client
-from tests.support.servers import Backend
+from tests.support.servers import Backend, HttpAuth
 from tests.support.waiting import eventually
 
 CONTROLLER = "ferrule.dev/gateway-controller"
+# It has no schema, so it needs no file of Contour's.
+HTTP_PROXY_CRD = builders.manifest(
+    "apiextensions.k8s.io/v1",
+    "CustomResourceDefinition",
+    "httpproxies.projectcontour.io",
+    spec={
+        "group": "projectcontour.io",
+        "names": {"kind": "HTTPProxy", "plural": "httpproxies"},
+        "scope": "Namespaced",
+        "versions": [
+            {
+                "name": "v1",
+                "served": True,
+                "storage": True,
+                "subresources": {"status": {}},
+                "schema": {
+                    "openAPIV3Schema": {
+                        "type": "object",
+                        "x-kubernetes-preserve-unknown-fields": True,
+                    }
+                },
+            }
+        ],
+    },
+)
 
 
 def soon(probe):
@@ -50,6 +75,10 @@ class NodeBackend(Backend):
     def server_bind(self):
         self.server_address = (NODE_IP, 0)
         TCPServer.server_bind(self)
+
+
+class NodeAuth(HttpAuth, NodeBackend):
+    pass
 
 
 class Site:
@@ -180,9 +209,9 @@ class Door:
         with contextlib.closing(self.client(**options)) as client:
             return client.ask(url, headers)
 
-    def outcome(self, url, **options):
+    def outcome(self, url, headers=None, **options):
         with contextlib.suppress(OSError):
-            return self.get(url, **options).outcome
+            return self.get(url, headers, **options).outcome
 
     def comes_to(self, expected, url, **options):
         soon(lambda: self.outcome(url, **options) == expected)

@@ -1,5 +1,7 @@
 """A policy means the same on an HTTPRoute, an Ingress and an HTTPProxy."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.auth.builders import Issuer, auth_policy, basic, limit, secret, secret_ref, users
@@ -32,6 +34,7 @@ def tls_sites(api):
     return [
         open_site(api, f"shop/verified-{api}", "secure"),
         open_site(api, f"bank/namesake-{api}", "secure"),
+        overridden("stale", "stale"),
         overridden("no-ca", "missing"),
         overridden("no-key", "roots", identity="missing"),
     ]
@@ -42,17 +45,20 @@ def app(launch, ca):
     return launch("app", ca.issue_cert("server.test"))
 
 
-@pytest.fixture(scope="module")
-def edge(shared_ferrule, launch, app, ca, other_ca):
-    impostor = launch("impostor", other_ca.issue_cert("server.test"), kind=HttpAuth)
+def sites(app, impostor, ca, other_ca):
+    """What an API server takes too."""
     asking = {"protocol": "HTTP", "backendRef": b.backend("impostor")}
-    return shared_ferrule.start(
+    past = datetime(2020, 1, 1, tzinfo=UTC)
+    expired = ca.issue_cert("old", not_before=past.replace(year=2019), not_after=past)
+    stale = expired.cert_chain_pems[0].bytes() + ca.cert_pem.bytes()
+    return [
         front(b.listener(), b.listener("https", 443, certificates=["wild"])),
         b.gateway_config("ferrule-system/own", fallbackCertificateRef={"name": "wild"}),
         b.tls_secret("ferrule-system/wild", ca.issue_cert("*.test")),
         users("shop/users", ada="pw"),
         [b.service(path, app.port) for path in ("shop/app", "shop/secure", "bank/secure")],
         b.service("shop/impostor", impostor.port),
+        b.ca_bundle("shop/stale", text=stale.decode()),
         [b.ca_bundle("shop/roots", ca), b.ca_bundle("bank/roots", other_ca)],
         [
             b.tls_policy(path, path.partition("/")[2], b.trusting("roots"))
@@ -61,9 +67,17 @@ def edge(shared_ferrule, launch, app, ca, other_ca):
         [tls_sites(api) for api in APIS],
         [guarded_site(api, "ways", PASSWORD) for api in APIS],
         [guarded_site(api, "lost", {"basic": secret_ref("missing")}) for api in APIS],
-        [guarded_site(api, "empty", {}) for api in APIS],
         [guarded_site(api, "duped", {"external": asking}) for api in APIS],
         [guarded_site(api, "few", PASSWORD, limits=[limit(2, {"header": "x-a"})]) for api in APIS],
+    ]
+
+
+@pytest.fixture(scope="module")
+def edge(shared_ferrule, launch, app, ca, other_ca):
+    impostor = launch("impostor", other_ca.issue_cert("server.test"), kind=HttpAuth)
+    return shared_ferrule.start(
+        sites(app, impostor, ca, other_ca),
+        [guarded_site(api, "empty", {}) for api in APIS],
         b.route("shop/guest", b.rule("app", match="/guest"), host="lost-proxy.test", parent=FRONT),
     )
 
@@ -112,6 +126,11 @@ def test_requests_without_a_limits_key_share_a_count(edge, api):
 def test_broken_tls_is_never_replaced_by_less(edge, app, api, site):
     assert edge.outcome(f"{site}-{api}.test/{site}") >= 500
     assert f"/{site}" not in [each["path"] for each in app.requests]
+
+
+@every_api
+def test_the_rest_of_a_bundle_serves_beside_an_expired_member(edge, api):
+    assert edge.get(f"stale-{api}.test/").seen["tls"]
 
 
 @every_api

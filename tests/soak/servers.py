@@ -9,7 +9,7 @@ from envoy.service.auth.v3.external_auth_pb2_grpc import add_AuthorizationServic
 from tests.cluster.layout import NODE_IP
 from tests.kube.site import NodeBackend
 from tests.soak.tally import Promise
-from tests.support.servers import GrpcAuth, HttpAuth
+from tests.support.servers import GrpcAuth
 
 INTRUDER = "x-intruder"  # on each request that a guard must stop
 ECHO = "soak.Echo"
@@ -41,10 +41,6 @@ class Canary(NodeBackend):
     def respond(self, request):
         status, headers, body = super().respond(request)
         return status, headers | {"connection": "close"}, body
-
-
-class NodeAuth(HttpAuth, NodeBackend):
-    pass
 
 
 class GrpcServer(GrpcAuth):

@@ -12,11 +12,11 @@ from ferrule.kube.api import Collection
 from tests.auth.builders import limit, rate_limit_policy
 from tests.cluster import layout
 from tests.cluster.cluster import PATIENCE
-from tests.kube.site import Door, Site, namespace, service
+from tests.kube.site import HTTP_PROXY_CRD, Door, NodeAuth, Site, namespace, service
 from tests.soak.chains import Chain, client_context
 from tests.soak.churn import Churn
 from tests.soak.places import API_KEYS, APIS, CANARIES, GATEWAY, STEADY, STEADY_GRPC
-from tests.soak.servers import App, Canary, GrpcServer, NodeAuth, Witness
+from tests.soak.servers import App, Canary, GrpcServer, Witness
 from tests.support import builders as b
 
 _CHART_VALUES = {
@@ -27,31 +27,6 @@ _CHART_VALUES = {
 }
 _ORDINARY = re.compile(
     r'"level": "info"|"status":(101|200|301|40[134]),|work-in-progress|closed since'
-)
-# It has no schema, so the soak needs no file of Contour's.
-_HTTP_PROXY_CRD = b.manifest(
-    "apiextensions.k8s.io/v1",
-    "CustomResourceDefinition",
-    "httpproxies.projectcontour.io",
-    spec={
-        "group": "projectcontour.io",
-        "names": {"kind": "HTTPProxy", "plural": "httpproxies"},
-        "scope": "Namespaced",
-        "versions": [
-            {
-                "name": "v1",
-                "served": True,
-                "storage": True,
-                "subresources": {"status": {}},
-                "schema": {
-                    "openAPIV3Schema": {
-                        "type": "object",
-                        "x-kubernetes-preserve-unknown-fields": True,
-                    }
-                },
-            }
-        ],
-    },
 )
 
 
@@ -85,7 +60,7 @@ class Stage(Site):
         self._secured = {}  # servers, to the chain of their certificate
 
     def __enter__(self):
-        self.apply(_HTTP_PROXY_CRD, namespace("shop"))
+        self.apply(HTTP_PROXY_CRD, namespace("shop"))
         self.cluster.install_ferrule(_CHART_VALUES)
         ((self.controller, self.controller_address),) = self.replicas().items()
         self._start_servers()
