@@ -8,6 +8,7 @@ import trustme
 
 from ferrule import compiler
 from ferrule.kube import source as source_module
+from ferrule.kube import watch
 from ferrule.kube.access import login_for
 from ferrule.kube.api import Api
 from ferrule.kube.source import ClusterSource
@@ -43,6 +44,16 @@ def site(bare_site):
     return bare_site
 
 
+@pytest.fixture
+def translated(monkeypatch):
+    """A line for each time that a route is translated."""
+    calls, translate = [], routing.translate_route
+    monkeypatch.setattr(
+        routing, "translate_route", lambda *given: calls.append(given) or translate(*given)
+    )
+    return calls
+
+
 @contextlib.asynccontextmanager
 async def following(site):
     """Yields the source, and a queue of its commits."""
@@ -76,6 +87,17 @@ def test_no_kind_is_listed_from_the_servers_cache(site, monkeypatch):
     assert {version for _, version in lists} == {None}
 
 
+def test_routes_translated_page_by_page_come_out_whole_and_once(site, monkeypatch, translated):
+    async def first_build():
+        async with following(site) as (source, _):
+            return {key: each for key, (each,) in compiler.resources.items(source.world)}
+
+    at_once = asyncio.run(first_build())
+    monkeypatch.setattr(watch, "_PAGE_SIZE", "2")
+    assert asyncio.run(first_build()) == at_once
+    assert len(translated) == 2 * ROUTES
+
+
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
     async def first_news():
         async with following(site) as (_, commits):
@@ -105,12 +127,8 @@ def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site
     assert all(f"r{number}.test".encode() in sent for number in range(ROUTES))
 
 
-def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch):
+def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch, translated):
     monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
-    translated, translate = [], routing.translate_route
-    monkeypatch.setattr(
-        routing, "translate_route", lambda *given: translated.append(given) or translate(*given)
-    )
     monkeypatch.setattr(source_module, "_FETCH_SECONDS", PATIENCE)
     secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
     site.apply(secured)

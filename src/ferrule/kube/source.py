@@ -17,7 +17,7 @@ from ferrule.kube.api import Api, Collection, Json
 from ferrule.kube.on_demand import ON_DEMAND, OnDemand
 from ferrule.kube.reading import read_object
 from ferrule.kube.watch import Watch, all_listed
-from ferrule.kube.work import together
+from ferrule.kube.work import first_of, together
 from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
 from ferrule.resources.base import Resource
@@ -29,6 +29,8 @@ from ferrule.translator import Translator
 # EnvoyFilters are read by `ferrule kuadrant` alone.
 SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind is not EnvoyFilter)
 
+# All else is listed before a route is translated, or that would have to be done again.
+_LONG_TO_LIST = ("HTTPRoute", "GRPCRoute", "Ingress", "HTTPProxy")
 _KEYS_A_TURN = 100  # of a long translation, before the Lease and xDS get theirs
 _FETCH_SECONDS = 2  # for the Secrets of one turn, before the translation goes on without them
 
@@ -77,7 +79,9 @@ class ClusterSource(Translator):
 
     async def first_build(self) -> Changes:
         """Waits until `watch` has brought in everything."""
-        await all_listed([*self._watches, *self._on_demand.watches])
+        watches = [*self._watches, *self._on_demand.watches]
+        await all_listed([each for each in watches if each.kind not in _LONG_TO_LIST])
+        await self._translate_until_listed(watches)
         while True:
             async with self.whole:
                 with long_lived():
@@ -114,6 +118,14 @@ class ClusterSource(Translator):
 
     def _translate(self, batch: Batch) -> Changes:
         return translate_or_quarantine(self.world, batch)
+
+    async def _translate_until_listed(self, watches: Sequence[Watch]) -> None:
+        """Uses the time in which the API server makes the next page. Nothing is committed."""
+        while not all(each.listed.is_set() for each in watches):
+            async with self.whole:
+                with long_lived():
+                    await self._translate_in_turns()
+            await first_of(self._has_work.wait(), all_listed(watches))
 
     async def _translate_in_turns(self) -> None:
         """Fetches Secrets as it goes: whatever is made without one must be made again."""

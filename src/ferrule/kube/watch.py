@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from http import HTTPStatus
 
@@ -14,7 +14,7 @@ from ferrule.kube.logs import log
 from ferrule.kube.work import backoff
 from ferrule.ref import Ref
 
-_PAGE_SIZE = "2000"
+_PAGE_SIZE = "1000"
 _ITEMS_A_TURN = 100  # the other lists must keep coming meanwhile
 _ROUND_SECONDS = 2  # the least between two watches, or two looks for a kind that has no CRD
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
@@ -48,6 +48,7 @@ class Watch:
         self._position: str | None = None
         self._failures = 0
         self._was_absent = False
+        self.kind = self._collection.kind
         self.listed = asyncio.Event()
 
     async def run(self) -> None:
@@ -67,7 +68,7 @@ class Watch:
                 if error.status in lost:
                     self._position = None
                 say = log.debug if error.status in lost else log.warning
-                say("A watch failed.", extra={"kind": self._collection.kind, "error": error})
+                say("A watch failed.", extra={"kind": self.kind, "error": error})
                 self._failures += 1
                 await asyncio.sleep(backoff(self._failures))
 
@@ -87,26 +88,38 @@ class Watch:
             if self._was_absent:
                 self._keep_only(set())
             else:
-                log.info("A kind is not installed.", extra={"kind": self._collection.kind})
+                log.info("A kind is not installed.", extra={"kind": self.kind})
             self._was_absent = True
         self.listed.set()
 
     async def _list(self) -> str:
-        """Never at version 0: from a lagging server, a route could come back without its guard."""
+        typed = {"apiVersion": self._collection.api_version, "kind": self.kind}
+        seen: set[Ref] = set()
+        async with aclosing(self._pages()) as pages:
+            async for page in pages:
+                for number, item in enumerate(page.items or (), 1):
+                    seen.add(self._put(typed | wire.decode(item)))
+                    if number % _ITEMS_A_TURN == 0:
+                        await asyncio.sleep(0)
+        self._keep_only(seen)
+        return str(page.metadata["resourceVersion"])
+
+    async def _pages(self) -> AsyncGenerator[_Page, None]:
+        """The server makes each page while the last is being decoded.
+
+        Never at version 0: from a lagging server, a route could come back without its guard.
+        """
         path = self._collection.path(self._namespace)
         query = self._selectors | {"limit": _PAGE_SIZE}
-        typed = {"apiVersion": self._collection.api_version, "kind": self._collection.kind}
-        seen: set[Ref] = set()
-        while True:
-            page = wire.decode(await self._api.read(path, query), type=_Page)
-            for number, item in enumerate(page.items or (), 1):
-                seen.add(self._put(typed | wire.decode(item)))
-                if number % _ITEMS_A_TURN == 0:
-                    await asyncio.sleep(0)
-            if not page.metadata.get("continue"):
-                self._keep_only(seen)
-                return str(page.metadata["resourceVersion"])
-            query["continue"] = page.metadata["continue"]
+        page = wire.decode(await self._api.read(path, query), type=_Page)
+        while token := page.metadata.get("continue"):
+            coming = asyncio.create_task(self._api.read(path, query | {"continue": token}))
+            try:
+                yield page
+                page = wire.decode(await coming, type=_Page)
+            finally:
+                coming.cancel()
+        yield page
 
     async def _watch(self) -> None:
         query = self._selectors | {"resourceVersion": str(self._position)}
@@ -124,7 +137,7 @@ class Watch:
 
     def _ref_of(self, raw: Json) -> Ref:
         metadata = raw["metadata"]
-        return Ref(self._collection.kind, metadata.get("namespace", ""), metadata["name"])
+        return Ref(self.kind, metadata.get("namespace", ""), metadata["name"])
 
     def _put(self, raw: Json) -> Ref:
         ref = self._ref_of(raw)
