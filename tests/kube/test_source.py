@@ -10,7 +10,7 @@ from ferrule import compiler
 from ferrule.kube import source as source_module
 from ferrule.kube import watch
 from ferrule.kube.access import login_for
-from ferrule.kube.api import Api
+from ferrule.kube.api import Api, ApiError
 from ferrule.kube.source import ClusterSource
 from ferrule.ref import Ref
 from ferrule.translate import routing
@@ -87,15 +87,29 @@ def test_no_kind_is_listed_from_the_servers_cache(site, monkeypatch):
     assert {version for _, version in lists} == {None}
 
 
-def test_routes_translated_page_by_page_come_out_whole_and_once(site, monkeypatch, translated):
+def test_routes_translated_page_by_page_come_out_whole_though_a_page_fails(
+    site, monkeypatch, translated
+):
     async def first_build():
         async with following(site) as (source, _):
             return {key: each for key, (each,) in compiler.resources.items(source.world)}
 
     at_once = asyncio.run(first_build())
+    translated.clear()
+    read, mishaps = Api.read, [ApiError("Not found.", 404)]
+
+    async def haltingly(api, path, query, *accept):
+        if path.endswith("/httproutes") and "continue" in query:
+            while not translated:  # noqa: ASYNC110
+                await asyncio.sleep(0)
+            if mishaps:
+                raise mishaps.pop()
+        return await read(api, path, query, *accept)
+
+    monkeypatch.setattr(Api, "read", haltingly)
     monkeypatch.setattr(watch, "_PAGE_SIZE", "2")
     assert asyncio.run(first_build()) == at_once
-    assert len(translated) == 2 * ROUTES
+    assert len(translated) == ROUTES
 
 
 def test_a_write_of_status_is_no_change_and_a_label_is(site):

@@ -1,6 +1,7 @@
 """Who is given what over xDS, and how the proxies' verdicts reach status."""
 
 from datetime import timedelta
+from itertools import islice
 
 import grpc
 import pytest
@@ -104,11 +105,14 @@ def test_a_refusal_on_a_follower_reaches_the_route_and_a_metric(site, follower):
     soon(lambda: accepted() == ["True"])
     with xds_stream(follower, files_of(site, "red")) as (send, responses):
         send(Kind.CLUSTER)
-        nonce = next(each.nonce for each in responses if each.resources)
-        send(Kind.CLUSTER, response_nonce=nonce, error_detail={"message": "not to my taste"})
+        refusal = {"message": "not to my taste"}
+        # As Envoy would: first beside the listener's own cluster, and then alone.
+        with_it = (it for it in responses if any("shop/web" in each.name for each in it.resources))
+        for response in islice(with_it, 2):
+            send(Kind.CLUSTER, response_nonce=response.nonce, error_detail=refusal)
         soon(lambda: accepted() == ["RefusedByProxy"])
         assert "not to my taste" in str(site.status("httproutes shop/refused"))
-        assert metric(f"{follower}:9900", "ferrule_xds_nacks_total") == 1
+        assert metric(f"{follower}:9900", "ferrule_xds_nacks_total") == 2
     soon(lambda: accepted() == ["True"])
 
 

@@ -117,6 +117,8 @@ class Watch:
             try:
                 yield page
                 page = wire.decode(await coming, type=_Page)
+            except ApiError as error:  # a 404 here must not pass for a kind that has no CRD
+                raise ApiError(f"A list broke off: {error}") from None
             finally:
                 coming.cancel()
         yield page
