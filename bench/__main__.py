@@ -25,6 +25,7 @@ def _parse():
     add("--seconds", type=float, default=3, help="after which a row takes no more (%(default)s)")
     add("--changes", type=int, default=50_000, help="made by long-run (%(default)s)")
     add("--istiod", type=Path, metavar="PATH", help="measure this binary too")
+    add("--debounce", default="1ms", help="istiod's (%(default)s)")
     add("--without-ferrule", action="store_true", help="measure only istiod in the cluster")
     add("--plot", type=Path, metavar="FILE.svg", help="draw the results of create")
     options = parser.parse_args()
@@ -49,7 +50,7 @@ def main():
     compileall.compile_dir(Path(ferrule.__file__).parent, quiet=1)
     runner = Runner(
         None if options.without_ferrule else Ferrule(),
-        options.istiod and Istiod(options.istiod.resolve()),
+        options.istiod and Istiod(options.istiod.resolve(), options.debounce),
         Budget(options.samples, options.seconds, options.changes),
         options.sizes,
     )

@@ -82,7 +82,7 @@ SCENARIOS = {
     "ingress": Scenario(_ADDITIONS, _MIDDLING, populations.INGRESSES),
     "httpproxy": Scenario(_ADDITIONS, _MIDDLING, populations.HTTP_PROXIES, suits_istiod=False),
     "tls-host": Scenario(
-        _ADDITIONS, (1000, 2000), populations.TLS_HOSTS, too_slow_for_istiod=(2000,)
+        _ADDITIONS, (1000, 2000), populations.TLS_HOSTS, too_slow_for_istiod=(1000, 2000)
     ),
     "listener-sets": Scenario(
         _all_of(_timed(a_round=5), footprint.memory, footprint.cold_start),

@@ -55,7 +55,8 @@ class Istiod:
     name = "istiod"
     readiness = 8080, "/ready"
 
-    def __init__(self, binary):
+    def __init__(self, binary, debounce):
+        self._debounce = debounce
         self.command = (
             *(binary, "discovery", "--httpsAddr=", "--meshConfig=mesh.yaml"),
             # At its own limit of 80 a second, the status of 5,000 routes takes over a minute.
@@ -77,7 +78,7 @@ class Istiod:
             *("create", "token", _ISTIO_GATEWAY, "--namespace=infra", "--audience=istio-ca")
         ).strip()
         return POD_ENVIRONMENT | {
-            "PILOT_DEBOUNCE_AFTER": "1ms",
+            "PILOT_DEBOUNCE_AFTER": self._debounce,
             "PILOT_GATEWAY_API_CONTROLLER_NAME": CONTROLLER,
             "PILOT_GATEWAY_API_DEFAULT_GATEWAYCLASS_NAME": GATEWAY_CLASS,
             "PILOT_ENABLE_GATEWAY_API_DEPLOYMENT_CONTROLLER": "false",
