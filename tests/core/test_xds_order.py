@@ -2,9 +2,10 @@
 
 import asyncio
 
+import pytest
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest
 
-from ferrule.envoy.resource import Kind, Resource
+from ferrule.envoy.resource import ANTEROOM, Kind, Resource
 from ferrule.xds import store as stores
 from ferrule.xds import stream as streams
 from ferrule.xds.store import Store
@@ -12,7 +13,7 @@ from ferrule.xds.stream import Stream
 
 
 def holding(kind, *names, lacking=()):
-    by_name = kind in (Kind.ENDPOINTS, Kind.ROUTES)
+    by_name = kind in (Kind.ENDPOINTS, Kind.ROUTES, Kind.CHAIN)
     return DeltaDiscoveryRequest(
         type_url=kind,
         resource_names_subscribe=[*names, *lacking] if by_name else [],
@@ -89,3 +90,25 @@ def test_a_proxy_that_was_held_up_has_its_new_cluster_before_its_routes_move(mon
         (Kind.ROUTES, "table"),
         (Kind.CLUSTER, "no old"),
     ]
+
+
+def one_more_host(store):
+    store.put(Kind.CHAIN, "new", Resource(Kind.CHAIN, "new", b""))
+    store.put(Kind.LISTENER, "port", Resource(Kind.LISTENER, "port", b"new"))
+
+
+@pytest.mark.parametrize("was_away", [False, True])
+def test_a_listener_waits_until_the_proxy_has_accepted_its_new_chain(was_away):
+    port = Resource(Kind.LISTENER, "port", b"")
+    greeting = [
+        holding(Kind.CLUSTER),
+        DeltaDiscoveryRequest(
+            type_url=Kind.LISTENER, initial_resource_versions={"port": port.version}
+        ),
+    ]
+    requests = [one_more_host, *greeting] if was_away else [*greeting, one_more_host]
+    requests.append(holding(Kind.CHAIN, lacking=["new"]))
+    answers = [DeltaDiscoveryRequest(type_url=Kind.CHAIN, response_nonce=n) for n in "1234"]
+    loading = [(Kind.LISTENER, ANTEROOM), (Kind.CHAIN, "new")]
+    assert sent_for(requests, port) == loading
+    assert sent_for(requests + answers, port) == [*loading, (Kind.LISTENER, "port")]

@@ -119,6 +119,15 @@ def test_a_name_passes_between_a_wildcard_and_a_host_of_its_own(edge, ca):
     assert set(others.outcomes) == {"wide"}
 
 
+def test_no_handshake_fails_as_names_leave_a_wildcard(edge, ca):
+    """The moment at which one could fail is short, so there are many."""
+    for name in (f"leaving-{number}" for number in range(40)):
+        host = f"{name}.wide.test"
+        with no_failed_handshake(edge, host):
+            save_host(edge, ca, "ListenerSet", name, host=host)
+            comes_to("app", edge, ca, host)
+
+
 def test_sni_may_have_any_letter_case(edge, ca):
     assert ask(edge, ca, "Steady-INGRESS.test") == "app"
     assert ask(edge, ca, "Any.WIDE.test") == "wide"

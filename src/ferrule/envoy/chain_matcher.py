@@ -61,6 +61,12 @@ def by_sni(
     return {"matcher_tree": tree, "on_no_match": {"matcher": matcher}}
 
 
+def naming(chain_names: Sequence[str]) -> dict[str, Any]:
+    """Matches nothing where SNI is not read."""
+    exact = {"map": {name: _chain(name) for name in chain_names}}
+    return {"matcher_tree": {"input": _SNI, "exact_match_map": exact}}
+
+
 def only_from(peers: Sequence[Network], matcher: dict[str, Any] | None) -> dict[str, Any]:
     """Lets in nobody else. With no `matcher`, peers get the listener's own chain."""
     is_peer = extension("peers", Ip(cidr_ranges=ranges(peers), stat_prefix="peers"))

@@ -1,5 +1,6 @@
 """An Envoy listener for each address and port. HTTP routes stay out, so none can drain it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from envoy.config.listener.v3 import listener_pb2
@@ -7,10 +8,11 @@ from envoy.extensions.filters.listener.tls_inspector.v3.tls_inspector_pb2 import
 
 from ferrule.envoy import chain_matcher, chains, streams
 from ferrule.envoy.client_address import READ_PROXY_HEADER
-from ferrule.envoy.resource import FROM_ADS, OFF, Kind, Resource, extension, serialise
+from ferrule.envoy.resource import ANTEROOM, FROM_ADS, OFF, Kind, Resource, extension, serialise
 from ferrule.model.ports import Listener, Port, StreamRoute
 
 _READ_SNI = extension("envoy.filters.listener.tls_inspector", TlsInspector())
+_DISCOVER_CHAINS = {"fcds_config": {"config_source": FROM_ADS}}
 
 
 def port_of(listener_name: str) -> int:
@@ -20,7 +22,21 @@ def port_of(listener_name: str) -> int:
 def tls_listeners(port: Port, by_sni: dict[str, Any]) -> list[Resource]:
     fields = _tcp_fields(port, filters=[], matcher=by_sni)
     fields["listener_filters"].append(_READ_SNI)
-    return _on_each_address(port, fields | {"fcds_config": {"config_source": FROM_ADS}})
+    return _on_each_address(port, fields | _DISCOVER_CHAINS)
+
+
+def anteroom(chain_names: Iterable[str]) -> Resource:
+    """A listener that nothing connects to. It has Envoy ask for chains before a port needs them."""
+    names = sorted(chain_names)
+    listener = listener_pb2.Listener(
+        name=ANTEROOM,
+        internal_listener={},
+        filter_chains=[{"name": chain_matcher.OWN_CHAIN}],
+        filter_chain_matcher=chain_matcher.naming(names),
+        **_DISCOVER_CHAINS,
+    )
+    needs = tuple((Kind.CHAIN, name) for name in names)
+    return Resource(Kind.LISTENER, ANTEROOM, serialise(listener), needs)
 
 
 def plain_listeners(port: Port, listener: Listener) -> list[Resource]:

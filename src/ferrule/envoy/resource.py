@@ -23,10 +23,16 @@ Key = tuple[Kind, str]
 CHECKPOINT_PREFIX = "checkpoint/"
 # Starts the name of a filter chain that is a resource of its own.
 CHAIN_PREFIX = "tls/"
+# The listener in which new chains load.
+ANTEROOM = "anteroom"
 
 
 def is_checkpoint(kind: Kind, name: str) -> bool:
     return kind is Kind.LISTENER and name.startswith(CHECKPOINT_PREFIX)
+
+
+def opens_port(kind: Kind, name: str) -> bool:
+    return kind is Kind.LISTENER and name != ANTEROOM and not is_checkpoint(kind, name)
 
 
 class Resource(NamedTuple):

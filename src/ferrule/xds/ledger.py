@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
 
-from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
+from ferrule.envoy.resource import Key, Kind, Resource, opens_port
 
 # Envoy asks for all of these. The others it asks for by name, and drops by itself.
 WHOLE_KINDS = (Kind.CLUSTER, Kind.SCOPE, Kind.LISTENER)
@@ -48,9 +48,7 @@ class Ledger:
         for name in request.resource_names_unsubscribe:
             self._refusals.pop((kind, name), None)
         self.held[kind].update(request.initial_resource_versions)
-        if kind is Kind.LISTENER:
-            held = request.initial_resource_versions
-            self._listeners.update(name for name in held if not is_checkpoint(kind, name))
+        self._listeners.update(n for n in request.initial_resource_versions if opens_port(kind, n))
 
     def forget(self, kind: Kind, names: Iterable[str]) -> None:
         """Makes these count as not sent."""
@@ -91,7 +89,7 @@ class Ledger:
         for name, resource in update.items():
             if error is None or resource is None:
                 self._refusals.pop((kind, name), None)
-                if kind is Kind.LISTENER and not is_checkpoint(kind, name):
+                if opens_port(kind, name):
                     (self._listeners.add if resource else self._listeners.discard)(name)
             elif len(update) == 1:  # of several, Envoy does not say which was at fault
                 self._refusals[kind, name] = error

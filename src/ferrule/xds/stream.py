@@ -6,7 +6,7 @@ nothing is named before it is loaded, and a request meets either the old routes 
 1. clusters, and then the checkpoints that guards call;
 2. new scopes, the tables that they load, and the scopes that switch to those tables;
 3. the other tables, and then the scopes that switch to them or go;
-4. filter chains that are in use, listeners, and then the chains that are new or go;
+4. filter chains, the listeners that lead to them, and then the chains that go;
 5. the clusters that go.
 
 Endpoints and secrets need no order, and are sent as soon as they are asked for.
@@ -20,6 +20,7 @@ from functools import partial
 from typing import Any
 
 from ferrule.envoy import clusters
+from ferrule.envoy.listeners import anteroom
 from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
 from ferrule.xds.ledger import WHOLE_KINDS, Ledger, Update, Verdict
 from ferrule.xds.store import LINGER_SECONDS, Store
@@ -121,6 +122,8 @@ class Stream:
         self._has_work.set()
         current = self._store.resources[kind]
         self._dirty[kind].update(current)
+        if kind is Kind.LISTENER:  # a returning proxy does not ask for the chains that it missed
+            self._dirty[Kind.CHAIN].update(self._store.resources[Kind.CHAIN])
         for stale in self._ledger.held[kind].keys() - current.keys():
             delay = LINGER_SECONDS if kind is Kind.CLUSTER or is_checkpoint(kind, stale) else 0
             asyncio.get_running_loop().call_later(delay, self._mark, kind, stale)
@@ -184,15 +187,24 @@ class Stream:
         await self._send(Kind.CLUSTER, gone)
 
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
-        """A listener serves once it has its chains, so they must not wait behind its next change.
-
-        Envoy drains a chain only if it is told that the chain has gone.
-        """
+        if self._ledger.held[Kind.LISTENER] and self._ledger.news(Kind.LISTENER, listeners):
+            await self._preload(_staying(chains))
         await self._send(Kind.CHAIN, _staying(chains))
-        nonce = await self._send(Kind.LISTENER, listeners, even_empty)
-        if chains:  # Envoy asks for the new ones before it answers
-            await self._until(lambda: nonce not in self._ledger.unanswered, _WARMING_SECONDS)
-            await self._send(Kind.CHAIN, chains)
+        await self._send(Kind.LISTENER, listeners, even_empty)
+        await self._send(Kind.CHAIN, chains)  # Envoy drains a chain only if told that it has gone
+
+    async def _preload(self, chains: Update) -> None:
+        """Returns once the proxy's workers have those of the chains that it lacks.
+
+        A listener reaches them a moment before a chain that came with it. In between they would
+        close the connections for its name, which a wildcard may have served until then.
+        """
+        held = self._ledger.held[Kind.CHAIN]
+        if lacking := {name: each for name, each in chains.items() if name not in held}:
+            room = anteroom(lacking)
+            await self._load(Kind.LISTENER, {room.name: room}, even_empty=False)
+            nonce = await self._send(Kind.CHAIN, lacking)
+            await self._until(lambda: nonce not in self._ledger.unanswered, _SUBSCRIBE_SECONDS)
 
     def _current(self, kind: Kind, names: Iterable[str]) -> Update:
         return {name: self._store.resources[kind].get(name) for name in names}
