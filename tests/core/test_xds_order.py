@@ -9,7 +9,7 @@ from ferrule.envoy.resource import ANTEROOM, Kind, Resource
 from ferrule.xds import store as stores
 from ferrule.xds import stream as streams
 from ferrule.xds.store import Store
-from ferrule.xds.stream import Stream
+from ferrule.xds.stream import Stream, UnansweredError
 
 
 def holding(kind, *names, lacking=()):
@@ -112,3 +112,16 @@ def test_a_listener_waits_until_the_proxy_has_accepted_its_new_chain(was_away):
     loading = [(Kind.LISTENER, ANTEROOM), (Kind.CHAIN, "new")]
     assert sent_for(requests, port) == loading
     assert sent_for(requests + answers, port) == [*loading, (Kind.LISTENER, "port")]
+
+
+def test_a_proxy_that_never_answers_loses_its_stream(monkeypatch):
+    monkeypatch.setattr(streams, "_MOST_UNANSWERED", 5)
+
+    def edit(number):
+        table = Resource(Kind.ROUTES, "table", b"%d" % number)
+        return lambda store: store.put(table.kind, table.name, table)
+
+    greeting = [holding(Kind.CLUSTER), holding(Kind.ROUTES, "table")]
+    assert len(sent_for([*greeting, *map(edit, range(5))])) == 5
+    with pytest.RaisesGroup(UnansweredError):
+        sent_for([*greeting, *map(edit, range(6))])

@@ -1,7 +1,7 @@
 """What one proxy has asked for, been sent, and accepted. No I/O."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryResponse
@@ -25,7 +25,7 @@ class Ledger:
     def __init__(self) -> None:
         self._wanted: dict[Kind, set[str]] = {}
         self.held: dict[Kind, dict[str, str]] = {kind: {} for kind in Kind}  # versions by name
-        self.unanswered: dict[str, tuple[Kind, Update]] = {}  # by nonce
+        self.unanswered: dict[str, tuple[Kind, dict[str, bool]]] = {}  # by nonce: which names stay
         self._listeners: set[str] = set()
         self._refusals: dict[Key, str] = {}
         self._nonces = itertools.count(1)
@@ -80,17 +80,17 @@ class Ledger:
             else:
                 self.forget(kind, [name])
                 response.removed_resources.append(name)
-        self.unanswered[response.nonce] = kind, update
+        self.unanswered[response.nonce] = kind, {name: bool(it) for name, it in update.items()}
         return response
 
-    def settle(self, nonce: str, error: str | None) -> Update:
-        """Records an ACK or a NACK, and returns what was refused."""
+    def settle(self, nonce: str, error: str | None) -> Collection[str]:
+        """Records an ACK or a NACK, and names what was refused."""
         kind, update = self.unanswered.pop(nonce, (Kind.CLUSTER, {}))
-        for name, resource in update.items():
-            if error is None or resource is None:
+        for name, stays in update.items():
+            if error is None or not stays:
                 self._refusals.pop((kind, name), None)
                 if opens_port(kind, name):
-                    (self._listeners.add if resource else self._listeners.discard)(name)
+                    (self._listeners.add if stays else self._listeners.discard)(name)
             elif len(update) == 1:  # of several, Envoy does not say which was at fault
                 self._refusals[kind, name] = error
-        return {} if error is None else update
+        return () if error is None else update

@@ -13,7 +13,7 @@ from ferrule.envoy.resource import Kind, Resource
 from ferrule.ref import Ref
 from ferrule.xds.ledger import Verdict
 from ferrule.xds.store import Store
-from ferrule.xds.stream import Stream
+from ferrule.xds.stream import Stream, UnansweredError
 
 _SERVICE = "envoy.service.discovery.v3.AggregatedDiscoveryService"
 _OPTIONS = (
@@ -86,6 +86,9 @@ class XdsServer:
             except* _NotAdmittedError:
                 context.set_code(grpc.StatusCode.PERMISSION_DENIED)
                 context.set_details("This certificate is not that of a Gateway served here.")
+            except* UnansweredError:
+                context.set_code(grpc.StatusCode.RESOURCE_EXHAUSTED)
+                context.set_details("Too many responses were neither accepted nor refused.")
 
         handler: Any = grpc.stream_stream_rpc_method_handler(
             serve_proxy,

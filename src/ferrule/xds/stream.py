@@ -29,6 +29,12 @@ _UNORDERED_KINDS = (Kind.ENDPOINTS, Kind.SECRET)
 _SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
 _WARMING_SECONDS = 2  # how long one tenant's slow name may hold back the others' changes
 _RETRY_SECONDS = 1
+# Beyond one for each secret. A warming cluster holds back the answers of 15 s at most.
+_MOST_UNANSWERED = 20_000
+
+
+class UnansweredError(Exception):
+    """The proxy reads, but does not answer. To wait for it would take ever more memory."""
 
 
 class Stream:
@@ -147,6 +153,9 @@ class Stream:
     async def _send_rounds(self) -> None:
         while await self._has_work.wait():
             self._has_work.clear()
+            secrets = self._store.resources[Kind.SECRET]
+            if len(self._ledger.unanswered) > _MOST_UNANSWERED + len(secrets):
+                raise UnansweredError
             if self._ledger.has_asked_for(Kind.CLUSTER):
                 self._in_round = True
                 await self._send_round()
