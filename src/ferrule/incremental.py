@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from typing import Any, Generic, TypeVar, cast
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
+F = TypeVar("F", bound=Callable[[Any, Any], Iterable[tuple[Any, Any]]])
 
 Entry = tuple["Index[Any, Any]", Hashable, Hashable]
 
@@ -32,6 +33,7 @@ class _Node:
     def __init__(self) -> None:
         self.rank = next(_definition_order)
         self.rules: list[Rule[Any]] = []  # those that run for each of this node's keys
+        self.tallies: list[tuple[Tally[Any, Any], Callable[[Any, Any], Any]]] = []
 
 
 class Table(_Node, Generic[K, V]):
@@ -73,6 +75,33 @@ def _members(value: dict[V, int] | tuple[V]) -> Collection[V]:
 
 class Output(Index[K, V]):
     """An index of one member a key, whose changes `World.commit` reports."""
+
+
+class Tally(Generic[K, V]):
+    """Counts by key, kept up as the entries of indexes come and go. It stores no entry."""
+
+    def over(self, index: Index[Any, Any]) -> Callable[[F], F]:
+        """The function gives the keys and members for which one entry counts. It must not fail."""
+
+        def register(function: F) -> F:
+            index.tallies.append((self, function))
+            return function
+
+        return register
+
+    def counts(self, world: World) -> Mapping[K, Counter[V]]:
+        """A live view, untracked: for questions between commits."""
+        return world._tallies[self]
+
+    def _add(self, world: World, pairs: Iterable[tuple[K, V]], step: int) -> None:
+        by_key = world._tallies[self]
+        for key, member in pairs:
+            counts = by_key.get(key) or by_key.setdefault(key, Counter())
+            counts[member] += step
+            if not counts[member]:
+                del counts[member]
+            if not counts:
+                del by_key[key]
 
 
 class Derived(_Node, Generic[K, V]):
@@ -186,6 +215,7 @@ class World:
     def __init__(self) -> None:
         self._cells: defaultdict[_Node, dict[Hashable, _Cell]] = defaultdict(dict)
         self._dirty: defaultdict[_Node, set[Hashable]] = defaultdict(set)
+        self._tallies: defaultdict[Tally[Any, Any], dict[Any, Counter[Any]]] = defaultdict(dict)
         self._maybe_unused: set[_Cell] = set()
         self._outputs_before: dict[_Cell, Any] = {}
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
@@ -338,6 +368,8 @@ class World:
             before = cell.value
             if type(cell.node) is Output and cell not in self._outputs_before:
                 self._outputs_before[cell] = before and next(iter(before))
+            for tally, function in cell.node.tallies:
+                tally._add(self, function(cell.key, member), step)
             if cell.count(member, step):
                 self._invalidate(cell, appeared_or_left=before is None or cell.value is None)
             if cell.value is None:
