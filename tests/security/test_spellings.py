@@ -1,6 +1,7 @@
 """No percent-encoding leads from a guarded match to an open one."""
 
 import random
+import re
 import string
 from urllib.parse import quote
 
@@ -10,11 +11,13 @@ import re2
 from ferrule.inspect.explain import explain
 from ferrule.inspect.requests import parse_request
 from ferrule.model.spellings import PATH, QUERY, narrowed, of_regex
+from ferrule.translate.ingress.rewrites import rewrite_of
 from tests.auth.builders import auth_policy, secret_ref, users
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx, path
-from tests.security.apis import APIS, FRONT, every_api, guarded_site
+from tests.security.apis import APIS, FRONT, KINDS, every_api, guarded_site
 from tests.support import builders as b
+from tests.support.waiting import eventually
 from tests.support.worlds import Translated
 
 PASSWORD = {"basic": secret_ref("users")}
@@ -25,6 +28,40 @@ LARGEST = ["[!-~]{990}", "\U0001f600" * 240, "(?i)" + "k" * 240]
 LARGEST += [f"(?:{'|'.join(string.ascii_letters)}){{490}}", r"a{\Q9999\E}"]
 LARGEST += [r"(?:[^@]+){80}"]  # grows only where it must not take %40
 NOT_BYTES = [r"\x{100}", r"[^\x{10ffff}]", r"[\xe9-ā]", r"\777"]
+
+REWRITES = {
+    "joined": (r"/j/([^-]*)-(.*)", "/users/$1$2"),
+    "dotted": (r"/d/(.*)_(.*)", "/users/$1.$2"),
+    "hidden": (r"/h(.*)", "/users/.$1"),
+    "page": (r"/p(.*)", "/$1.html"),
+    "root": (r"/r(.*)", "/$1"),
+    "strip": (r"/api(/|$)(.*)", "/$2"),
+    "both": (r"/(v1)(/.*)?", "/$1$2"),
+    "under": (r"/(.*)", "/api/$1"),
+    "lazy": (r"/(?U)l/(.+)", "/users/$1"),
+    "first": (r"/f/([^/]+)", "/users/$1/profile"),
+    "missing": (r"/m", "/users/..$1"),
+}
+
+
+def rewriting(name, regex, target, **more):
+    stated = path(regex, "app", "ImplementationSpecific")
+    return ingress(f"shop/{name}", stated, notes=nginx(rewrite_target=target, **more))
+
+
+def replacing(name, *prefixes, by):
+    policy = {"replacePrefix": [{"replacement": by}]}
+    routes = (contour.route("app", each, pathRewritePolicy=policy) for each in prefixes)
+    return contour.root(f"shop/{name}", *routes)
+
+
+def climbing(new):
+    rule = b.rule("app", filters=[b.rewrite(prefix=new)])
+    return [
+        b.route("shop/up-route", rule, host="up-route.test", parent=FRONT),
+        rewriting("up-ingress", "/(.*)", f"{new}/$1"),
+        replacing("up-proxy", "/", by=new),
+    ]
 
 
 def by_query(name, value, type="Exact", guarded="first", parameter="role"):
@@ -52,9 +89,6 @@ def beside_guarded(name, tested, guarded):
 
 
 def objects(port):
-    rewriting = nginx(rewrite_target="/users/$1", whitelist_source_range="127.0.0.0/8")
-    into_folder = {"replacePrefix": [{"replacement": "/users/"}]}
-    cutting = [contour.route("app", it, pathRewritePolicy=into_folder) for it in ("/@", "/@/")]
     return [
         contour.front(),
         b.service("shop/app", port),
@@ -62,19 +96,14 @@ def objects(port):
         [guarded_site(api, "regex", PASSWORD, regex="/@[a-z]+/caf%C3%A9") for api in APIS],
         [guarded_site(api, "letters", PASSWORD, regex="/[éè]t+[:=]") for api in APIS],
         [guarded_site(api, "prefix", PASSWORD, prefix="/a%5B0%5D") for api in APIS],
-        ingress("shop/nginx", path("/@(.+)", "app", "ImplementationSpecific"), notes=rewriting),
-        ingress(
-            "shop/halves",
-            path("/(.*)-(.*)", "app", "ImplementationSpecific"),
-            notes=nginx(rewrite_target="/users/$1/$2"),
-        ),
-        ingress(
-            "shop/thirds",
-            path("/a-(.*)-(.*)", "app", "ImplementationSpecific"),
-            notes=nginx(rewrite_target="/users/$1/$2"),
-        ),
         [guarded_site(api, "except", PASSWORD, regex="/u/[^@]+") for api in APIS],
-        contour.root("shop/cut", *cutting),
+        rewriting("nginx", "/@(.+)", "/users/$1", whitelist_source_range="127.0.0.0/8"),
+        rewriting("halves", "/(.*)-(.*)", "/users/$1/$2", proxy_body_size="1k"),
+        rewriting("thirds", "/a-(.*)-(.*)", "/users/$1/$2"),
+        [rewriting(name, *each) for name, each in REWRITES.items()],
+        replacing("cut", "/@", "/@/", by="/users/"),
+        replacing("bare", "/img", by="/"),
+        climbing("/users/%2e."),
         by_query("exact", "site admin"),
         by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
         by_query("public", "guest", guarded="rest"),
@@ -137,6 +166,86 @@ def test_a_group_that_ends_within_a_segment_does_not_lead_out_either(edge):
 def test_nor_does_a_group_that_both_starts_and_ends_within_one(edge):
     assert edge.get("thirds.test/a-b.c-d?e=..").seen["path"] == "/users/b.c/d?e=.."
     assert [edge.outcome(f"thirds.test/a-{it}-admin") for it in ("..", "%2e%2E")] == [400] * 2
+
+
+@pytest.mark.parametrize(
+    ("url", "sent_as"),
+    [
+        ("joined.test/j/.-./admin", 400),
+        ("joined.test/j/%2e-%2E", 400),
+        ("joined.test/j/.-.;x/admin", 400),
+        ("joined.test/j/.%2-e/admin", 400),
+        ("joined.test/j/..%2-fadmin", 400),
+        ("joined.test/j/.-.?a=b", 400),
+        ("joined.test/j/a.-.b?c=/../", "/users/a..b?c=/../"),
+        ("joined.test/j/.-..", "/users/..."),
+        ("dotted.test/d/_./admin", 400),
+        ("dotted.test/d/_", 400),
+        ("dotted.test/d/app.min_js", "/users/app.min.js"),
+        ("hidden.test/h./admin", 400),
+        ("hidden.test/hprofile", "/users/.profile"),
+        ("page.test/p../a", 400),
+        ("page.test/pv1.2/a.", "/v1.2/a..html"),
+        ("root.test/r../admin", 400),
+        ("root.test/r.well-known/a..", "/.well-known/a.."),
+        ("strip.test/api/.well-known/..a", "/.well-known/..a"),
+        ("both.test/v1/a../.b", "/v1/a../.b"),
+        ("under.test/..a/b..", "/api/..a/b.."),
+        ("lazy.test/l/.a", 400),
+        ("first.test/f/..a/b", "/users/..a/profile"),
+        ("missing.test/m", 400),
+        ("thirds.test/a-.-admin", 400),
+        ("bare.test/img../admin", 400),
+        ("bare.test/img.png", "/.png"),
+        ("cut.test/@./admin", 400),
+    ],
+)
+def test_a_rewrite_makes_no_dot_segment(edge, url, sent_as):
+    assert sent_path(edge, url) == sent_as
+
+
+def sent_path(edge, url):
+    """Or else the status."""
+    reply = edge.get(url)
+    return reply.seen["path"] if reply.status == 200 else reply.status
+
+
+@pytest.mark.parametrize("name", [each for each in REWRITES if each != "missing"])
+def test_a_request_is_refused_just_if_its_rewrite_has_a_dot_segment(edge, name):
+    choose, (regex, target) = random.Random(name), REWRITES[name]
+    start = re.match(r"/(?:\(\?U\)|\()?([\w/]*)", regex)[1]
+    for _ in range(150):
+        rest = "".join(choose.choices([*"....//-_a", "%2e"], k=choose.randrange(7)))
+        url = f"{name}.test/{start}{rest}"
+        found = re2.match(regex, parse_request(url).path)
+        groups = found and (each or "" for each in found.groups())
+        expected = re.sub(r"\$(.)", r"{\1}", target).format("", *groups) if found else "404"
+        wanted = "400" if {".", ".."} & {*expected.split("/")} else expected
+        # The backend merges the slashes with which a path starts.
+        assert re.sub("//+", "/", str(sent_path(edge, url))) == re.sub("//+", "/", wanted), url
+
+
+def test_the_trial_of_a_rewrite_leaves_no_trace_and_passes_nothing_untested(edge):
+    assert not [each for each in edge.get("root.test/ra").seen["headers"] if "ferrule" in each]
+    assert edge.outcome(f"root.test/r{'a' * 8000}?{'b' * 9000}") == "app"
+    assert edge.outcome(f"root.test/r../{'a' * 9000}", {"x-ferrule-path": "/a"}) == 400
+    eventually(lambda: "dot segments" in edge.output)
+    assert edge.outcome("halves.test/a-b", method="POST", body="a" * 2000) == 413
+
+
+def test_a_rewrite_that_moves_whole_segments_needs_no_trial():
+    def is_tried(name):
+        return not rewrite_of(*REWRITES[name]).keeps_segments
+
+    assert [each for each in REWRITES if not is_tried(each)] == ["strip", "under"]
+
+
+@every_api
+def test_a_replacement_with_a_dot_segment_of_its_own_is_refused(edge, api):
+    assert edge.outcome(f"up-{api}.test/admin") == 500
+    report = Translated(contour.front(), b.service("shop/app", 1), climbing("/a/..")).report
+    (problem,) = report(f"{KINDS[api]} shop/up-{api}").problems
+    assert "no . or .. segment" in problem.message
 
 
 @every_api

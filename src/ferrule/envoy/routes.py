@@ -11,11 +11,12 @@ from envoy.config.route.v3.route_components_pb2 import VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from xds.type.v3.typed_struct_pb2 import TypedStruct  # type: ignore[import-untyped]
 
-from ferrule.envoy import actions, admission, cors, guards, matchers, paths, sessions
+from ferrule.envoy import actions, admission, cors, dots, guards, matchers, paths, sessions
 from ferrule.envoy.guards import filter_chain
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.resource import Kind, Resource, millionths, serialise
 from ferrule.model.actions import WHOLE, Closed, Forward, Respond
+from ferrule.model.dots import may_make_dots
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host, Socket
 from ferrule.model.routes import Match, Route
@@ -45,12 +46,16 @@ def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]
     }
 
 
-def _limit_body(filters: dict[str, Any], limit: int) -> None:
-    """Puts the limit in front of the guards, in the route's one chain of filters."""
-    config = TypedStruct(type_url=_BODY_LIMIT, value={"max_request_bytes": str(limit)})
-    for name, chain in filter_chain.per_route([("body_size_limit", config)]).items():
+def _put_first(filters: dict[str, Any], checks: list[tuple[str, Any]]) -> None:
+    """In front of the guards, in the route's one chain of filters."""
+    for name, chain in filter_chain.per_route(checks).items():
         guarding = filters[name]["value"] if name in filters else b""
         filters[name] = chain | {"value": chain["value"] + guarding}
+
+
+def _body_limit(limit: int) -> list[tuple[str, Any]]:
+    config = TypedStruct(type_url=_BODY_LIMIT, value={"max_request_bytes": str(limit)})
+    return [("body_size_limit", config)]
 
 
 def _variants(route: Route, guarding: dict[str, Any], socket: Socket) -> Iterator[dict[str, Any]]:
@@ -66,8 +71,11 @@ def _variants(route: Route, guarding: dict[str, Any], socket: Socket) -> Iterato
         filters |= sessions.per_route(action.delivery.session, socket.secure)
         filters |= actions.shared_cookie_rules(action, route.edits)
         if action.delivery.max_body_bytes:
-            _limit_body(filters, action.delivery.max_body_bytes)
-        yield common | actions.forward(action, route.match, route.edits)
+            _put_first(filters, _body_limit(action.delivery.max_body_bytes))
+        fields = actions.forward(action, route.match, route.edits)
+        if may_make_dots(route):
+            _put_first(filters, dots.filters(fields["route"]["regex_rewrite"]))
+        yield common | fields
         return
     common |= actions.header_fields(route.edits)
     if isinstance(action, Respond):

@@ -21,7 +21,7 @@ class RewritePath(Value, frozen=True):
 
     regex: str
     replacement: tuple[str | int, ...]  # text, and numbers (0 to 9) of groups that the regex has
-    splits_segments: bool = False  # a group may both start and end within a segment of the path
+    keeps_segments: bool = False  # it is known to move only whole segments of the path
 
 
 class Backend(Value, frozen=True):

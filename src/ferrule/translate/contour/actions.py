@@ -14,6 +14,7 @@ from ferrule.model.actions import (
     Respond,
     Retry,
 )
+from ferrule.model.dots import NO_DOT_SEGMENT, has_dot_segment
 from ferrule.model.edits import Edits
 from ferrule.model.hops import Refused
 from ferrule.model.patterns import Compare, Pattern
@@ -131,7 +132,11 @@ def _replacement(route: ProxyRoute, path: Pattern, field: str) -> ReplacePath | 
         Blame("PrefixReplaceError", reason, field).unless(
             each.prefix not in by_prefix, f"The prefix {each.prefix!r} has two replacements."
         )
-        by_prefix[each.prefix] = Blame("PrefixReplaceError", "InvalidReplacement", field).matching(
+        blame = Blame("PrefixReplaceError", "InvalidReplacement", field)
+        blame.unless(
+            not has_dot_segment(each.replacement), f"{each.replacement!r} must be {NO_DOT_SEGMENT}."
+        )
+        by_prefix[each.prefix] = blame.matching(
             f"/(?:{URL_PATH})?", each.replacement, "a percent-encoded path"
         )
     chosen = by_prefix.get(path.value) or by_prefix.get("")

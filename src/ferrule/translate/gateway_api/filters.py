@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ferrule.model.actions import WHOLE, Redirect, ReplacePath
+from ferrule.model.dots import NO_DOT_SEGMENT, has_dot_segment
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
 from ferrule.model.guards import AuthProtocol, ExternalAuth, Unmade
 from ferrule.model.hops import Hop
@@ -73,7 +74,7 @@ def cors_of(cors: filters.Cors) -> Cors:
     )
 
 
-def replacement_of(path: PathModifier | None) -> ReplacePath | None:
+def _replacement_of(path: PathModifier | None) -> ReplacePath | None:
     if path is None:
         return None
     value = path.replace_full_path or path.replace_prefix_match or "/"
@@ -82,8 +83,14 @@ def replacement_of(path: PathModifier | None) -> ReplacePath | None:
     return ReplacePath(value, prefix_only=path.type == "ReplacePrefixMatch")
 
 
+def rewrite_of(path: PathModifier | None) -> ReplacePath | None:
+    if (change := _replacement_of(path)) and has_dot_segment(change.value):
+        raise UnsupportedError(f"{change.value!r} must be {NO_DOT_SEGMENT}.")
+    return change
+
+
 def redirect_of(redirect: RequestRedirect) -> Redirect:
-    path = replacement_of(redirect.path)
+    path = _replacement_of(redirect.path)
     return Redirect(redirect.status_code, redirect.scheme, redirect.hostname, redirect.port, path)
 
 

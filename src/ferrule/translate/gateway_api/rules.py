@@ -148,7 +148,7 @@ class RuleTranslator:
             if each.request_redirect:
                 return filters.redirect_of(each.request_redirect)
             if each.url_rewrite:
-                path = filters.replacement_of(each.url_rewrite.path) or path
+                path = filters.rewrite_of(each.url_rewrite.path) or path
             if mirror := each.request_mirror:
                 where = f"{field}.requestMirror.backendRef"
                 hop = self._references.hop(mirror.backend_ref, where, self._protocol)

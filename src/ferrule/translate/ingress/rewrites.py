@@ -7,6 +7,7 @@ import re2
 from msgspec.structs import replace
 
 from ferrule.model.actions import Redirect, ReplacePath, RewritePath
+from ferrule.model.dots import NO_DOT_SEGMENT, has_dot_segment
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
 from ferrule.model.spellings import PATH, of_regex
 from ferrule.resources.base import require
@@ -16,8 +17,8 @@ from ferrule.translate.ingress.annotations import Annotations
 from ferrule.translate.ingress.variables import fixed_url
 
 _CAPTURE = re.compile(r"\$(?:([1-9])|\{([1-9])\})")
-# Of the groups, only these are sure to start or end where a segment does: /(a), (/|$), a last (.*).
-_INNER_GROUP = re.compile(r"(?<!/)\((?!\?[-a-z]*[:)]|/\|\$\)|/[^|]*\)|\.[*+]\)\$?$)")
+# A regex whose last group takes all that follows a slash. (?U) would make it take less.
+_ENDS_IN_SEGMENTS = re.compile(r"(?!.*\(\?\w*U).*(?:/|\(/\|\$\))\(\.[*+]\)\$?")
 _ORIGIN = re.compile("https?://[^/]+")
 _REQUEST_URI = "$request_uri"
 _status = values.choice({str(each): each for each in (301, 302, 303, 307, 308)})
@@ -36,6 +37,7 @@ def _target(text: str) -> str:
     require(not origin or fixed_url(origin, ""), "expected a URL")
     is_path = len(plain) <= 1024 and re.fullmatch(f"(?=/){URL_PATH}", plain)
     require(is_path, "expected a percent-encoded path that starts with /")
+    require(origin or not has_dot_segment(_CAPTURE.sub("x", path)), f"expected {NO_DOT_SEGMENT}")
     return text
 
 
@@ -56,8 +58,17 @@ def rewrite_of(regex: str, target: str) -> RewritePath | Redirect:
             parts.append(int(part))
     # A rewrite sees the ;parameters that the match did not. Such a path must not go unrewritten.
     whole = of_regex(f"(?i)^(?:(?:{regex}).*|.*)$", PATH)
-    rewrite = RewritePath(whole, tuple(parts) or ("/",), bool(_INNER_GROUP.search(regex)))
+    rewrite = RewritePath(whole, tuple(parts) or ("/",), _keeps_segments(regex, groups, parts))
     return replace(_redirect(origin, 302), path=rewrite, keeps_query=True) if origin else rewrite
+
+
+def _keeps_segments(regex: str, last_group: int, parts: list[str | int]) -> bool:
+    """True of the commonest targets, which then need no test of what they make."""
+    text = "".join(each for each in parts if isinstance(each, str))
+    if has_dot_segment(text):
+        return False
+    appends_rest = parts == [text, last_group] and text.endswith("/")
+    return parts == [text] or (appends_rest and bool(_ENDS_IN_SEGMENTS.fullmatch(regex)))
 
 
 def redirect_of(notes: Annotations, hostname: str) -> Redirect | None:

@@ -7,7 +7,7 @@ from urllib.parse import unquote_to_bytes
 from msgspec.structs import replace
 
 from ferrule.incremental import World
-from ferrule.model.actions import Closed, Forward, Respond, RewritePath
+from ferrule.model.actions import Closed, Forward, Respond
 from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host
@@ -16,8 +16,6 @@ from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries, narro
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", 400)
-_DOTS = Pattern(Compare.REGEX, r"[^?]*\.\.\C*")
-_DOTS_AT_A_SEGMENTS_EDGE = Pattern(Compare.REGEX, r"[^?]*(?:/\.\.\C*|\.\.(?:[/;?]\C*)?)")
 _LONGEST_START = 64  # paths that agree this far are taken to share requests
 
 # What a request meets on a route: its guards, and whether it ends at the proxy.
@@ -28,8 +26,6 @@ def among_siblings(world: World, host: Host) -> Host:
     routes = host.routes
     if any(map(_has_two_readings, routes)) and len({*map(_barrier, routes)}) > 1:
         routes = tuple(_refusing_ambiguous(routes[::-1]))[::-1]
-    if any(map(_rewrites_into_folder, routes)):
-        routes = tuple(_refusing_dots(routes))
     if has_beliefs(world):
         routes = tuple(unforgeable(world, each) for each in routes)
     return host if routes is host.routes else replace(host, routes=routes)
@@ -116,32 +112,6 @@ def _with_one_reading(route: Route) -> Iterator[Route]:
     yield replace(route, match=narrow)
     if narrow != route.match:
         yield _refusal(route, route.match)
-
-
-def _refusing_dots(routes: Sequence[Route]) -> Iterator[Route]:
-    for route in routes:
-        if _rewrites_into_folder(route):
-            yield _refusal(route, route.match, (":path", _dots_that_lead_out(route)))
-        yield route
-
-
-def _dots_that_lead_out(route: Route) -> Pattern:
-    match route.action:
-        case Forward(path=RewritePath(splits_segments=True)):
-            return _DOTS
-    return _DOTS_AT_A_SEGMENTS_EDGE
-
-
-def _rewrites_into_folder(route: Route) -> bool:
-    """Cut within a segment, /img../admin becomes /static/../admin, which nothing normalises."""
-    path = route.action.path if isinstance(route.action, Forward) else None
-    if path is None:
-        return False
-    if isinstance(path, RewritePath):
-        first, *rest = path.replacement
-        return bool(rest) and (first != "/" or len(rest) > 1)
-    cuts = route.match.path.compare is Compare.STARTS and not route.match.path.value.endswith("/")
-    return cuts and path.value.endswith("/") and path.value != "/"
 
 
 def _refusal(route: Route, match: Match, *tests: tuple[str, Pattern]) -> Route:

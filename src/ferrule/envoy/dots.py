@@ -1,0 +1,39 @@
+"""Answers 400 where a rewrite would make a dot segment.
+
+What a group takes depends on how the whole regex matches, so no test of the request can tell. The
+route's filters try the rewrite on a copy of the path, and test the result.
+"""
+
+from typing import Any
+
+from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
+from envoy.extensions.filters.http.header_to_metadata.v3.header_to_metadata_pb2 import Config
+
+from ferrule.envoy.guards.parts import editing, removals
+from ferrule.envoy.headers import overwrite
+from ferrule.envoy.matchers import header_matchers
+from ferrule.model.dots import DOT_SEGMENT
+from ferrule.model.headers import PRIVATE_PREFIX
+from ferrule.model.patterns import Compare, Pattern
+
+_COPY = f"{PRIVATE_PREFIX}path"
+_NAMESPACE, _KEY = "ferrule.rewrite", "path"
+# Envoy keeps no result of 8 KiB or more, and what cannot be tested is refused.
+_UNSOUND = Pattern(Compare.REGEX, rf"|\C*{DOT_SEGMENT}\C*", missing_is_empty=True)
+
+_BEFORE = editing([{"append": overwrite(_COPY, "%PATH(NQ:PATH)%")}])
+_AFTER = [
+    *editing([{"append": overwrite(_COPY, f"%DYNAMIC_METADATA({_NAMESPACE}:{_KEY})%")}]),
+    HTTPFault(
+        abort={"http_status": 400, "percentage": {"numerator": 100}},
+        headers=header_matchers([(_COPY, _UNSOUND)]),
+        disable_downstream_cluster_stats=True,
+    ),
+    *editing(removals([_COPY])),
+]
+
+
+def filters(regex_rewrite: dict[str, Any]) -> list[tuple[str, Any]]:
+    result = {"metadata_namespace": _NAMESPACE, "key": _KEY, "regex_value_rewrite": regex_rewrite}
+    trial = Config(request_rules=[{"header": _COPY, "on_header_present": result, "remove": True}])
+    return [("dot segments", each) for each in (*_BEFORE, trial, *_AFTER)]
