@@ -2,7 +2,7 @@
 
 import pytest
 
-from ferrule.incremental import Index, Output, Table, World, derived, for_each
+from ferrule.incremental import Index, Output, Table, Tally, World, derived, for_each
 
 team_of = Table()
 salary_of = Table()
@@ -23,6 +23,14 @@ def _join(world, person):
     yield members.entry(team_of.require(world, person), person)
 
 
+initials = Tally()
+
+
+@initials.over(members)
+def _initial(team, person):
+    return [(team, person[0])]
+
+
 totals = Output()
 
 
@@ -41,6 +49,16 @@ def world():
     assert world.commit()[totals] == {"red": 3, "blue": 0}
     runs.clear()
     return world
+
+
+def test_a_tally_follows_its_index_and_keeps_nothing_of_what_left(world):
+    world.put(team_of, "ann", "red")
+    world.put(team_of, "cy", "red")
+    world.put(team_of, "bob", None)
+    world.commit()
+    assert {team: dict(of) for team, of in initials.counts(world).items()} == {
+        "red": {"a": 2, "c": 1}
+    }
 
 
 def test_a_write_reruns_only_its_readers(world):

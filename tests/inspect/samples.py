@@ -22,6 +22,7 @@ APP_TLS = b.tls_policy("shop/app", "app", b.trusting("roots", hostname="app.test
 AUTHZ_TLS = b.tls_policy("shop/authz", "authz", b.trusting("roots", hostname="authz.test"))
 BASE = [EDGE, SERVERS, APP_TLS, AUTHZ_TLS]
 KEYS = {"secretRef": {"name": "keys"}, "header": "x-api-key"}
+QUESTIONS = ("/api/pulse", "/api/health", "/api/routes", "/api/explain?url=https://shop.test")
 _CLIENTS = {"caCertificateRefs": [{"group": "", "kind": "ConfigMap", "name": "clients"}]}
 
 
@@ -45,6 +46,14 @@ def guard(name, **spec):
 
 def external(**more):
     return {"protocol": "GRPC", "backendRef": b.backend("authz"), **more}
+
+
+def finished(steps):
+    try:
+        while True:
+            next(steps)
+    except StopIteration as end:
+        return end.value
 
 
 def words(text):

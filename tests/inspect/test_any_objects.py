@@ -1,20 +1,27 @@
 """Whatever objects there are, broken ones too, every question has an answer."""
 
+from collections import Counter
+
 import msgspec
 from hypothesis import HealthCheck, given, settings
 
-from ferrule.admin import Live
-from ferrule.admin.gauges import Gauges
+from ferrule.inspect import census
+from ferrule.inspect.describing import security_of
 from ferrule.inspect.diff import diff
 from ferrule.inspect.explain import explain
 from ferrule.inspect.hops import all_hops
 from ferrule.inspect.overview import search
+from ferrule.inspect.placement import placed_routes
 from ferrule.inspect.requests import parse_request
 from ferrule.inspect.traffic import Traffic
+from ferrule.translate.inputs import flaws, put_batch
+from ferrule.translate.reports import reports
 from ferrule.translate.routing import hop_users
-from tests.inspect.samples import BASE, guard, route
+from ferrule.translate.rule_states import broken_check, state_of
+from ferrule.translate.troubles import troubles
+from tests.inspect.samples import finished
 from tests.support import generated
-from tests.support.worlds import Translated
+from tests.support.worlds import Translated, batch_of
 
 URLS = ("a.test/a/b", "https://x.a.test/a", "https://127.0.0.1", "tls://a.test", "tcp://a:80")
 
@@ -31,11 +38,30 @@ def test_every_question_has_an_answer(objects, edits):
     answers = [explain(new, parse_request(url)) for url in URLS]
     assert all(each.summary and (each.winners or each.advice) for each in answers)
     changes = diff(Traffic(old), Traffic(new))
-    assert b"BEGIN" not in msgspec.json.encode([answers, changes, search(new, "a", 50)])
+    found = finished(search(new, "a", 50))
+    assert b"BEGIN" not in msgspec.json.encode([answers, changes, found])
 
 
-def test_a_scrape_leaves_nothing_in_the_world():
-    world = Translated(BASE, route("front"), guard("front")).world
-    before = len(world)
-    assert [*Gauges(Live(world, list)).collect()]
-    assert len(world) == before
+def flat(tally, world):
+    return {(key, each): of[each] for key, of in tally.counts(world).items() for each in of}
+
+
+def rules_in(world):
+    for id, _, route in placed_routes(world):
+        rule, root = getattr(route, "rule", None), getattr(route, "within", ())[-1:]
+        state = "closed" if rule is not None and broken_check(world, id) else state_of(route)
+        yield id.entrance.gateway, state, route.origin, rule, root or (route.origin,)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(generated.few(generated.objects, 2, 8), generated.few(generated.objects, 1, 3))
+def test_the_counts_that_changes_keep_are_those_of_a_walk(objects, edits):
+    world = Translated(generated.WORKING_START, objects).world
+    for batch in (batch_of(edits), dict.fromkeys(batch_of(objects[:1]))):
+        put_batch(world, batch)
+        world.commit()
+        assert flat(census.rules, world) == Counter(each[:2] for each in {*rules_in(world)})
+        hops = ((gateway, security_of(hop)) for (gateway, hop), _ in hop_users.items(world))
+        assert flat(census.hops, world) == Counter(hops)
+        troubled = {ref for ref, (report,) in reports.items(world) if report.problems}
+        assert troubles.counts(world).keys() == troubled | dict(flaws.items(world)).keys()

@@ -9,10 +9,19 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from ferrule.inspect.certificates import expiries
+from ferrule.inspect.census import Expiries
 from tests.contour import builders as contour
 from tests.ingress.builders import ca_secret, ingress, nginx
-from tests.inspect.samples import BASE, CA, CHECKED, EDGE_CERTIFICATE, external, guard, route
+from tests.inspect.samples import (
+    BASE,
+    CA,
+    CHECKED,
+    EDGE_CERTIFICATE,
+    external,
+    finished,
+    guard,
+    route,
+)
 from tests.support import builders as b
 from tests.support.running import trusting_client
 from tests.support.waiting import eventually
@@ -76,8 +85,8 @@ _HOST = {"tls": {"secretName": "site", "clientValidation": {"caSecret": "clients
 )
 def test_a_client_ca_is_credited_to_its_holder(asking, holder):
     secrets = [b.tls_secret("site", EDGE_CERTIFICATE), ca_secret("clients", CA)]
-    in_use = expiries(Translated(asking, secrets, b.service("app", 8001)).world)
-    assert [refs for *_, purpose, refs in in_use if purpose == "client CA"] == [[ref(holder)]]
+    in_use = finished(Expiries(Translated(asking, secrets, b.service("app", 8001)).world).find())
+    assert [refs for each, refs in in_use.items() if each.purpose == "client CA"] == [{ref(holder)}]
 
 
 def test_a_change_is_timed_until_the_proxy_has_it(shop):

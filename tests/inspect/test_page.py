@@ -1,5 +1,6 @@
 """The page, in a real browser, and who may ask for it."""
 
+import asyncio
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,10 +8,12 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
-from tests.inspect.samples import API_KEY, BASE, CA, external, guard, route, words
+from ferrule.admin import Live, Metrics, admin_server
+from tests.inspect.samples import API_KEY, BASE, CA, QUESTIONS, external, guard, route, words
 from tests.support import builders as b
 from tests.support.running import ADMIN_PORT, Client
 from tests.support.waiting import eventually
+from tests.support.worlds import Translated
 
 MARKUP = "<img src=x onerror=alert(1)>"
 SOON = datetime.now(UTC) + timedelta(days=5, hours=1)
@@ -26,7 +29,6 @@ SHOP = [
     route("broken", "/broken", "missing"),
     [route(f"many-{number}", host=f"z{number}.test") for number in range(200)],
 ]
-QUESTIONS = ("/api/pulse", "/api/health", "/api/routes", "/api/explain?url=https://shop.test")
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +115,26 @@ def test_a_file_that_goes_bad_is_listed_at_once(page, shop):
     bad.write_text("kind: [")
     page.shows("#problems", "bad.yaml")
     bad.unlink()
+
+
+def test_it_says_that_the_controller_is_starting_until_it_has(browser):
+    page, has_started = Page(browser), asyncio.Event()
+    live = Live(Translated(BASE, route("front")).world, list, has_started=has_started.is_set)
+
+    def watch(url):
+        browser.get(url)
+        page.shows("#pulse", "starting")
+        page.shows("#found", "The controller is starting")
+        assert not page.all(".route, .count")
+        has_started.set()
+        page.shows("#found", "1 route")
+        page.shows("#pulse", "live")
+
+    async def serve():
+        async with admin_server("127.0.0.1", 0, has_started.is_set, Metrics(), live) as url:
+            await asyncio.to_thread(watch, url)
+
+    asyncio.run(serve())
 
 
 def test_names_and_input_stay_text_and_nothing_comes_from_outside(page, shop):

@@ -1,72 +1,92 @@
-"""The metrics that describe the configuration. They are counted at each scrape, and not kept."""
+"""The metrics that describe the configuration."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import get_args
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, get_args
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ferrule.admin.live import Live
-from ferrule.inspect.certificates import expiries
-from ferrule.inspect.overview import RULE_STATES, census
+from ferrule.inspect import census
+from ferrule.inspect.census import Expiries
+from ferrule.inspect.steps import Steps
 from ferrule.inspect.views import Security
 from ferrule.ref import Ref
-from ferrule.translate.inputs import flaws
 from ferrule.translate.listeners import gateways
-from ferrule.translate.reports import reports
+from ferrule.translate.rule_states import RuleState
+from ferrule.translate.troubles import troubles
 
 _HOP_STATES = [each for each in get_args(Security) if each != "refused"]
+_PROXY_STATES = ("synced", "behind", "refusing")
 
 
 class Gauges(Collector):
-    def __init__(self, live: Live) -> None:
+    """A collector cannot wait for a translation to end, so `refresh` comes before `collect`."""
+
+    def __init__(self, live: Live, expiries: Expiries) -> None:
         self._live = live
+        self._expiries = expiries
+        self._families: list[GaugeMetricFamily] = []
+
+    async def refresh(self) -> None:
+        if self._live.has_started():
+            self._families = await self._live.in_turns(self._measure())
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
+        meaning = "Whether the first build is still to end. Until then no gauge describes it."
+        yield GaugeMetricFamily("ferrule_starting", meaning, not self._families)
+        yield from self._families
+
+    def _measure(self) -> Steps[list[GaugeMetricFamily]]:
+        expiries = yield from self._measure_expiries()
+        return [*self._counts(), expiries]
+
+    def _counts(self) -> Iterator[GaugeMetricFamily]:
         world = self._live.world
         served = sorted(gateway for gateway, _ in gateways.items(world))
 
         def by_gateway(
-            name: str, meaning: str, label: str, values: list[str], counts: Counter[tuple[Ref, str]]
+            name: str,
+            meaning: str,
+            label: str,
+            values: Iterable[str],
+            counts: Mapping[Ref, Counter[Any]],
         ) -> GaugeMetricFamily:
             family = GaugeMetricFamily(name, meaning, labels=["gateway", label])
             for gateway in served:
                 for value in values:
-                    family.add_metric([gateway.path, value], counts[gateway, value])
+                    family.add_metric([gateway.path, value], counts.get(gateway, Counter())[value])
             return family
 
-        rules, hops = census(world)
+        rules, hops = census.rules.counts(world), census.hops.counts(world)
         meaning = "Rules of routes: closed by a fault, guarded by auth, or open."
-        yield by_gateway("ferrule_rules", meaning, "state", [*RULE_STATES], rules)
+        yield by_gateway("ferrule_rules", meaning, "state", get_args(RuleState), rules)
         meaning = "Distinct ways out of the proxy. Only tls and mutual-tls are verified."
         yield by_gateway("ferrule_hops", meaning, "security", _HOP_STATES, hops)
-        proxies = Counter(
-            (gateway, "synced" if in_sync else "refusing" if refusals else "behind")
-            for gateway, _, in_sync, refusals in self._live.proxies()
-        )
+        proxies: defaultdict[Ref, Counter[str]] = defaultdict(Counter)
+        for gateway, _, in_sync, refusals in self._live.proxies():
+            proxies[gateway]["synced" if in_sync else "refusing" if refusals else "behind"] += 1
         meaning = "Proxies connected to this controller."
-        yield by_gateway(
-            "ferrule_proxies", meaning, "state", ["synced", "behind", "refusing"], proxies
-        )
-
-        troubled = {ref for ref, (report,) in reports.items(world) if report.problems}
-        troubled.update(ref for ref, _ in flaws.items(world))
+        yield by_gateway("ferrule_proxies", meaning, "state", _PROXY_STATES, proxies)
+        troubled = len(troubles.counts(world))
         meaning = "Objects that are invalid, or whose status names a problem."
-        yield GaugeMetricFamily("ferrule_objects_with_problems", meaning, len(troubled))
-        yield self._expiries()
+        yield GaugeMetricFamily("ferrule_objects_with_problems", meaning, troubled)
 
-    def _expiries(self) -> GaugeMetricFamily:
+    def _measure_expiries(self) -> Steps[GaugeMetricFamily]:
+        in_use = yield from self._expiries.find()
+        # Of a CA and its renewal under one name, the later counts. Labels must not repeat.
+        latest: dict[tuple[str, ...], float] = {}
+        for (expires, subject, purpose), holders in in_use.items():
+            labels: tuple[str, ...] = purpose, subject[:200], str(min(holders))
+            latest[labels] = max(expires.timestamp(), latest.get(labels, float("-inf")))
+            yield
         family = GaugeMetricFamily(
             "ferrule_certificate_expiry_timestamp_seconds",
             "When a certificate in use expires.",
             labels=["purpose", "subject", "object"],
         )
-        # Of a CA and its renewal under one name, the later counts. Labels must not repeat.
-        latest = {
-            (purpose, subject[:200], str(holders[0])): expires
-            for expires, subject, purpose, holders in expiries(self._live.world)
-        }
-        for labels, expires in latest.items():
-            family.add_metric(labels, expires.timestamp())
+        for labels, timestamp in latest.items():
+            family.add_metric(labels, timestamp)
+            yield
         return family

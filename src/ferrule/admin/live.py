@@ -1,20 +1,26 @@
-"""What the page and the metrics look at. Nothing is computed or kept until they ask."""
+"""What the page and the metrics look at, and how they do so without holding up a change."""
 
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
-from operator import itemgetter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from ferrule.incremental import World
+from ferrule.inspect.steps import Steps
 from ferrule.ref import Ref
 from ferrule.resources.status import Problem
-from ferrule.translate.inputs import flaws
-from ferrule.translate.reports import reports
+from ferrule.translate.troubles import troubles
+
+T = TypeVar("T")
 
 # A gateway, the proxy's address, whether it is in sync, and how many resources it refused.
 Proxy = tuple[Ref, str, bool, int]
 # A file and a line where there are any, the object, and its problem.
 Located = tuple[str, int, Ref | None, Problem]
+
+# A change takes many passes of the event loop, so a rest must be longer than one.
+_TURN_SECONDS = _REST_SECONDS = 0.001
 
 
 class Live(NamedTuple):
@@ -25,10 +31,25 @@ class Live(NamedTuple):
     proxy_metrics: Callable[[Ref], Awaitable[str]] | None = None
     # To be held while the world is read, where its translation takes turns with other work.
     whole: AbstractAsyncContextManager[object] = nullcontext()
+    # Until it has, the world holds only part of the configuration.
+    has_started: Callable[[], bool] = lambda: True
 
-    def problems(self) -> list[Located]:
+    def problems(self) -> Iterator[Located]:
+        """In no order. The world may change between any two."""
         if self.findings:
-            return [*self.findings()]
-        found = [*flaws.items(self.world)]
-        found += [(ref, p) for ref, (report,) in reports.items(self.world) for p in report.problems]
-        return [("", 0, *each) for each in sorted(dict.fromkeys(found), key=itemgetter(0))]
+            yield from self.findings()
+            return
+        for ref, problems in dict(troubles.counts(self.world)).items():
+            yield from [("", 0, ref, each) for each in problems]
+
+    async def in_turns(self, steps: Steps[T]) -> T:
+        while True:
+            async with self.whole:
+                deadline = time.perf_counter() + _TURN_SECONDS
+                try:
+                    next(steps)
+                    while time.perf_counter() < deadline:
+                        next(steps)
+                except StopIteration as end:
+                    return cast("T", end.value)
+            await asyncio.sleep(_REST_SECONDS)

@@ -1,5 +1,6 @@
 """The read-only page, and the questions that it asks."""
 
+import heapq
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,16 +10,20 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from ferrule.admin.live import Live
-from ferrule.inspect.certificates import Certificate, expiries
+from ferrule.inspect import census
+from ferrule.inspect.census import Expiries
+from ferrule.inspect.certificates import Certificate
 from ferrule.inspect.describing import certificate_view
 from ferrule.inspect.explain import explain
-from ferrule.inspect.overview import census, search
+from ferrule.inspect.overview import search
 from ferrule.inspect.requests import RequestError, parse_request
+from ferrule.inspect.steps import Steps
 from ferrule.inspect.words import listed
 from ferrule.model.hostnames import ip_of
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_ROUTES, _MOST_LISTED = 50, 20
+_STARTING = {"error": "The controller is starting, and has not read everything yet."}
 _HEADERS = {
     "content-security-policy": (
         "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -62,19 +67,26 @@ def _json(value: Any, status: int = 200) -> web.Response:
 
 
 class Page:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: Live, expiries: Expiries) -> None:
         self._live = live
+        self._expiries = expiries
 
     def routes(self) -> list[web.RouteDef]:
         handlers: dict[str, Handler] = {
             "/": self._file,
             r"/static/{name:[a-z]+\.(?:css|js)}": self._file,
-            "/api/pulse": self._pulse,
-            "/api/health": self._health,
-            "/api/routes": self._routes,
-            "/api/explain": self._explain,
+            "/api/pulse": self._once_started(self._pulse),
+            "/api/health": self._once_started(self._health),
+            "/api/routes": self._once_started(self._routes),
+            "/api/explain": self._once_started(self._explain),
         }
         return [web.get(path, _only_locally(handler)) for path, handler in handlers.items()]
+
+    def _once_started(self, handler: Handler) -> Handler:
+        async def answer(request: web.Request) -> web.StreamResponse:
+            return await handler(request) if self._live.has_started() else _json(_STARTING, 503)
+
+        return answer
 
     async def _file(self, request: web.Request) -> web.StreamResponse:
         return web.FileResponse(_STATIC / request.match_info.get("name", "index.html"))
@@ -87,29 +99,36 @@ class Page:
         return _json({"revision": self._live.world.revision, "proxies": proxies})
 
     async def _health(self, _: web.Request) -> web.Response:
-        world, findings = self._live.world, self._live.problems()
-        totals: dict[str, Counter[str]] = {"rules": Counter(), "hops": Counter()}
-        for name, counts in census(world)._asdict().items():
-            for (_gateway, state), count in counts.items():
-                totals[name][state] += count
+        return _json(await self._live.in_turns(self._assess()))
+
+    def _assess(self) -> Steps[dict[str, object]]:
+        findings = []
+        for file, line, ref, problem in self._live.problems():
+            findings.append((file, line, str(ref or ""), problem.message))
+            yield
         problems = [
-            {"object": str(ref or ""), "place": f"{file}:{line}" * bool(line), "message": p.message}
-            for file, line, ref, p in findings[:_MOST_LISTED]
+            {"object": ref, "place": f"{file}:{line}" * bool(line), "message": message}
+            for file, line, ref, message in heapq.nsmallest(_MOST_LISTED, findings)
         ]
-        in_use = expiries(world)
+        in_use = yield from self._expiries.find()
         certificates = [
-            msgspec.to_builtins(certificate_view(Certificate(subject, expires)))
-            | {"purpose": purpose, "holders": listed(holders, 2)}
-            for expires, subject, purpose, holders in in_use[:_MOST_LISTED]
+            msgspec.to_builtins(certificate_view(Certificate(each.subject, each.expires)))
+            | {"purpose": each.purpose, "holders": listed(sorted(in_use[each]), 2)}
+            for each in heapq.nsmallest(_MOST_LISTED, in_use)
         ]
-        return _json(
-            {name: dict(counts) for name, counts in totals.items()}
-            | {"problems": problems, "problemCount": len(findings)}
-            | {"certificates": certificates, "certificateCount": len(in_use)}
-        )
+        world = self._live.world
+        return {
+            "rules": dict(sum(census.rules.counts(world).values(), Counter[str]())),
+            "hops": dict(sum(census.hops.counts(world).values(), Counter[str]())),
+            "problems": problems,
+            "problemCount": len(findings),
+            "certificates": certificates,
+            "certificateCount": len(in_use),
+        }
 
     async def _routes(self, request: web.Request) -> web.Response:
-        total, rows = search(self._live.world, request.query.get("q", ""), _MOST_ROUTES)
+        steps = search(self._live.world, request.query.get("q", ""), _MOST_ROUTES)
+        total, rows = await self._live.in_turns(steps)
         return _json({"total": total, "rows": rows})
 
     async def _explain(self, request: web.Request) -> web.Response:
@@ -119,4 +138,5 @@ class Page:
             asked = parse_request(query.get("url", "").strip(), query.get("method", "GET"), headers)
         except RequestError as error:
             return _json({"error": str(error)}, status=400)
-        return _json(explain(self._live.world, asked))
+        async with self._live.whole:
+            return _json(explain(self._live.world, asked))

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from ferrule.admin.gauges import Gauges
 from ferrule.admin.live import Live
 from ferrule.admin.metrics import Metrics
 from ferrule.admin.page import Page
+from ferrule.inspect.census import Expiries
 from ferrule.ref import Ref
 
 
@@ -39,21 +39,20 @@ async def admin_server(
         text = live and live.proxy_metrics and await live.proxy_metrics(gateway)
         return web.Response(text=text) if text else web.Response(status=404, text="no such proxy\n")
 
-    @web.middleware
-    async def between_translations(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if not live or request.match_info.handler in (health, readiness):
-            return await handler(request)
-        async with live.whole:
-            return await handler(request)
+    async def scrape(request: web.Request) -> web.StreamResponse:
+        if gauges:
+            await gauges.refresh()
+        return await make_aiohttp_handler(metrics.registry)(request)
 
-    app = web.Application(middlewares=[between_translations])
+    app, gauges = web.Application(), None
     if live:
-        metrics.registry.register(Gauges(live))
-        app.add_routes(Page(live).routes())
+        expiries = Expiries(live.world)
+        metrics.registry.register(gauges := Gauges(live, expiries))
+        app.add_routes(Page(live, expiries).routes())
         app.router.add_get("/metrics/proxy/{namespace}/{name}", proxy_metrics)
     app.router.add_get("/healthz", health)
     app.router.add_get("/readyz", readiness)
-    app.router.add_get("/metrics", make_aiohttp_handler(metrics.registry))
+    app.router.add_get("/metrics", scrape)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

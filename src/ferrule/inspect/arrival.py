@@ -1,5 +1,6 @@
 """The way from a URL to a host's routes: the gateway, the port and the listener."""
 
+import bisect
 import difflib
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -21,11 +22,13 @@ from ferrule.translate.listeners import (
     served_listeners,
 )
 from ferrule.translate.proxies import listeners_on, ports
-from ferrule.translate.reports import reports
 from ferrule.translate.routing import routes_at
 from ferrule.translate.translation import ListenerId
+from ferrule.translate.troubles import troubles
 
 Refusal = Literal["closed", "unmatched", "rejected"]
+
+_NEIGHBOURS = 20
 
 
 class TurnedAwayError(Exception):
@@ -104,8 +107,7 @@ class Arrival(NamedTuple):
     def _unaccepted(self) -> Iterator[str]:
         """The problems of objects that name this host, and that may be missing for that reason."""
         names = [f'"{each}"'.encode() for each in covering(self.request.host) if each != ANY_HOST]
-        troubled = sorted(ref for ref, (report,) in reports.items(self.world) if report.problems)
-        for ref in troubled:
+        for ref in sorted(troubles.counts(self.world)):
             text = msgspec.json.encode(find(self.world, ref))
             if any(name in text for name in names):
                 yield from (f"{ref}: {each.message}" for each in problems_of(self.world, ref))
@@ -116,8 +118,22 @@ class Arrival(NamedTuple):
         if elsewhere := sorted(at.port for name, at in served if name == host):
             yield f"{host} has routes on port {listed(elsewhere)}."
         else:
-            for name in difflib.get_close_matches(host, {name for name, _ in served}, 1, 0.8):
+            alike = _alike(host, [name for name, _ in served])
+            for name in difflib.get_close_matches(host, alike, 1, 0.8):
                 yield f"Did you mean {name}?"
+
+
+def _alike(host: str, names: list[str]) -> set[str]:
+    """The few that start or end most like a host, since a closer comparison is slow."""
+    forwards = _neighbours(host, names)
+    backwards = _neighbours(host[::-1], [each[::-1] for each in names])
+    return {*forwards, *(each[::-1] for each in backwards)}
+
+
+def _neighbours(name: str, names: list[str]) -> list[str]:
+    in_order = sorted(names)
+    place = bisect.bisect(in_order, name)
+    return in_order[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
 
 
 def _causes(world: World, id: ListenerId) -> list[str]:

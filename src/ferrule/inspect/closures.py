@@ -3,9 +3,8 @@
 import re
 
 from ferrule.incremental import World
-from ferrule.inspect.guards import controls_access
 from ferrule.model.actions import Closed
-from ferrule.model.guards import Unmade
+from ferrule.model.guards import Unmade, controls_access
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
 from ferrule.ref import Ref

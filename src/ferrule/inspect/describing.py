@@ -9,7 +9,7 @@ from ferrule.incremental import World
 from ferrule.inspect import words
 from ferrule.inspect.certificates import Certificate, certificates_of
 from ferrule.inspect.closures import route_advice, stream_advice
-from ferrule.inspect.guards import controls_access, fails_open, guard_words, role_of
+from ferrule.inspect.guards import fails_open, guard_words, role_of
 from ferrule.inspect.matching import exemptions, is_exempt
 from ferrule.inspect.views import (
     BackendView,
@@ -22,7 +22,7 @@ from ferrule.inspect.views import (
 )
 from ferrule.model.actions import WHOLE, Backend, Closed, Forward
 from ferrule.model.certificates import Identity, Roots
-from ferrule.model.guards import Guard
+from ferrule.model.guards import Guard, controls_access
 from ferrule.model.hops import Address, Hop, Protocol, Refused, Server, Tls
 from ferrule.model.ports import Listener, Socket, StreamRoute
 from ferrule.model.routes import Route

@@ -8,11 +8,11 @@ from msgspec.structs import asdict, replace
 from ferrule.inspect import words
 from ferrule.inspect.certificates import certificates_of, is_public
 from ferrule.inspect.describing import security_of
-from ferrule.inspect.guards import controls_access, guard_words, loosenings
+from ferrule.inspect.guards import guard_words, loosenings
 from ferrule.inspect.matching import exemptions
 from ferrule.inspect.overlap import path_covers, paths_overlap
 from ferrule.model.actions import Closed, Forward, Redirect
-from ferrule.model.guards import Authentication, Guard, Unmade
+from ferrule.model.guards import Authentication, Guard, Unmade, controls_access
 from ferrule.model.hops import Hop, Refused, Tls, Verification
 from ferrule.model.hostnames import covers
 from ferrule.model.routes import Match, Route

@@ -53,10 +53,6 @@ def role_of(guard: Guard) -> str:
     return roles.get(type(guard), "auth")
 
 
-def controls_access(guard: Guard) -> bool:
-    return not isinstance(guard, guards.RateLimit)
-
-
 def fails_open(guard: Guard) -> bool:
     if isinstance(guard, guards.GlobalRateLimit):
         return guard.limiter.fail_open

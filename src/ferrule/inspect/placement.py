@@ -22,10 +22,13 @@ _WITHOUT_HOPS = ("NoBackends", "Passthrough")  # reasons for a closed rule that 
 
 
 def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:
-    """Each route, on each listener and under each hostname. In no order."""
+    """Each route, on each listener and under each hostname. In no order.
+
+    The world may change between any two.
+    """
     for index in (routes_at, streams_at):
         for (listener, hostname), routes in index.items(world):
-            yield from ((listener, hostname, route) for route in routes)
+            yield from ((listener, hostname, route) for route in [*routes])
 
 
 def unserved_routes(world: World) -> tuple[list[Ref], bool]:

@@ -9,13 +9,12 @@ from ferrule.inspect import words
 from ferrule.inspect.closures import causes_of, has_broken_auth, is_closed_for_auth
 from ferrule.inspect.describing import endpoints_of
 from ferrule.inspect.entries import checks_clients
-from ferrule.inspect.guards import controls_access
 from ferrule.inspect.hops import uses
 from ferrule.inspect.overlap import EVERYTHING
 from ferrule.inspect.placement import placed_routes
 from ferrule.model.actions import Closed, Forward
 from ferrule.model.edge import Edge
-from ferrule.model.guards import Addresses
+from ferrule.model.guards import Addresses, controls_access
 from ferrule.model.hops import Hop
 from ferrule.model.hostnames import covering, most_specific
 from ferrule.model.ports import Entrance, Host, Port, StreamRoute, Termination

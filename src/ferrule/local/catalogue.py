@@ -32,6 +32,7 @@ class Catalogue:
         self._served: dict[Ref, Decoded] = {}
         self._touched: set[Ref] = set()
         self._batches = 0
+        self.suspects: set[Ref] = set()  # invalid, or defined twice, as of the last batch
 
     def __contains__(self, ref: Ref) -> bool:
         return ref in self._definitions
@@ -61,6 +62,8 @@ class Catalogue:
         self._batches += 1
         self._touched = set()
         for ref, decoded in batch.items():
+            is_suspect = isinstance(decoded, Invalid) or len(self._definitions.get(ref, ())) > 1
+            (self.suspects.add if is_suspect else self.suspects.discard)(ref)
             if decoded:
                 self._served[ref] = decoded
             else:

@@ -1,7 +1,6 @@
 """Manifests and their translation together: what `run`, `check` and `render` all start from."""
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ferrule.heap import long_lived
@@ -12,8 +11,12 @@ from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
 from ferrule.resources.kinds import Batch
 from ferrule.translate.inputs import Settings
-from ferrule.translate.reports import reports
+from ferrule.translate.troubles import troubles
 from ferrule.translator import Translator
+
+
+def _in_order(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda each: each[:2])
 
 
 class Workspace(Translator):
@@ -43,20 +46,19 @@ class Workspace(Translator):
         return list(dict.fromkeys([*catalogue.findings(ref), *translated]))
 
     def findings(self) -> list[Finding]:
-        # Asking for a report that is not there would leave an empty cell for each object.
-        troubled = {ref for ref, (report,) in reports.items(self.world) if report.problems}
-        catalogue = self.folder.catalogue
-        found = (
-            self.findings_of(ref) if ref in troubled else catalogue.findings(ref)
-            for ref in catalogue
-        )
-        return self._with_bad_files(chain.from_iterable(found))
+        return _in_order(self.each_finding())
+
+    def each_finding(self) -> Iterator[Finding]:
+        """The files may change between any two."""
+        yield from [*self.folder.bad_files.values()]
+        for ref in sorted(self.folder.catalogue.suspects | troubles.counts(self.world).keys()):
+            yield from self.findings_of(ref)
 
     def syntax_findings(self) -> list[Finding]:
         return self._with_bad_files(self.folder.catalogue.invalid_objects())
 
     def _with_bad_files(self, findings: Iterable[Finding]) -> list[Finding]:
-        return sorted([*self.folder.bad_files.values(), *findings], key=lambda each: each[:2])
+        return _in_order([*self.folder.bad_files.values(), *findings])
 
     def blockers(self) -> list[Finding]:
         """The findings that may hide a guard. Nothing should start on them."""

@@ -317,6 +317,10 @@ RateLimit = LocalRateLimit | GlobalRateLimit
 Guard = Addresses | Authentication | RateLimit | Unmade
 
 
+def controls_access(guard: Guard) -> bool:
+    return not isinstance(guard, RateLimit)
+
+
 def counted_by(guard: Guard) -> list[Entry]:
     if isinstance(guard, LocalRateLimit):
         return [each for limit in guard.limits for each in limit.per]

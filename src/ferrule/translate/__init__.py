@@ -1,6 +1,6 @@
 """Resources in; the model and status out. Importing this package defines all its rules."""
 
-from ferrule.translate import deployments, hosts
+from ferrule.translate import deployments, hosts, troubles
 from ferrule.translate.contour import status as contour_status
 from ferrule.translate.gateway_api import backend_status, gateway_status
 from ferrule.translate.policies import discovery
@@ -16,4 +16,5 @@ __all__ = [
     "hosts",
     "policy_status",
     "tls_status",
+    "troubles",
 ]

@@ -3,11 +3,9 @@
 from msgspec.structs import replace
 
 from ferrule.incremental import World
-from ferrule.model.hops import Refused
-from ferrule.model.ports import ORDINARY, Admission, ClientCheck, Entrance, Listener, Termination
-from ferrule.translate.edges import fallback_of
+from ferrule.model.ports import ORDINARY, Admission, ClientCheck, Listener, Termination
 from ferrule.translate.policies.certificates import listener_check
-from ferrule.translate.tls.client_checks import Check, both, frontend_check
+from ferrule.translate.tls.client_checks import Check, both
 from ferrule.translate.translation import ListenerId
 
 
@@ -27,14 +25,6 @@ def with_every_check(world: World, id: ListenerId, listener: Listener) -> Listen
     if check == listener.termination.client_check:
         return listener
     return replace(listener, termination=replace(listener.termination, client_check=check))
-
-
-def fallback_on(world: World, entrance: Entrance) -> Termination | None:
-    certificate = fallback_of(world, entrance.gateway)
-    if certificate is None or isinstance(certificate, Refused):
-        return None
-    check, _ = frontend_check(world, entrance)
-    return None if isinstance(check, Refused) else Termination((certificate,), check)
 
 
 def admission_of(listener: Listener, has_fallback: bool) -> Admission:

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from ferrule.incremental import Entry, Index, Output, World, for_each
 from ferrule.model.hops import Refused
-from ferrule.model.ports import Entrance, Listener, Port, Socket
+from ferrule.model.ports import Entrance, Listener, Port, Socket, Termination
 from ferrule.ref import Ref
-from ferrule.translate.client_certificates import admission_of, fallback_on, with_every_check
-from ferrule.translate.edges import edge_of
+from ferrule.translate.client_certificates import admission_of, with_every_check
+from ferrule.translate.edges import edge_of, fallback_of
 from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.inputs import bound_addresses, port_offset_of
 from ferrule.translate.listeners import (
@@ -22,6 +22,7 @@ from ferrule.translate.listeners import (
     served_listeners,
 )
 from ferrule.translate.routing import streams_at
+from ferrule.translate.tls.client_checks import frontend_check
 from ferrule.translate.translation import ListenerId
 
 _stream_hostnames: Index[tuple[Entrance, str], bool] = Index()
@@ -69,6 +70,14 @@ def listeners_on(world: World, entrance: Entrance) -> dict[str, Listener]:
     return {name: each for name in names for each in listeners_at.get(world, (entrance, name))}
 
 
+def _fallback_on(world: World, entrance: Entrance) -> Termination | None:
+    certificate = fallback_of(world, entrance.gateway)
+    if certificate is None or isinstance(certificate, Refused):
+        return None
+    check, _ = frontend_check(world, entrance)
+    return None if isinstance(check, Refused) else Termination((certificate,), check)
+
+
 ports: Output[Entrance, Port] = Output()
 
 
@@ -81,7 +90,7 @@ def _open_port(world: World, entrance: Entrance) -> Iterator[Entry]:
         bound_addresses(world, gateway),
         serves_http,
         edge_of(world, gateway).edge,
-        fallback_on(world, entrance) if secure and serves_http else None,
+        _fallback_on(world, entrance) if secure and serves_http else None,
     )
     yield ports.entry(entrance, port)
 

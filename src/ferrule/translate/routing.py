@@ -21,6 +21,7 @@ from ferrule.translate.ingress.ingresses import translate_ingress
 from ferrule.translate.inputs import find, table
 from ferrule.translate.policies import beliefs
 from ferrule.translate.reports import reports
+from ferrule.translate.rule_states import count_rules
 from ferrule.translate.translation import ListenerId, Translation
 
 # By listener and the routes' hostname.
@@ -39,20 +40,20 @@ gateways_of: Index[Ref, Ref] = Index()
 def _translate(world: World, ref: Ref) -> Iterator[Entry]:
     route = find(world, ref)
     assert isinstance(route, GatewayRoute)
-    return _entries(ref, translate_route(world, ref, route))
+    return _entries(world, ref, translate_route(world, ref, route))
 
 
 @for_each(table(Ingress))
 def _translate_ingress(world: World, ref: Ref) -> Iterator[Entry]:
-    return _entries(ref, translate_ingress(world, ref))
+    return _entries(world, ref, translate_ingress(world, ref))
 
 
 @for_each(table(HTTPProxy))
 def _translate_proxy(world: World, ref: Ref) -> Iterator[Entry]:
-    return _entries(ref, translate_proxy(world, ref))
+    return _entries(world, ref, translate_proxy(world, ref))
 
 
-def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
+def _entries(world: World, ref: Ref, translation: Translation) -> Iterator[Entry]:
     placements, services, report = translation
     for listener, hostnames, routes, attached in placements:
         gateway = listener.entrance.gateway
@@ -75,5 +76,6 @@ def _entries(ref: Ref, translation: Translation) -> Iterator[Entry]:
     for gateway, service in services:
         yield gateways_of.entry(service, gateway)
     yield from beliefs(translation)
+    yield from count_rules(world, placements)
     if report:
         yield reports.entry(ref, report)

@@ -14,10 +14,12 @@ async function get(name, query = {}) {
   calls.get(name)?.abort();
   calls.set(name, new AbortController());
   const { signal } = calls.get(name);
-  return (await fetch(`api/${name}?${new URLSearchParams(query)}`, { signal })).json();
+  const response = await fetch(`api/${name}?${new URLSearchParams(query)}`, { signal });
+  if (response.status === 503) throw new DOMException((await response.json()).error, "Starting");
+  return response.json();
 }
 addEventListener("unhandledrejection", (event) => {
-  if (event.reason.name === "AbortError") event.preventDefault();
+  if (["AbortError", "Starting"].includes(event.reason.name)) event.preventDefault();
 });
 
 function list(id, items, total, whenEmpty) {
@@ -95,7 +97,9 @@ async function beat() {
     $("pulse").textContent = $("pulse").className = "live";
   } catch (error) {
     if (error.name === "AbortError") return;
-    $("pulse").textContent = $("pulse").className = "offline";
+    const isStarting = error.name === "Starting";
+    $("pulse").textContent = $("pulse").className = isStarting ? "starting" : "offline";
+    if (isStarting) $("found").textContent = error.message;
     revision = null; // a controller that restarts counts from the start again
   } finally {
     setTimeout(beat, 1000);
