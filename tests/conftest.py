@@ -5,6 +5,7 @@ import contextlib
 import pytest
 import trustme
 
+from ferrule.translate import routing
 from tests.cluster.cluster import Cluster
 from tests.cluster.layout import IN_SANDBOX
 from tests.support.running import Ferrule
@@ -59,6 +60,16 @@ def ca():
 @pytest.fixture(scope="session")
 def other_ca():
     return trustme.CA()
+
+
+@pytest.fixture
+def translated(monkeypatch):
+    """A line for each time that a route is translated in this process."""
+    calls, translate = [], routing.translate_route
+    monkeypatch.setattr(
+        routing, "translate_route", lambda *given: calls.append(given) or translate(*given)
+    )
+    return calls
 
 
 @pytest.fixture(scope="module")

@@ -3,17 +3,16 @@
 import asyncio
 import re
 import signal
-import time
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from ferrule import compiler
-from ferrule.admin import Metrics
+from ferrule.admin import Live
 from ferrule.discovery import Discovery
+from ferrule.driver import Driver
 from ferrule.envoy.listeners import port_of
 from ferrule.envoy.resource import Kind
-from ferrule.heap import Heap
 from ferrule.incremental import Changes
 from ferrule.ref import Ref
 from ferrule.translate.inputs import ProxyState, proxy_states, refusals
@@ -21,59 +20,47 @@ from ferrule.translator import Translator
 from ferrule.xds.ledger import Verdict
 from ferrule.xds.server import XdsServer
 
-_SYSTEM_POLL_SECONDS = 3600
 _CANNOT_BIND = re.compile(r"cannot bind '.*:(\d+)': (.+)")
 
 
-class Controller:
-    """A subclass brings the source of objects and the proxies, and calls `step` for each change."""
+class Controller(Driver):
+    """A subclass brings the source of objects and the proxies."""
 
     def __init__(self, translator: Translator) -> None:
-        self._translator = translator
-        self._metrics = Metrics()
+        super().__init__(translator)
         self._xds = XdsServer(
             self._take_verdict, self._metrics.count_nack, self._metrics.propagation_seconds.observe
         )
-        self._discovery = Discovery(translator.world, self.step)
+        self._discovery = Discovery(translator.world, self.wake)
+        self._has_started = False
+        self._new_verdicts: dict[Ref, Verdict] = {}
         self._blamed: dict[Ref, dict[Ref, str]] = {}  # by gateway, then by routing object
 
-    def step(self) -> None:
-        started = time.perf_counter()
-        changes, refs = self._translator.commit()
-        self._publish(changes)
-        if refs:
-            self._metrics.translation_seconds.observe(time.perf_counter() - started)
-        # After xDS has had its turn: telling must not delay a change.
-        asyncio.get_running_loop().call_soon(self._tell, refs)
-
-    def _step_soon(self) -> None:
-        """For a change that need not be published on return."""
-        self.step()
+    async def _step(self) -> None:
+        while self._new_verdicts:  # only now: blame must not read a translation that is half done
+            self._apply_verdict(*self._new_verdicts.popitem())
+        await super()._step()
 
     def _publish(self, changes: Changes) -> None:
         self._xds.publish(changes[compiler.resources])
         self._discovery.take(changes)
 
-    def _tell(self, refs: set[Ref]) -> None:
-        """Passes on that there may be news of these objects."""
+    async def _build(self) -> None:
+        """No proxy is served before: it would drop what is left out, or close an OIDC route."""
+        await self.catch_up()
+        await self._discovery.settled()
+        await self.catch_up()
+        self._has_started = True
 
-    async def _follow_surroundings(self) -> None:
-        """Keeps fresh the inputs that are not objects."""
-        heap = Heap()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._discovery.run())
-            while True:
-                await asyncio.sleep(_SYSTEM_POLL_SECONDS)
-                heap.sweep()
-                self._translator.read_system()
-                self._step_soon()
+    def _live(self) -> Live:
+        world, proxies = self._translator.world, self._xds.proxies
+        return Live(world, proxies, whole=self.whole, has_started=lambda: self._has_started)
 
     def _take_verdict(self, gateway: Ref, verdict: Verdict) -> None:
-        self._apply_verdict(gateway, verdict)
+        self._new_verdicts[gateway] = verdict
+        self.wake()
 
     def _apply_verdict(self, gateway: Ref, verdict: Verdict) -> None:
-        if verdict.refusals:
-            self.step()  # blame must not read a translation that is half done
         ports, others, blamed = [], [], dict[Ref, str]()
         for (kind, name), error in verdict.refusals:
             if kind is Kind.LISTENER and (bound := _CANNOT_BIND.search(error)):
@@ -89,7 +76,6 @@ class Controller:
             refused_ports=tuple(ports),
             other_refusals=tuple(others),
         )
-        self._step_soon()
 
     def _blame(self, gateway: Ref, blamed: dict[Ref, str]) -> None:
         before = self._blamed.pop(gateway, {})

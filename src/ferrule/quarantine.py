@@ -19,9 +19,8 @@ from ferrule.translate.inputs import flaws, put_batch, table
 log = logging.getLogger("ferrule")
 
 
-def translate_or_quarantine(world: World, batch: Batch) -> Changes:
-    """Raises only where no object is to blame."""
-    put_batch(world, batch)
+def commit_or_quarantine(world: World, batch: Batch) -> Changes:
+    """`batch` is what was put since the last commit. Raises only where no object is to blame."""
     try:
         return world.commit()
     except Exception:

@@ -7,25 +7,30 @@ from pathlib import Path
 
 from ferrule.heap import long_lived
 from ferrule.incremental import Changes, World
+from ferrule.quarantine import commit_or_quarantine
 from ferrule.ref import Ref
-from ferrule.resources.kinds import Batch
+from ferrule.resources.kinds import Batch, Decoded
 from ferrule.resources.status import Report
 from ferrule.translate import inputs
 from ferrule.translate.inputs import Settings
 from ferrule.translate.reports import reports
 
+Commit = tuple[Changes, set[Ref]]  # with the objects of which there may be news
+
 
 class Translator:
     def __init__(self, settings: Settings, take_batch: Callable[[], Batch]) -> None:
         self._take_batch = take_batch
+        self._begun: dict[Ref, Decoded | None] = {}  # in the world, and not yet committed
         self.world = World()
         self.world.put(inputs.settings, None, settings)
         self.read_system()
 
     def build(self) -> Changes:
-        """The first translation, whose changes are all the outputs."""
+        """For a command that only answers. It must not answer from less, so a failure raises."""
         with long_lived():
-            return self.commit()[0]
+            inputs.put_batch(self.world, self._take_batch())
+            return self.world.commit()
 
     def read_system(self) -> None:
         """Takes in the time, by which CAs expire, and the system's own CAs."""
@@ -33,15 +38,25 @@ class Translator:
         bundle = ssl.get_default_verify_paths().cafile
         self.world.put(inputs.system_roots, None, Path(bundle).read_bytes() if bundle else None)
 
-    def commit(self) -> tuple[Changes, set[Ref]]:
-        """Translates what changed. Also names the objects of which there may be news."""
-        batch = self._take_batch()
-        changes = self._translate(batch)
-        return changes, {*batch, *changes[reports]}
+    def begin(self) -> None:
+        """Takes in the objects that have changed."""
+        self.put(self._take_batch())
 
-    def _translate(self, batch: Batch) -> Changes:
+    def put(self, batch: Batch) -> None:
         inputs.put_batch(self.world, batch)
-        return self.world.commit()
+        self._begun.update(batch)
+
+    async def between_turns(self) -> None:
+        """A source may fetch what a long translation has asked for so far."""
+
+    def finish(self) -> Commit | None:
+        """Ends the translation that has begun. A source may hold the result back for the next."""
+        return self._commit()
+
+    def _commit(self) -> Commit:
+        batch, self._begun = self._begun, {}
+        changes = commit_or_quarantine(self.world, batch)
+        return changes, {*batch, *changes[reports]}
 
     def report_of(self, ref: Ref) -> Report | None:
         return next(iter(reports.get(self.world, ref)), None)

@@ -9,7 +9,6 @@ import yaml
 from ferrule import compiler
 from ferrule.envoy import routes
 from ferrule.kube import reading
-from ferrule.quarantine import translate_or_quarantine
 from ferrule.resources.base import Guarding
 from ferrule.resources.decode import decode
 from ferrule.resources.kinds import KINDS
@@ -51,7 +50,9 @@ class Translated(Translator):
 
     def apply(self, *objects):
         batch = {ref_of(raw): reading.read_object(ref_of(raw), raw) for raw in flattened(objects)}
-        sent = self.sent | translate_or_quarantine(self.world, batch)[compiler.resources]
+        self.put(batch)
+        changes, _ = self.finish()
+        sent = self.sent | changes[compiler.resources]
         self.sent = {key: each for key, each in sent.items() if each}
 
     def closed(self):

@@ -6,15 +6,15 @@ import contextlib
 import pytest
 import trustme
 
-from ferrule import compiler
+from ferrule import compiler, driver
 from ferrule.kube import source as source_module
 from ferrule.kube import watch
 from ferrule.kube.access import login_for
 from ferrule.kube.api import Api, ApiError
 from ferrule.kube.source import ClusterSource
 from ferrule.ref import Ref
-from ferrule.translate import routing
 from ferrule.translate.inputs import Settings
+from ferrule.translate.reports import reports
 from tests.cluster.cluster import PATIENCE
 from tests.kube.site import CONTROLLER, service
 from tests.support.builders import (
@@ -44,33 +44,34 @@ def site(bare_site):
     return bare_site
 
 
-@pytest.fixture
-def translated(monkeypatch):
-    """A line for each time that a route is translated."""
-    calls, translate = [], routing.translate_route
-    monkeypatch.setattr(
-        routing, "translate_route", lambda *given: calls.append(given) or translate(*given)
-    )
-    return calls
+class Follower(driver.Driver):
+    def __init__(self, api):
+        self.source, self.commits = ClusterSource(api, Settings(in_cluster=True)), asyncio.Queue()
+        super().__init__(self.source)
+
+    def _publish(self, changes):
+        self._changes = changes
+
+    def _tell(self, refs):
+        self.commits.put_nowait((self._changes, refs))
 
 
 @contextlib.asynccontextmanager
 async def following(site):
-    """Yields the source, and a queue of its commits."""
+    """Yields a follower that has made its first build."""
     login = login_for(str(site.cluster.kubeconfig), None)
     async with asyncio.timeout(PATIENCE), Api(login) as api, asyncio.TaskGroup() as group:
-        source, commits = ClusterSource(api, Settings(in_cluster=True)), asyncio.Queue()
-        tasks = [group.create_task(source.watch())]
-        await source.first_build()
-        tasks.append(group.create_task(source.follow(lambda: commits.put_nowait(source.commit()))))
-        yield source, commits
+        follower = Follower(api)
+        tasks = [*map(group.create_task, (follower.source.watch(follower.wake), follower.drive()))]
+        follower.first_build, _ = await follower.commits.get()
+        yield follower
         for task in tasks:
             task.cancel()
 
 
 async def problems_at_the_start(site):
-    async with following(site) as (source, _):
-        return source.report_of(Ref("HTTPRoute", "shop", "r0")).problems
+    async with following(site) as follower:
+        return follower.first_build[reports][Ref("HTTPRoute", "shop", "r0")].problems
 
 
 def test_no_kind_is_listed_from_the_servers_cache(site, monkeypatch):
@@ -91,8 +92,8 @@ def test_routes_translated_page_by_page_come_out_whole_though_a_page_fails(
     site, monkeypatch, translated
 ):
     async def first_build():
-        async with following(site) as (source, _):
-            return {key: each for key, (each,) in compiler.resources.items(source.world)}
+        async with following(site) as follower:
+            return follower.first_build[compiler.resources]
 
     at_once = asyncio.run(first_build())
     translated.clear()
@@ -114,10 +115,10 @@ def test_routes_translated_page_by_page_come_out_whole_though_a_page_fails(
 
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
     async def first_news():
-        async with following(site) as (_, commits):
+        async with following(site) as follower:
             site.patch("httproutes shop/r0", {"status": {"parents": []}}, "/status")
             site.patch("httproutes shop/r1", {"metadata": {"labels": {"tier": "gold"}}})
-            while not (refs := (await commits.get())[1]):
+            while not (refs := (await follower.commits.get())[1]):
                 pass
             return refs
 
@@ -125,14 +126,14 @@ def test_a_write_of_status_is_no_change_and_a_label_is(site):
 
 
 def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site, monkeypatch):
-    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+    monkeypatch.setattr(driver, "_KEYS_A_TURN", 1)
 
     async def move_the_listener():
-        async with following(site) as (source, commits):
+        async with following(site) as follower:
             site.apply(gateway(listener(port=81)))
-            turns = 0
+            turns, commits = 0, follower.commits
             while commits.empty() or not (sent := commits.get_nowait()[0][compiler.resources]):
-                turns += source.whole.locked()
+                turns += follower.whole.locked()
                 await asyncio.sleep(0)
             return turns, b"".join(each.body for each in sent.values() if each)
 
@@ -142,7 +143,7 @@ def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site
 
 
 def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch, translated):
-    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+    monkeypatch.setattr(driver, "_KEYS_A_TURN", 1)
     monkeypatch.setattr(source_module, "_FETCH_SECONDS", PATIENCE)
     secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
     site.apply(secured)
@@ -152,7 +153,7 @@ def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch, t
 
 
 def test_a_ca_that_comes_in_the_course_of_a_translation_is_never_shown_missing(site, monkeypatch):
-    monkeypatch.setattr(source_module, "_KEYS_A_TURN", 1)
+    monkeypatch.setattr(driver, "_KEYS_A_TURN", 1)
     monkeypatch.setattr(source_module, "_FETCH_SECONDS", 0)
     secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
     site.apply(secured)

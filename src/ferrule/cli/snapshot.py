@@ -23,12 +23,13 @@ class Snapshot(ClusterSource):
         super().__init__(api, settings, namespaces, kinds=kinds or SERVED_KINDS)
         self._overlay = overlay or {}
         self._refs: set[Ref] = set()
+        self.put(self._overlay)
 
-    def _take_begun(self) -> Batch:
-        batch = {**super()._take_begun(), **self._overlay}
+    def put(self, batch: Batch) -> None:
+        batch = {ref: self._overlay.get(ref, decoded) for ref, decoded in batch.items()}
         for ref, decoded in batch.items():
             (self._refs.add if decoded else self._refs.discard)(ref)
-        return batch
+        super().put(batch)
 
     def refs(self) -> list[Ref]:
         return sorted(self._refs)

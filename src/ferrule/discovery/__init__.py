@@ -15,10 +15,9 @@ _SETTLE_SECONDS = 5
 
 
 class Discovery:
-    def __init__(self, world: World, step: Callable[[], None]) -> None:
-        """`step` commits the world and publishes what changed."""
+    def __init__(self, world: World, on_change: Callable[[], None]) -> None:
         self._world = world
-        self._step = step
+        self._on_change = on_change
         self._news: asyncio.Queue[tuple[Inquiry, Way | None]] = asyncio.Queue()
         self._answers: dict[Inquiry, Provider | str | None] = {}
         self._answered = asyncio.Event()
@@ -68,5 +67,5 @@ class Discovery:
         if answer != self._answers.get(inquiry):
             self._answers[inquiry] = answer
             self._world.put(providers, inquiry, answer)
-            self._step()
+            self._on_change()
             self._answered.set()

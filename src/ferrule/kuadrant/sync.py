@@ -4,26 +4,27 @@ import asyncio
 import logging
 from collections.abc import Sequence
 
-from ferrule.admin import Metrics, admin_server
+from ferrule.admin import admin_server
 from ferrule.controller import on_stop_signal
+from ferrule.driver import Driver
 from ferrule.incremental import Changes
 from ferrule.kuadrant.filters import KINDS, SETTINGS, Plan, is_ours, plans
 from ferrule.kube.api import Api, Collection, Json
 from ferrule.kube.logs import log
 from ferrule.kube.source import ClusterSource
-from ferrule.kube.work import WorkQueue, first_of, together
+from ferrule.kube.work import WorkQueue, first_of
 from ferrule.ref import Ref
 from ferrule.resources.istio import EnvoyFilter
 
 (_FILTERS,) = Collection.of(EnvoyFilter)
-_CLOCK_SECONDS = 3600  # between looks for a CA that has expired
 
 
-class Sync:
+class Sync(Driver):
     def __init__(self, api: Api, namespaces: Sequence[str]) -> None:
         self._api = api
         self._namespaces = namespaces
         self._source = ClusterSource(api, SETTINGS, namespaces, self._see, KINDS)
+        super().__init__(self._source)
         self._plans: dict[Ref, Plan] = {}
         self._present: dict[Ref, Json] = {}
         self._queue = WorkQueue("write an EnvoyFilter", self._reconcile)
@@ -32,25 +33,17 @@ class Sync:
     async def run(self, admin_host: str, admin_port: int) -> None:
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
-        async with admin_server(admin_host, admin_port, lambda: self._is_ready, Metrics()):
-            await first_of(stopping.wait(), self._source.watch(), self._follow())
+        async with admin_server(admin_host, admin_port, lambda: self._is_ready, self._metrics):
+            await first_of(
+                stopping.wait(), self._source.watch(self.wake), self.drive(), self._follow()
+            )
 
     async def _follow(self) -> None:
         # From part of the cluster, settings would seem removed and plaintext be uncovered.
-        self._take(await self._source.first_build())
+        await self.catch_up()
         self._is_ready = True
         log.info("Following Kuadrant's filters.", extra={"gateways": len(self._plans)})
-        await together(
-            self._source.follow(lambda: self._take(self._source.commit()[0])),
-            self._queue.run(workers=1),
-            self._follow_clock(),
-        )
-
-    async def _follow_clock(self) -> None:
-        while True:
-            await asyncio.sleep(_CLOCK_SECONDS)
-            self._source.read_system()
-            self._source.wake()
+        await self._queue.run(workers=1)
 
     def _see(self, ref: Ref, raw: Json | None) -> None:
         if ref.kind != _FILTERS.kind:
@@ -61,7 +54,7 @@ class Sync:
             self._present.pop(ref, None)
         self._queue.add(ref)
 
-    def _take(self, changes: Changes) -> None:
+    def _publish(self, changes: Changes) -> None:
         for ref, plan in changes[plans].items():
             before = self._plans.pop(ref, None)
             if plan:

@@ -3,7 +3,7 @@
 import asyncio
 import socket
 
-from ferrule.admin import Live, admin_server
+from ferrule.admin import admin_server
 from ferrule.controller import Controller, on_stop_signal
 from ferrule.incremental import Changes
 from ferrule.kube.access import authority
@@ -43,7 +43,7 @@ class Replica(Controller):
         self._authority = StoredAuthority(api, options.namespace, f"{options.name}-ca")
         self._authority.on_change = lambda: self._review(*self.deployments)
         self._gate = TlsGate(authority(*options.xds_address), self._authority, self.deployments)
-        self._verdicts = Verdicts(self._gate, self._apply_verdict)
+        self._verdicts = Verdicts(self._gate, super()._take_verdict)
         # The others learn from the Lease where the leader is.
         address = authority(options.pod_ip, options.xds_address[1])
         self._identity = f"{socket.gethostname()}@{address}"
@@ -53,24 +53,14 @@ class Replica(Controller):
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
         host, port = self._options.admin_address
-        live = Live(self._translator.world, self._xds.proxies, whole=self._source.whole)
-        async with admin_server(host, port, lambda: self._is_ready, self._metrics, live):
-            await first_of(
-                stopping.wait(), self._source.watch(), self._authority.run(), self._serve()
-            )
+        async with admin_server(host, port, lambda: self._is_ready, self._metrics, self._live()):
+            inputs = self._source.watch(self.wake), self._discovery.run(), self._authority.run()
+            await first_of(stopping.wait(), *inputs, self.drive(), self._serve())
             await self._lease.release()
 
     async def _serve(self) -> None:
-        # A proxy would drop whatever a partial configuration left out.
-        self._publish(await self._source.first_build())
-        await together(self._source.follow(self.step), self._follow_surroundings(), self._open())
-
-    def _step_soon(self) -> None:
-        self._source.wake()
-
-    async def _open(self) -> None:
+        await self._build()
         await self._authority.loaded.wait()
-        await self._discovery.settled()
         async with self._xds.serving(self._gate):
             self._is_ready = True
             log.info("Serving xDS.", extra={"gateways": len(self.deployments)})
@@ -89,8 +79,7 @@ class Replica(Controller):
 
     async def _write_status(self, provisioner: Provisioner) -> None:
         await provisioner.has_exposed_all.wait()
-        async with self._source.whole:
-            self.step()
+        await self.catch_up()
         await together(self._status.run(), self._events.run())
 
     def _other_leader(self) -> str | None:
@@ -145,4 +134,4 @@ class Replica(Controller):
 
     def expose(self, gateway: Ref, exposure: Exposure) -> None:
         self._amend_proxy_state(gateway, **exposure._asdict())
-        self._source.wake()
+        self.wake()

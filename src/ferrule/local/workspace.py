@@ -4,12 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ferrule.heap import long_lived
-from ferrule.incremental import Changes
 from ferrule.local.folder import Folder
 from ferrule.local.manifest import Finding
-from ferrule.quarantine import translate_or_quarantine
 from ferrule.ref import Ref
-from ferrule.resources.kinds import Batch
 from ferrule.translate.inputs import Settings
 from ferrule.translate.troubles import troubles
 from ferrule.translator import Translator
@@ -26,12 +23,6 @@ class Workspace(Translator):
         with long_lived():
             self.folder = Folder(paths, like)
         super().__init__(settings, self.folder.catalogue.take_batch)
-        self.quarantines = False  # a command that only answers must not answer from less
-
-    def _translate(self, batch: Batch) -> Changes:
-        if self.quarantines:
-            return translate_or_quarantine(self.world, batch)
-        return super()._translate(batch)
 
     def refs(self) -> list[Ref]:
         return sorted(self.folder.catalogue)
