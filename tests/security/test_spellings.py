@@ -3,20 +3,22 @@
 import random
 import re
 import string
-from urllib.parse import quote
+import subprocess
 
 import pytest
 import re2
 
 from ferrule.inspect.explain import explain
 from ferrule.inspect.requests import parse_request
-from ferrule.model.spellings import PATH, QUERY, narrowed, of_regex
+from ferrule.model.spellings import PATH, QUERY
 from ferrule.translate.ingress.rewrites import rewrite_of
 from tests.auth.builders import auth_policy, secret_ref, users
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx, path
 from tests.security.apis import APIS, FRONT, KINDS, every_api, guarded_site
+from tests.security.spelling import any_regex, any_spelling, says
 from tests.support import builders as b
+from tests.support.running import PORT_OFFSET
 from tests.support.waiting import eventually
 from tests.support.worlds import Translated
 
@@ -42,6 +44,44 @@ REWRITES = {
     "first": (r"/f/([^/]+)", "/users/$1/profile"),
     "missing": (r"/m", "/users/..$1"),
 }
+
+# Open rules. Beside each, what it takes and what it does not.
+OPEN_PATHS = {
+    "[à-ÿ]+": ("%C3%A9%c3%bf", "%C4%80"),
+    "[^é]+": ("a%C3%A8%E4%B8%AD", "a%C3%A9"),
+    "[!-~]+": ("a%40%25", "a%20b"),
+    "[a-z0-9%]+": ("a%25", "a%40"),
+    "[a-z]+%[0-9A-F]{2}": ("a%40", "a@"),
+    ".*[0-9]": ("%401", "a%40"),
+    "[^/]{3}": ("%40%C3%A9a", "%40"),
+    r"\p{Greek}+": ("%CE%BB", "%C3%A9"),
+}
+OPEN_VALUES = {
+    r"\S+": ("a%2Bb", "a+b"),
+    "[^ ]+": ("a%2bb", "a+b"),
+    "[a-z+]+": ("a%2Bb", "a+b"),
+    "a%2Bb": ("a%2bb", "a%20b"),
+    "(?i:a)b": ("%41%62", "a%42"),
+    "[^é]+": ("%C3%A8", "%c3%a9"),
+}
+_choose = random.Random(6)
+RANDOM = [any_regex(_choose) for _ in range(40)]
+
+
+def open_before_guard(api, name, regex):
+    """The site's usual policy is on its regex, and this one is on all the rest."""
+    if api != "proxy":
+        return guarded_site(api, name, PASSWORD, target=f"{name}-{api}", regex=regex)
+    routes = contour.route("app", {"regex": regex}), contour.route("app", ipAllowPolicy=NOBODY)
+    return contour.root(f"shop/{name}-proxy", *routes)
+
+
+def alone(name, regex):
+    """With no other rule, and so nothing to guard."""
+    value = [{"type": "RegularExpression", "name": "v", "value": regex}]
+    matches = b.regex(f"/x(?:{regex})"), b.exact("/", queryParams=value)
+    rules = (b.rule("app", match=each) for each in matches)
+    return b.route(f"shop/{name}", *rules, host=f"{name}.test", parent=FRONT)
 
 
 def rewriting(name, regex, target, **more):
@@ -104,6 +144,18 @@ def objects(port):
         replacing("cut", "/@", "/@/", by="/users/"),
         replacing("bare", "/img", by="/"),
         climbing("/users/%2e."),
+        [
+            open_before_guard(api, f"open-{n}", f"/u/{each}")
+            for api in APIS
+            for n, each in enumerate(OPEN_PATHS)
+        ],
+        [
+            by_query(f"value-{n}", each, "RegularExpression", guarded="rest")
+            for n, each in enumerate(OPEN_VALUES)
+        ],
+        [alone(f"random-{n}", each) for n, each in enumerate(RANDOM)],
+        by_query("boundary", r"admin\b.*", "RegularExpression"),
+        by_query("accent", "é"),
         by_query("exact", "site admin"),
         by_query("pattern", r"(?i)\w+@corp", "RegularExpression"),
         by_query("public", "guest", guarded="rest"),
@@ -254,6 +306,48 @@ def test_a_negated_class_takes_no_escape_of_what_it_excludes(edge, api):
     assert {each: edge.outcome(f"except-{api}.test/u/{each}") for each in paths} == paths
 
 
+@every_api
+@pytest.mark.parametrize(("number", "regex"), [*enumerate(OPEN_PATHS)])
+def test_an_open_path_takes_no_more_than_it_says(edge, api, number, regex):
+    taken, other = (edge.outcome(f"open-{number}-{api}.test/u/{it}") for it in OPEN_PATHS[regex])
+    assert taken == "app"
+    assert other in (400, 403 if api == "proxy" else 401)
+
+
+@pytest.mark.parametrize(("number", "regex"), [*enumerate(OPEN_VALUES)])
+def test_an_open_value_takes_no_more_than_it_says(edge, number, regex):
+    taken, other = (edge.outcome(f"value-{number}.test/?role={it}") for it in OPEN_VALUES[regex])
+    assert taken == "app"
+    assert other in (400, 401)
+
+
+@pytest.mark.parametrize(("place", "start"), [(PATH, "/x"), (QUERY, "/?v=")], ids=["path", "query"])
+def test_a_regex_matches_just_what_a_spelling_decodes_to(edge, place, start):
+    choose, outcomes = random.Random(7), []
+    for number, regex in enumerate(RANDOM):
+        for text, spelt in (any_spelling(choose, place) for _ in range(20)):
+            outcomes.append(edge.outcome(f"random-{number}.test{start}{spelt}"))
+            assert outcomes[-1] == ("app" if says(regex, text) else 404), (regex, spelt)
+    assert outcomes.count("app") > 50
+
+
+def test_no_mix_of_bytes_and_escapes_passes_a_guarded_value(edge):
+    """Only HTTP/2 lets such bytes in."""
+
+    def status(query):
+        command = ["curl", "--silent", "--http2-prior-knowledge", "--write-out", "%{http_code}"]
+        command += ["--header", "host: accent.test", "--request-target", b"/?" + query]
+        command += ["--noproxy", "*"]
+        url = f"http://{edge.address}:{80 + PORT_OFFSET}"
+        return int(subprocess.check_output([*command, url], timeout=20)[-3:])
+
+    assert [*map(status, (b"role=%C3\xa9", b"role=%C3%A9", b"other=%C3\xa9"))] == [400, 401, 200]
+
+
+def test_a_guarded_regex_that_cannot_be_exact_is_closed(edge):
+    assert edge.outcome("boundary.test/?role=%61dmin") == 500
+
+
 @pytest.mark.parametrize(
     ("url", "outcome"),
     [
@@ -300,56 +394,3 @@ def test_no_match_grows_past_what_envoy_takes(edge):
 def test_a_regex_that_is_valid_only_as_utf8_never_reaches_envoy(edge, number):
     assert edge.outcome(f"wide-{number}.test/?role=a") == 500
     assert "Envoy refused" not in edge.output
-
-
-PIECES = {
-    **{each: each for each in ("a", "@", "é", " ", ":", "}", "{a")},
-    ".": "a@é ]",
-    r"\.": ".",
-    r"\+": "+",
-    r"\x40": "@",
-    r"\x{e9}": "é",
-    r"\Q[@\E": "[@",
-    "[^/]": "a@é",
-    "[]@]": "]@",
-    "[[:punct:]]": "@[!",
-    r"[\]a-c]": "]b",
-    r"\pL": "aé",
-    r"\s": " ",
-    r"\W": "@é",
-    "%40": "@",
-    "[à-ÿ]": "é",
-    r"\b": "",
-    "(?i:b)": "bB",
-    "(?P<n>@|=)": "@=",
-}
-WHOLE_TEXTS = ("{a", r"\Q[@\E")
-
-
-@pytest.mark.parametrize("place", [PATH, QUERY], ids=["path", "query"])
-@pytest.mark.parametrize("atom", ["[^@]", "[^]@]", "[^-@]", "[^:-@]", "[^[:space:]]", r"\S", r"\W"])
-def test_a_narrowed_class_takes_an_escape_just_if_it_takes_the_character(place, atom):
-    spelt = re2.compile(of_regex(narrowed(f"{atom}+", place), place))
-    for each in " !%&+:=@[]é":
-        assert bool(spelt.fullmatch(quote(each))) == bool(re2.fullmatch(atom, each)), each
-
-
-@pytest.mark.parametrize("place", [PATH, QUERY], ids=["path", "query"])
-def test_any_regex_keeps_its_groups_and_takes_its_texts_in_any_encoding(place):
-    choose = random.Random(10)
-    for _ in range(400):
-        pieces = choose.sample(sorted(PIECES), 3)
-        regex = "".join(each + choose.choice(["", "", "+", "{1,2}", "?"]) for each in pieces)
-        stated, spelt = re2.compile(regex), re2.compile(of_regex(regex, place))
-        assert spelt.groups == stated.groups
-        samples = (
-            PIECES[it] if it in WHOLE_TEXTS else choose.choice(PIECES[it] or [""]) for it in pieces
-        )
-        if stated.fullmatch(text := "".join(samples)) and r"\b" not in pieces:
-            escaped = (
-                quote(text, safe="")
-                if place is PATH
-                else "".join(f"%{n:02X}" for n in text.encode())
-            )
-            assert spelt.fullmatch(text), regex
-            assert spelt.fullmatch(escaped), regex

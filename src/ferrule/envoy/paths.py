@@ -3,7 +3,8 @@
 from typing import Any
 
 from ferrule.model.patterns import Compare, Pattern
-from ferrule.model.spellings import PATH, of_text, regex_of
+from ferrule.model.spellings import PATH, of_text
+from ferrule.model.url_regexes import regex_of
 
 _REST = {Compare.EXACT: "", Compare.PREFIX: "(?:/.*)?", Compare.STARTS: ".*"}
 
@@ -22,7 +23,7 @@ def start_with_any_parameters(start: str) -> str:
 def matcher(path: Pattern) -> dict[str, Any]:
     if path.compare is Compare.REGEX:
         return {"safe_regex": {"regex": regex_of(path, PATH)}}
-    if not PATH.settled.fullmatch(path.value):
+    if not PATH.settled.issuperset(path.value):
         return {"safe_regex": {"regex": of_text(path.value, PATH) + _REST[path.compare]}}
     if path.compare is Compare.EXACT:
         return {"path": path.value}

@@ -13,7 +13,8 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.requests import MAY_LEAVE_FOLDER
 from ferrule.model.routes import Match
-from ferrule.model.spellings import PATH, of_value, regex_of
+from ferrule.model.spellings import PATH
+from ferrule.model.url_regexes import of_value, regex_of
 
 
 def passes(pattern: Pattern, text: str) -> bool:

@@ -24,7 +24,7 @@ from ferrule.translate.gateway_api.conflicts import family_of
 from ferrule.translate.hosts import host_at, withheld_hostnames
 from ferrule.translate.inputs import flaws
 from ferrule.translate.listeners import listener_over, served_listeners
-from ferrule.translate.policies.siblings import AMBIGUOUS, as_stated
+from ferrule.translate.policies.siblings import AMBIGUOUS
 from ferrule.translate.proxies import listeners_on, ports
 
 
@@ -115,7 +115,7 @@ class Traffic:
 
 
 def _stated(host: Host) -> tuple[Route, ...]:
-    return tuple(as_stated(each) for each in host.routes if each.action != AMBIGUOUS)
+    return tuple(each for each in host.routes if each.action != AMBIGUOUS)
 
 
 def _as_route(stream: StreamRoute) -> Route:

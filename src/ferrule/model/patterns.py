@@ -14,7 +14,7 @@ class Compare(Choice):
 
 
 class Pattern(Value, frozen=True):
-    """A path takes only the first four comparisons, and of the options only `is_narrowed`."""
+    """A path takes only the first four comparisons, and of the options only `is_loose`."""
 
     compare: Compare
     value: str = ""  # empty only for EXACT and PRESENT
@@ -23,4 +23,6 @@ class Pattern(Value, frozen=True):
     # counts as empty.
     negated: bool = False
     missing_is_empty: bool = False
-    is_narrowed: bool = False  # for a regex over a part of the URL: [^@] does not take %40
+    is_loose: bool = (
+        False  # for a regex over a part of the URL: [^@]+ also takes %40, as it is sent
+    )

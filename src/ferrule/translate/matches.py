@@ -31,7 +31,7 @@ def specificity(match: Match) -> Specificity:
     )
 
 
-def _fault(pattern: Pattern, place: Place = PATH) -> str | None:
+def _fault(pattern: Pattern, place: Place | None = None) -> str | None:
     return regex_fault(pattern.value, place) if pattern.compare is Compare.REGEX else None
 
 
@@ -52,7 +52,7 @@ def match_fault(match: Match) -> str | None:
     for name, _ in match.headers:
         if never_arrives(name):
             return f"The header {name} cannot be matched: the proxy removes it from requests."
-    tests = [(match.path, PATH), *((each, PATH) for _, each in match.headers)]
+    tests = [(match.path, PATH), *((each, None) for _, each in match.headers)]
     for pattern, place in (*tests, *((each, QUERY) for _, each in match.query)):
         if fault := _fault(pattern, place):
             return f"The regular expression {pattern.value!r} cannot be used: {fault}."
@@ -64,7 +64,7 @@ def widened(match: Match) -> Match:
     path = match.path
     if _has_parameters(path):
         path = Pattern(Compare.PREFIX, path.value.partition(";")[0].rstrip("/") or "/")
-    elif _fault(path):
+    elif _fault(path, PATH):
         literal = None if "|" in path.value else _LITERAL_START.match(path.value)
         path = Pattern(Compare.REGEX, f"{literal[1] if literal else ''}.*")
     headers = tuple(

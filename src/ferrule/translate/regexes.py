@@ -2,7 +2,8 @@
 
 import re2
 
-from ferrule.model.spellings import PATH, Place, narrowed, of_regex
+from ferrule.model.spellings import Place
+from ferrule.model.url_regexes import has_boundary_at_an_escape, of_regex
 
 MAX_PROGRAM_SIZE = 1000
 _MAX_SPELT_SIZE = 50_000  # below the proxy's own limit
@@ -14,21 +15,29 @@ _AS_THE_PROXY = re2.Options()
 _AS_THE_PROXY.log_errors, _AS_THE_PROXY.encoding = False, re2.Options.Encoding.LATIN1
 
 
-def _spelt_size(pattern: str, place: Place) -> int:
-    """Of the largest form in which the proxy may get it."""
-    forms = {pattern, *(of_regex(each, place) for each in (pattern, narrowed(pattern, place)))}
-    return int(max(re2.compile(each.encode(), _AS_THE_PROXY).programsize for each in forms))
+def _size_in_the_proxy(pattern: str) -> int:
+    return int(re2.compile(pattern.encode(), _AS_THE_PROXY).programsize)
 
 
-def regex_fault(pattern: str, place: Place = PATH) -> str | None:
+def _spelling_fault(pattern: str, place: Place) -> str | None:
+    if has_boundary_at_an_escape(pattern, place):
+        return r"its \b or \B could fall at a percent-escape, so name the characters around it"
+    forms = {of_regex(pattern, place), of_regex(pattern, place, is_loose=True)} - {pattern}
+    if any(_size_in_the_proxy(each) > _MAX_SPELT_SIZE for each in forms):
+        return "it is too large once it takes every percent-encoding, so shorten its repetitions"
+    return None
+
+
+def regex_fault(pattern: str, place: Place | None = None) -> str | None:
+    """`place` is for one that tests a part of the URL."""
     if not pattern:
         return "it is empty"
     try:
         size = re2.compile(pattern, _QUIET).programsize
-        if size <= MAX_PROGRAM_SIZE and _spelt_size(pattern, place) > _MAX_SPELT_SIZE:
-            return "it is too large once it takes every percent-encoding"
+        if size > MAX_PROGRAM_SIZE:
+            return f"it compiles to {size} instructions, and the limit is {MAX_PROGRAM_SIZE}"
+        if _size_in_the_proxy(pattern) > _MAX_SPELT_SIZE:
+            return "it is too large for the proxy"
+        return _spelling_fault(pattern, place) if place else None
     except re2.error as error:
         return str(error.args[0].decode(errors="replace"))
-    if size > MAX_PROGRAM_SIZE:
-        return f"it compiles to {size} instructions, and the limit is {MAX_PROGRAM_SIZE}"
-    return None

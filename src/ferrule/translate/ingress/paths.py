@@ -9,6 +9,7 @@ from urllib.parse import quote
 from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match
+from ferrule.model.spellings import PATH
 from ferrule.resources.ingress import Ingress, IngressBackend
 from ferrule.translate.hosting.claims import is_among_challenges, one_label
 from ferrule.translate.ingress import values
@@ -87,12 +88,17 @@ def _pattern(text: str, type: str, never_regex: bool) -> Pattern:
     return Pattern(Compare.REGEX if is_regex else Compare.STARTS, text)
 
 
+def as_nginx_reads(regex: str) -> str:
+    """It need only match the path's start, in any case."""
+    return f"(?i)(?:{regex}).*"
+
+
 def _nginx_regex(host: str, text: str, fault: str | None) -> Matched:
-    """It need only match the path's start, in any case. The longest as written is tried first."""
-    regex = f"(?i)(?:{text}).*"
-    if wrong := regex_fault(text) or regex_fault(regex):
+    """The longest as written is tried first."""
+    regex = as_nginx_reads(text)
+    if wrong := regex_fault(text) or regex_fault(regex, PATH):
         fault = f"The regular expression {text!r} cannot be used: {wrong}."
-        broken = Pattern(Compare.REGEX, text if regex_fault(text) else "")
+        broken = Pattern(Compare.REGEX, text if regex_fault(text, PATH) else "")
         regex = f"(?i){widened(Match(broken)).path.value}"
     return Matched(on_host(host, Pattern(Compare.REGEX, regex)), _by_length(text), fault)
 

@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from ferrule.model.actions import Redirect, ReplacePath, RewritePath
 from ferrule.model.dots import NO_DOT_SEGMENT, has_dot_segment
 from ferrule.model.edits import UNEDITED, Edits, HeaderEdits
-from ferrule.model.spellings import PATH, of_regex
+from ferrule.model.spellings import PATH
+from ferrule.model.url_regexes import of_regex
 from ferrule.resources.base import require
 from ferrule.resources.strings import URL_PATH
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import Annotations
+from ferrule.translate.ingress.paths import as_nginx_reads
 from ferrule.translate.ingress.variables import fixed_url
 
 _CAPTURE = re.compile(r"\$(?:([1-9])|\{([1-9])\})")
@@ -57,7 +59,7 @@ def rewrite_of(regex: str, target: str) -> RewritePath | Redirect:
         elif part and int(part) <= groups:
             parts.append(int(part))
     # A rewrite sees the ;parameters that the match did not. Such a path must not go unrewritten.
-    whole = of_regex(f"(?i)^(?:(?:{regex}).*|.*)$", PATH)
+    whole = f"^(?:{of_regex(as_nginx_reads(regex), PATH)}|.*)$"
     rewrite = RewritePath(whole, tuple(parts) or ("/",), _keeps_segments(regex, groups, parts))
     return replace(_redirect(origin, 302), path=rewrite, keeps_query=True) if origin else rewrite
 

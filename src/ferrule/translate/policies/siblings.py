@@ -1,7 +1,7 @@
 """Keeps a route's guards from being passed by way of another route."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
@@ -12,7 +12,8 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host
 from ferrule.model.routes import Match, Route
-from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries, narrowed
+from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries
+from ferrule.model.url_regexes import has_two_readings
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", 400)
@@ -31,30 +32,20 @@ def among_siblings(world: World, host: Host) -> Host:
     return host if routes is host.routes else replace(host, routes=routes)
 
 
-def as_stated(route: Route) -> Route:
-    """The same whatever its siblings are."""
-    match = _with_regexes(route.match, lambda test, _: replace(test, is_narrowed=False))
-    return route if match == route.match else replace(route, match=match)
+def _loosened(match: Match) -> Match:
+    def loose(test: Pattern, place: Place) -> Pattern:
+        return replace(test, is_loose=True) if _is_read_twice(test, place) else test
+
+    query = tuple((name, loose(test, QUERY)) for name, test in match.query)
+    return replace(match, path=loose(match.path, PATH), query=query)
 
 
-def _with_regexes(match: Match, change: Callable[[Pattern, Place], Pattern]) -> Match:
-    def changed(test: Pattern, place: Place) -> Pattern:
-        return change(test, place) if test.compare is Compare.REGEX else test
-
-    if match.path.compare is not Compare.REGEX and not match.query:
-        return match
-    query = tuple((name, changed(test, QUERY)) for name, test in match.query)
-    return replace(match, path=changed(match.path, PATH), query=query)
-
-
-def _narrow(test: Pattern, place: Place) -> Pattern:
-    return replace(test, is_narrowed=narrowed(test.value, place) != test.value)
+def _is_read_twice(test: Pattern, place: Place) -> bool:
+    return test.compare is Compare.REGEX and has_two_readings(test.value, place)
 
 
 def _has_two_readings(route: Route) -> bool:
-    match = route.match
-    is_regex = match.path.compare is Compare.REGEX
-    return bool(match.query) or (is_regex and _narrow(match.path, PATH).is_narrowed)
+    return bool(route.match.query) or _is_read_twice(route.match.path, PATH)
 
 
 def _barrier(route: Route) -> _Barrier:
@@ -107,11 +98,10 @@ def _with_one_reading(route: Route) -> Iterator[Route]:
     # The proxy reads the first parameter of a name, as spelt, and a backend may read another.
     for tests in (it for name, _ in route.match.query for it in ambiguous_queries(name)):
         yield _refusal(route, replace(route.match, query=()), *tests)
-    # To the proxy, [^@]+ takes %40. A backend reads that as @.
-    narrow = _with_regexes(route.match, _narrow)
-    yield replace(route, match=narrow)
-    if narrow != route.match:
-        yield _refusal(route, route.match)
+    yield route
+    # As it is sent, %40 passes [^@]+. A backend may read it so, or as @.
+    if (loose := _loosened(route.match)) != route.match:
+        yield _refusal(route, loose)
 
 
 def _refusal(route: Route, match: Match, *tests: tuple[str, Pattern]) -> Route:
