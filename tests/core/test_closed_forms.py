@@ -1,5 +1,6 @@
 """What Gateway API objects come to where they are invalid, or oddly named."""
 
+from ferrule.causes import Cause
 from ferrule.model.actions import Closed
 from ferrule.model.ports import Entrance
 from ferrule.translate.hosts import host_at
@@ -38,7 +39,7 @@ def test_an_invalid_listener_set_keeps_its_hostname_from_all_others_and_serves_n
 def test_an_invalid_grpc_route_is_unavailable():
     invalid = b.route("app", b.rule("app", typo=1), kind="GRPCRoute")
     (route,) = routes_of(Translated(EDGE, invalid), "any.test")
-    assert route.action == Closed("Invalid", 503)
+    assert route.action == Closed("Invalid", Cause.OTHER, 503)
 
 
 def test_a_policy_for_a_rule_named_by_a_number_leaves_the_rule_in_that_place_alone():

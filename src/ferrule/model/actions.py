@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from ferrule.causes import Cause
 from ferrule.model.base import Value
 from ferrule.model.edits import UNEDITED, Edits
 from ferrule.model.hops import Hop, Refused
@@ -142,6 +143,7 @@ class Closed(Value, frozen=True):
     """Holds a match with a 5xx, so that its requests cannot fall to a less guarded route."""
 
     reason: str
+    cause: Cause = Cause.OTHER
     status: int = 500
 
 

@@ -1,5 +1,6 @@
 """A hop is one way out of the proxy. Its security is always stated: nothing defaults to plain."""
 
+from ferrule.causes import Cause
 from ferrule.model.base import Choice, Value
 from ferrule.model.certificates import Identity, Roots
 from ferrule.model.pools import DEFAULT_POOL, Pool
@@ -31,6 +32,7 @@ class Refused(Value, frozen=True):
     decided_by: Ref | None
     reason: str
     message: str
+    cause: Cause = Cause.OTHER
 
 
 Security = Plaintext | Tls | Refused

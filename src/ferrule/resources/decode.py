@@ -8,6 +8,7 @@ from typing import Any, get_type_hints
 
 from msgspec import ValidationError, convert
 
+from ferrule.causes import Cause
 from ferrule.ref import Ref
 from ferrule.resources.base import (
     EXPERIMENTAL_GROUP,
@@ -23,6 +24,8 @@ from ferrule.resources.status import Problem
 from ferrule.resources.strings import EXPECTED, NamespaceName
 
 _OWN_GROUPS = (GATEWAY_GROUP, FERRULE_GROUP)
+# Of an object that cannot be decoded, only the name of the bad field is known.
+_GUARD_FIELD = re.compile("(?i)auth|jwt|ipallow|ipdeny|source-range|clientvalidation")
 
 _TOP_FIELDS = {"apiVersion", "kind", "metadata", "spec", "status"}
 _METADATA_FIELDS = {
@@ -143,7 +146,9 @@ def _check_envelope(raw: dict[str, Any], kind: type[Resource], version: str) -> 
 
 def _invalid(raw: dict[str, Any], kind: type[Resource], error: Exception) -> Invalid:
     ref = _ref_of(raw)
-    problem = Problem("Accepted", "Invalid", *explain(error))
+    message, field = explain(error)
+    cause = Cause.AUTH if _GUARD_FIELD.search(field) else Cause.OTHER
+    problem = Problem("Accepted", "Invalid", message, field, cause)
     if not issubclass(kind, Guarding):
         return Invalid(ref, problem)
     try:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from ferrule.causes import Cause, Role
 from ferrule.resources.base import Partial
 from ferrule.resources.gateway import GatewayAddress, RouteKind
 from ferrule.resources.references import ParentRef
@@ -18,6 +19,8 @@ class Problem(Struct, frozen=True):
     reason: str
     message: str
     field: str = ""  # a path like spec.rules[0].filters[1]
+    cause: Cause = Cause.OTHER  # of what it closes
+    refused_hop: Role | None = None  # if it tells of one, to the server that the field names
 
 
 class Condition(Partial, frozen=True):

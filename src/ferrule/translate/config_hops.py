@@ -1,5 +1,6 @@
 """The servers and the private keys that a GatewayConfig names."""
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.hops import Hop, Protocol, Refused, Tls
 from ferrule.ref import Ref
@@ -17,7 +18,7 @@ def key_refusal(world: World, gateway: Ref, config: Ref, secret: Ref) -> Refused
     if config.namespace == gateway.namespace or not settings_of(world).in_cluster:
         return None
     denial = grants.denial(world, gateway, secret)
-    return Refused(config, "RefNotPermitted", denial) if denial else None
+    return Refused(config, "RefNotPermitted", denial, Cause.TLS) if denial else None
 
 
 def _client_key(world: World, source: Ref) -> SecretRef | None:

@@ -6,6 +6,7 @@ A collector that cannot be reached safely is sent nothing. Requests are served w
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from ferrule.causes import Role
 from ferrule.incremental import Entry, Index, World, derived, for_each
 from ferrule.model.certificates import Identity
 from ferrule.model.edge import Edge, LogCollector, LogFormat, Logs, Tracing, networks
@@ -17,6 +18,7 @@ from ferrule.resources.status import Problem
 from ferrule.translate.ancestors import policy_report
 from ferrule.translate.config_hops import config_hop, key_refusal
 from ferrule.translate.configs import configs_of
+from ferrule.translate.hops import hop_problem
 from ferrule.translate.inputs import flaws, settings_of, table
 from ferrule.translate.listeners import gateways
 from ferrule.translate.reports import reports
@@ -30,6 +32,7 @@ class _Use(NamedTuple):
     config: Ref
     field: str
     backend: Ref
+    role: Role
     hop: Hop | Refused
 
 
@@ -50,16 +53,19 @@ class _Planner:
         address = stated[1] if stated else ClientAddress()
         senders = address.proxy_protocol.senders if address.proxy_protocol else ()
         if limiter := self._stating(lambda spec: spec.rate_limit_service):  # routes make the hop
-            self._hop(limiter[0], "rateLimitService", limiter[1].backend_ref, "rate limit service")
+            config, backend = limiter[0], limiter[1].backend_ref
+            self._hop(config, "rateLimitService", backend, "rate limit service", "rate limit")
         edge = Edge(
             self._logs(), self._tracing(), networks(address.trusted_proxies), networks(senders)
         )
         return EdgePlan(edge, self._uses)
 
-    def _hop(self, config: Ref, field: str, backend: BackendRef, purpose: str) -> Hop | None:
+    def _hop(
+        self, config: Ref, field: str, backend: BackendRef, purpose: str, role: Role = "telemetry"
+    ) -> Hop | None:
         hop = config_hop(self._world, self._gateway, config, backend, purpose)
         named = backend.seen_from(config.namespace)
-        self._uses.append(_Use(config, f"spec.{field}.backendRef", named, hop))
+        self._uses.append(_Use(config, f"spec.{field}.backendRef", named, role, hop))
         return hop if isinstance(hop, Hop) else None
 
     def _logs(self) -> Logs:
@@ -114,22 +120,20 @@ _faults: Index[Ref, tuple[Ref, tuple[Problem, ...]]] = Index()
 @for_each(gateways)
 def _note_uses(world: World, gateway: Ref) -> Iterator[Entry]:
     edge, uses = edge_of(world, gateway)
-    refusals = []
-    for config, field, backend, hop in uses:
+    faults = []
+    for config, field, backend, role, hop in uses:
         yield gateways_of.entry(backend, gateway)
         if isinstance(hop, Refused):
-            refusals.append((config, field, hop))
+            faults.append((config, hop_problem(hop, field, role)))
         elif hop in edge.hops:
             yield hop_users.entry((gateway, hop), config)
     if isinstance(fallback := fallback_of(world, gateway), Refused) and fallback.decided_by:
-        refusals.append((fallback.decided_by, "spec.fallbackCertificateRef", fallback))
+        field = "spec.fallbackCertificateRef"
+        problem = Problem("ResolvedRefs", fallback.reason, fallback.message, field)
+        faults.append((fallback.decided_by, problem))
     for layer in configs_of(world, gateway).layers:
         yield gateways_of.entry(layer.ref, gateway)
-        problems = tuple(
-            Problem("ResolvedRefs", refusal.reason, refusal.message, field)
-            for config, field, refusal in refusals
-            if config == layer.ref
-        )
+        problems = tuple(problem for config, problem in faults if config == layer.ref)
         yield _faults.entry(layer.ref, (gateway, problems))
 
 

@@ -4,9 +4,11 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause, Role
 from ferrule.incremental import World
 from ferrule.model.hops import Address, Hop, Plaintext, Protocol, Refused, Security, Tls
 from ferrule.resources.references import BackendRef
+from ferrule.resources.status import Problem
 from ferrule.resources.tls_policies import OverrideValidation, StatedTls
 from ferrule.translate.configs import limits_of
 from ferrule.translate.servers import Target, find_host, find_target
@@ -54,6 +56,11 @@ def resolve_url(
     return _hop(world, consumer, target._replace(stated=stated), target.protocol, needs_tls=False)
 
 
+def hop_problem(refusal: Refused, field: str, role: Role) -> Problem:
+    """For the status of the object that names the server."""
+    return Problem("ResolvedRefs", refusal.reason, refusal.message, field, refusal.cause, role)
+
+
 def _hop(
     world: World, consumer: Consumer, target: Target, protocol: Protocol, needs_tls: bool
 ) -> Hop | Refused:
@@ -83,7 +90,7 @@ def _tls_demand(
     message = (
         f"{target.server} {why}, but nothing says whom to trust. Add a BackendTLSPolicy for it."
     )
-    return Refused(plaintext.decided_by, NO_TLS, message)
+    return Refused(plaintext.decided_by, NO_TLS, message, Cause.TLS)
 
 
 def _with_gateway_identity(
@@ -106,8 +113,9 @@ def _with_gateway_identity(
             "RefNotPermitted",
             f"The client certificate of {gateway} goes only to Services in its namespace or with "
             f"a selector. Give {target.server} its own, with a BackendTLSOverride.",
+            Cause.TLS,
         )
     if isinstance(identity, Refused):
         message = f"The client certificate of {gateway} is broken: {identity.message}"
-        return Refused(gateway, "InvalidBackendTLS", message)
+        return Refused(gateway, "InvalidBackendTLS", message, Cause.TLS)
     return replace(tls, identity=identity)

@@ -5,6 +5,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import Entry, Index, World, derived, for_each
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.hops import Refused
@@ -78,7 +79,7 @@ def _admitting(world: World, entrance: Entrance, host: Host) -> Host:
     admission = _admission_at(world, entrance, host.name)
     routes: Iterable[Route] = host.routes
     if isinstance(admission.client_check, Refused):
-        closed = Closed(admission.client_check.reason)
+        closed = Closed(admission.client_check.reason, Cause.AUTH)
         routes = (replace(each, action=closed) for each in routes)
     elif family_of(world, entrance) == "HTTP":
         withheld = set(_needing_certificates(world, entrance, host))

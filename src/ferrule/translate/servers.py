@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.hops import Address, Plaintext, Protocol, Refused, Security, Server
 from ferrule.model.hostnames import ip_of, is_local
@@ -65,7 +66,12 @@ def find_target(
     if (backend.group, backend.kind) == (EXPERIMENTAL_GROUP, "XBackend") and not udp:
         return _x_backend(world, consumer, ref, backend.port)
     kind = f"{backend.group}/{backend.kind}".lstrip("/")
-    return Refused(None, "InvalidKind", f"A backend must be a Service or an XBackend, not {kind}.")
+    return Refused(
+        None,
+        "InvalidKind",
+        f"A backend must be a Service or an XBackend, not {kind}.",
+        Cause.SERVER,
+    )
 
 
 def find_host(
@@ -83,23 +89,27 @@ def _service(
     world: World, consumer: Consumer, ref: Ref, number: int, udp: bool, may_alias: bool = True
 ) -> Target | Refused:
     if denial := grants.denial(world, consumer.owner, ref):
-        return Refused(None, "RefNotPermitted", denial)
+        return Refused(None, "RefNotPermitted", denial, Cause.SERVER)
     service = table(Service).get(world, ref)
     if service is None:
-        return Refused(None, "BackendNotFound", absence(world, ref))
+        return Refused(None, "BackendNotFound", absence(world, ref), Cause.SERVER)
     spec, transport = service.spec, "UDP" if udp else "TCP"
     external = spec.type == "ExternalName"
     declared = (each for each in spec.ports if (each.port, each.protocol) == (number, transport))
     port = next(declared, ServicePort(number) if external else None)
     if port is None:
-        return Refused(ref, "BackendNotFound", f"{ref} has no {transport} port {number}.")
+        return Refused(
+            ref, "BackendNotFound", f"{ref} has no {transport} port {number}.", Cause.SERVER
+        )
     app_protocol = (port.app_protocol or "").lower()
     if not external:
         server = Server(ref, number, port.name, dns_names_of(world, ref, port.name))
         selects = bool(spec.selector) and not server.dns_names
         return _permitted(world, consumer, Target(server, app_protocol, selects))
     if not may_alias:
-        return Refused(ref, "BackendNotFound", f"{ref} is an ExternalName behind another name.")
+        return Refused(
+            ref, "BackendNotFound", f"{ref} is an ExternalName behind another name.", Cause.SERVER
+        )
 
     at = Address(spec.external_name, number)
     found = find_host(world, consumer, at, ref, udp)
@@ -112,13 +122,13 @@ def _service(
 
 def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> Target | Refused:
     if denial := grants.denial(world, consumer.owner, ref):
-        return Refused(None, "RefNotPermitted", denial)
+        return Refused(None, "RefNotPermitted", denial, Cause.SERVER)
     backend = table(XBackend).get(world, ref)
     if backend is None:
-        return Refused(None, "BackendNotFound", absence(world, ref))
+        return Refused(None, "BackendNotFound", absence(world, ref), Cause.SERVER)
     spec = backend.spec
     if port not in (None, spec.port.port):
-        return Refused(ref, "BackendNotFound", f"{ref} has no port {port}.")
+        return Refused(ref, "BackendNotFound", f"{ref} has no port {port}.", Cause.SERVER)
     found = find_host(
         world, consumer, Address(spec.external_hostname.hostname, spec.port.port), ref
     )
@@ -141,14 +151,14 @@ def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Ref
     for at in server.dns_names:
         if not limits.allows_external(at.host):
             message = f"{at.host} is not among the `externalBackends` of {gateway}'s GatewayConfig."
-            return Refused(gateway, "RefNotPermitted", message)
+            return Refused(gateway, "RefNotPermitted", message, Cause.SERVER)
         if is_local(at.host):
             message = f"{at.host} is loopback or link-local, which no tenant may name."
-            return Refused(gateway, "RefNotPermitted", message)
+            return Refused(gateway, "RefNotPermitted", message, Cause.SERVER)
         # Only an EndpointSlice brings such a name this far.
         behind = _service_at(at.host)
         if behind and (denial := grants.denial(world, consumer.owner, behind)):
-            return Refused(None, "RefNotPermitted", denial)
+            return Refused(None, "RefNotPermitted", denial, Cause.SERVER)
     names = tuple(map(_absolute, server.dns_names))
     return target._replace(server=replace(server, dns_names=names))
 

@@ -1,5 +1,6 @@
 """What a route of an HTTPProxy does with its requests."""
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import (
     MAX_ATTEMPTS,
@@ -105,7 +106,9 @@ def _forward(
     refusals = [each.hop for each in backends if isinstance(each.hop, Refused)]
     if len(refusals) < len(backends):
         return Forward(backends, replacement, delivery)
-    return Closed(refusals[0].reason) if refusals else Closed("ServiceUnresolvedReference", 503)
+    if refusals:
+        return Closed(refusals[0].reason, refusals[0].cause)
+    return Closed("ServiceUnresolvedReference", Cause.SERVER, 503)
 
 
 def _retry(policy: RetryPolicy, blame: Blame, notes: Notes) -> Retry | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.guards import (
     AuthProtocol,
@@ -14,7 +15,7 @@ from ferrule.model.patterns import Compare, Pattern
 from ferrule.resources.contour import ExtensionService, guards
 from ferrule.resources.strings import HEADER_NAME, URL_PATH
 from ferrule.translate.contour.extensions import extension_of
-from ferrule.translate.contour.faults import Blame, Notes
+from ferrule.translate.contour.faults import Blame, Notes, closing_for
 from ferrule.translate.inputs import absence
 
 _FIELD = "spec.virtualhost.authorization"
@@ -26,6 +27,7 @@ def _blame(reason: str, field: str) -> Blame:
     return Blame("AuthError", reason, f"{_FIELD}.{field}")
 
 
+@closing_for(Cause.AUTH)
 def external_auth(
     world: World, namespace: str, stated: guards.Authorization, notes: Notes
 ) -> ExternalAuth:
@@ -67,6 +69,7 @@ def external_auth(
     return with_context(auth, stated.auth_policy, f"{_FIELD}.authPolicy")
 
 
+@closing_for(Cause.AUTH)
 def with_context(
     auth: ExternalAuth, policy: guards.AuthorizationPolicy, field: str
 ) -> ExternalAuth:

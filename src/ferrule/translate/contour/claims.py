@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, get_args
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.certificates import Revocations
 from ferrule.model.hops import Refused
@@ -10,7 +11,7 @@ from ferrule.ref import Ref
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.contour.http_proxy import ClientValidation, HostTls
 from ferrule.resources.status import Problem
-from ferrule.translate.contour.faults import Blame, InvalidError, Notes
+from ferrule.translate.contour.faults import Blame, InvalidError, Notes, closing_for
 from ferrule.translate.contour.secrets import roots_in, usable_secret
 from ferrule.translate.hosting import claims
 from ferrule.translate.hosting.classes import class_of, is_served
@@ -85,7 +86,9 @@ def _host_tls(world: World, proxy: HTTPProxy, stated: HostTls, notes: Notes) -> 
     check = notes.attempt(lambda: _client_check(world, ref, stated, notes))
     termination = Termination(
         ((secret, identity),),
-        Refused(ref, check.reason, check.message) if isinstance(check, Problem) else check,
+        Refused(ref, check.reason, check.message, Cause.AUTH)
+        if isinstance(check, Problem)
+        else check,
         versions,
         allows_fallback=stated.enable_fallback_certificate and not is_stream,
     )
@@ -103,6 +106,7 @@ def _versions(stated: HostTls, notes: Notes) -> tuple[TlsVersion, ...]:
     return tuple(each for each in TLS_VERSIONS if least <= each <= most)
 
 
+@closing_for(Cause.AUTH)
 def _client_check(world: World, ref: Ref, tls: HostTls, notes: Notes) -> ClientCheck | None:
     stated, field = tls.client_validation, f"{_TLS}.clientValidation"
     if stated is None:

@@ -82,10 +82,11 @@ def _hops(world: World, consumer: Consumer, stated: ExtensionService, notes: Not
         backend = BackendRef(name=each.name, port=each.port)
         hop = resolve_hop(world, consumer, backend, protocol, stated=security)
         if isinstance(hop, Refused):
-            problem = refusal_problem(hop, f"spec.services[{number}]")
+            problem = refusal_problem(hop, f"spec.services[{number}]", "extension")
             message = problem.message
             if hop.reason == NO_TLS:
                 message += " Or give it `validation`, or `protocol: h2c`."
-            raise InvalidError(problem.condition, problem.reason, message, problem.field)
+            error = InvalidError(problem.condition, problem.reason, message, problem.field)
+            raise error.amended(refused_hop=problem.refused_hop)
         hops.append(hop)
     return hops

@@ -1,9 +1,13 @@
 """What is wrong with an object, in the types and reasons that Contour gives its status."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
+from msgspec.structs import replace
+
+from ferrule.causes import Cause
 from ferrule.ref import Ref
 from ferrule.resources.contour.durations import go_milliseconds
 from ferrule.resources.status import Problem
@@ -18,6 +22,20 @@ class InvalidError(Exception):
 
     def __init__(self, kind: str, reason: str, message: str, field: str) -> None:
         self.problem = Problem(kind, reason, message, field)
+
+    def amended(self, **fields: object) -> "InvalidError":
+        self.problem = replace(self.problem, **fields)
+        return self
+
+
+@contextmanager
+def closing_for(cause: Cause) -> Iterator[None]:
+    """Gives its cause to whatever is found invalid within. The outermost counts."""
+    try:
+        yield
+    except InvalidError as error:
+        error.amended(cause=cause)
+        raise
 
 
 class Blame:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.guards import ExternalAuth, Guard, Jwt, Unmade
 from ferrule.resources.contour.guards import Filtered
@@ -11,7 +12,7 @@ from ferrule.resources.contour.http_proxy import VirtualHost
 from ferrule.resources.contour.routes import ProxyRoute
 from ferrule.resources.status import Problem
 from ferrule.translate.contour.authorization import external_auth, with_context
-from ferrule.translate.contour.faults import Blame, Notes
+from ferrule.translate.contour.faults import Blame, Notes, closing_for
 from ferrule.translate.contour.limits import addresses_of, global_limit, local_limit
 from ferrule.translate.contour.tokens import jwt_of
 from ferrule.translate.tls.resolver import Consumer
@@ -47,6 +48,7 @@ def _filters(
     return stated
 
 
+@closing_for(Cause.AUTH)
 def host_guards(world: World, consumer: Consumer, host: VirtualHost, notes: Notes) -> HostGuards:
     auth, stated = None, host.authorization
     if stated and (stated.extension_ref.name or not stated.auth_policy.disabled):
@@ -85,6 +87,7 @@ def unmade_guards(host: HostGuards, route: ProxyRoute) -> tuple[Unmade, ...]:
     return (Unmade(),) if has_jwt or has_filter else ()
 
 
+@closing_for(Cause.AUTH)
 def _jwt(host: HostGuards, route: ProxyRoute, field: str) -> Jwt | Problem | None:
     policy, field = route.jwt_verification_policy, f"{field}.jwtVerificationPolicy"
     Blame("JWTVerificationError", "InvalidJWTVerificationPolicy", field).unless(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Closed
 from ferrule.model.routes import Match
@@ -89,7 +90,10 @@ def _children(
         if not problem:
             yield Visit((child.ref, *visit.chain), match, position), child
         elif narrows or problem.reason == "IncludeTooDeep":
-            yield Visit(visit.chain, match, position, Closed(problem.reason, 502)), None
+            yield (
+                Visit(visit.chain, match, position, Closed(problem.reason, problem.cause, 502)),
+                None,
+            )
 
 
 def walk(world: World, root: HTTPProxy, notes: NotesByProxy) -> Iterator[Visit]:
@@ -104,7 +108,7 @@ def walk(world: World, root: HTTPProxy, notes: NotesByProxy) -> Iterator[Visit]:
                 message = f"{root.ref} would have more than {MAX_ENTRIES} routes and includes."
                 for each in (visit.ref, root.ref):
                     notes[each].problems.append(Problem("IncludeError", "TooManyRoutes", message))
-                yield visit._replace(closed=Closed("TooManyRoutes", 502))
+                yield visit._replace(closed=Closed("TooManyRoutes", Cause.OTHER, 502))
                 continue
             budget -= sizes[visit.ref]
             yield visit

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model import guards
 from ferrule.model.hops import Refused
@@ -15,7 +16,7 @@ from ferrule.resources.contour.guards import (
 )
 from ferrule.translate.contour.conditions import header_test
 from ferrule.translate.contour.edits import header_values
-from ferrule.translate.contour.faults import Blame
+from ferrule.translate.contour.faults import Blame, closing_for
 from ferrule.translate.policies import materials
 from ferrule.translate.policies.limits import limiter_of
 
@@ -29,6 +30,7 @@ def _networks(stated: tuple[IpFilter, ...], field: str) -> Iterator[guards.Netwo
             raise blame(error.message) from None
 
 
+@closing_for(Cause.AUTH)
 def addresses_of(scope: Filtered, field: str) -> guards.Addresses | None:
     allow = tuple(_networks(scope.ip_allow_policy, f"{field}.ipAllowPolicy"))
     deny = tuple(_networks(scope.ip_deny_policy, f"{field}.ipDenyPolicy"))

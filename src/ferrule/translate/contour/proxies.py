@@ -49,7 +49,8 @@ def tree_of(world: World, ref: Ref) -> Tree | None:
             replace(conflict, condition="VirtualHostError", reason="DuplicateVhost")
         )
     elif isinstance(host.settings, Problem):
-        placements = _place_remainder(world, host, Closed(host.settings.reason), own)
+        closed = Closed(host.settings.reason, host.settings.cause)
+        placements = _place_remainder(world, host, closed, own)
     else:
         placements = _place_tree(world, host, root, notes)
     used = {(host.front.gateway, each) for ref, its in notes.items() for each in (ref, *its.used)}

@@ -87,7 +87,8 @@ class _Translator(NamedTuple):
             known = flaw or unusable
             made: Route | Problem = self.notes.attempt(make) if known is None else known
             if isinstance(made, Problem):
-                closed = bare_route(self.host, self.visit, str(index), match, Closed(made.reason))
+                action = Closed(made.reason, made.cause)
+                closed = bare_route(self.host, self.visit, str(index), match, action)
                 asked = unmade_guards(self.settings.guards, proxy.spec.routes[index])
                 yield replace(closed, guards=asked)
             elif spellings[match.path.value.rstrip("/")] == 1:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause, Role
 from ferrule.incremental import World
 from ferrule.model.actions import WHOLE, Backend, Mirror
 from ferrule.model.edits import UNEDITED, Edits
@@ -16,9 +17,9 @@ from ferrule.resources.references import BackendRef
 from ferrule.resources.status import Problem
 from ferrule.translate.contour.balancing import slow_start_of
 from ferrule.translate.contour.edits import beneath, edits_of
-from ferrule.translate.contour.faults import Blame, Notes
+from ferrule.translate.contour.faults import Blame, Notes, closing_for
 from ferrule.translate.contour.secrets import upstream_tls
-from ferrule.translate.hops import resolve_hop
+from ferrule.translate.hops import hop_problem, resolve_hop
 from ferrule.translate.hosting.services import service_options
 from ferrule.translate.servers import find_target
 from ferrule.translate.tls.resolver import Consumer
@@ -31,9 +32,11 @@ _NOTHING_TO_EDIT = (
 _PROTOCOLS = {"h2": Protocol.HTTP2, "h2c": Protocol.HTTP2, "tls": Protocol.HTTP1}
 
 
-def refusal_problem(refusal: Refused, field: str, kind: str = "ServiceError") -> Problem:
+def refusal_problem(
+    refusal: Refused, field: str, role: Role, kind: str = "ServiceError"
+) -> Problem:
     reason = "ServiceUnresolvedReference" if refusal.reason == _NOT_FOUND else refusal.reason
-    return Problem(kind, reason, refusal.message, field)
+    return replace(hop_problem(refusal, field, role), condition=kind, reason=reason)
 
 
 def weights_of(stated: Sequence[int], field: str) -> Sequence[int]:
@@ -67,7 +70,8 @@ class Upstreams(NamedTuple):
             hop = self._hop(each, edits.host or self.edits.host, where)
             if isinstance(hop, Refused):
                 kind = "TCPProxyError" if self.stream else "ServiceError"
-                self.notes.problems.append(refusal_problem(hop, where, kind))
+                role: Role = "mirror" if each.mirror else "backend"
+                self.notes.problems.append(refusal_problem(hop, where, role, kind))
             if each.mirror and self.stream:
                 self.notes.ignore("A TCP proxy has no `mirror`.", where)
             elif each.mirror and isinstance(hop, Hop):
@@ -84,7 +88,7 @@ class Upstreams(NamedTuple):
         self.notes.used.add(service)
         options = service_options(world, service, stated.port)
         if not options.is_usable:
-            return Refused(service, "ServiceAnnotationInvalid", " ".join(options.faults))
+            return Refused(service, "ServiceAnnotationInvalid", " ".join(options.faults), Cause.TLS)
         for fault in options.faults:
             self.notes.ignore(fault, field)
         needs_tls = stated.protocol != "h2c" if stated.protocol else options.needs_tls
@@ -110,6 +114,7 @@ class Upstreams(NamedTuple):
             self.notes.ignore("`healthPort` needs a `healthCheckPolicy`.", field)
         return hop if pool == DEFAULT_POOL else replace(hop, pool=pool)
 
+    @closing_for(Cause.TLS)
     def _stated_security(self, stated: ProxyService, host: object, field: str) -> Security | None:
         owner = self.consumer.owner
         if stated.validation is None:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.guards import Credential, Jwt, JwtProvider, RemoteKeys
 from ferrule.model.hops import Refused, Tls
@@ -10,7 +11,7 @@ from ferrule.resources.contour import guards
 from ferrule.resources.policies import is_url
 from ferrule.resources.references import SecretRef
 from ferrule.resources.tls_policies import OverrideValidation, StatedTls, SubjectAltName
-from ferrule.translate.contour.faults import Blame, Notes
+from ferrule.translate.contour.faults import Blame, Notes, closing_for
 from ferrule.translate.contour.secrets import upstream_tls
 from ferrule.translate.hops import resolve_url
 from ferrule.translate.policies import materials
@@ -19,6 +20,7 @@ from ferrule.translate.tls.resolver import Consumer
 _IP_VERSIONS = {"auto": None, "v4": 4, "v6": 6}
 
 
+@closing_for(Cause.AUTH)
 def jwt_of(
     world: World, consumer: Consumer, stated: guards.JwtProvider, field: str, notes: Notes
 ) -> Jwt:
@@ -61,7 +63,8 @@ def _remote_keys(
         tls = _restated(upstream_tls(world, consumer.owner, stated.validation, invalid, notes))
     hop = resolve_url(world, consumer._replace(side_service="JWKS server"), stated.uri, tls)
     if isinstance(hop, Refused):
-        raise Blame("JWTVerificationError", hop.reason, f"{field}.uri")(hop.message)
+        error = Blame("JWTVerificationError", hop.reason, f"{field}.uri")(hop.message)
+        raise error.amended(refused_hop="JWKS")
     return RemoteKeys(
         replace(hop, pool=Pool(ip_version=_IP_VERSIONS[stated.dns_lookup_family])),
         stated.uri,

@@ -1,11 +1,12 @@
 """Resolves the references of one rule, and keeps what status needs to know of them."""
 
+from ferrule.causes import Role
 from ferrule.incremental import World
 from ferrule.model.hops import Hop, Protocol, Refused
 from ferrule.ref import Ref
 from ferrule.resources.references import BackendRef
 from ferrule.resources.status import Problem
-from ferrule.translate.hops import resolve_hop
+from ferrule.translate.hops import hop_problem, resolve_hop
 from ferrule.translate.tls.resolver import Consumer
 
 # The hops that the rules of one route have asked for, which are often the same.
@@ -26,15 +27,15 @@ class References:
         backend: BackendRef,
         field: str,
         protocol: Protocol | None,
-        side_service: str | None = None,
+        role: Role = "backend",
     ) -> Hop | Refused:
         consumer = self._consumer
-        if side_service:
-            consumer = consumer._replace(side_service=side_service)
+        if role == "auth":
+            consumer = consumer._replace(side_service="auth server")
         self.backends.add(backend.seen_from(self.owner.namespace))
         asked = (consumer, backend, protocol)
         if (hop := self._resolved.get(asked)) is None:
             hop = self._resolved[asked] = resolve_hop(self._world, *asked)
         if isinstance(hop, Refused):
-            self.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
+            self.problems.append(hop_problem(hop, field, role))
         return hop

@@ -117,7 +117,7 @@ def _unguarded(
     for index, references in enumerate(noted):
         routes += RuleTranslator(route, index, references).routes(age)
     if flaw:
-        closed = Closed(flaw.reason, refusal_status(route))
+        closed = Closed(flaw.reason, flaw.cause, refusal_status(route))
         routes = [replace(each, action=closed) for each in routes]
     problems = [problem for rule in noted for problem in rule.problems]
     if problems and all(map(_is_invalid, noted)):

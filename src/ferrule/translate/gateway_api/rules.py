@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.model.actions import WHOLE, Action, Backend, Closed, Forward, Mirror, Redirect
 from ferrule.model.edits import NO_EDITS, UNEDITED, Edits
 from ferrule.model.guards import Guard
@@ -31,8 +32,8 @@ _Placed = Sequence[tuple[str, Filter]]  # filters, each with its field
 
 
 class _ClosedError(Exception):
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
+    def __init__(self, reason: str, cause: Cause) -> None:
+        self.reason, self.cause = reason, cause
 
 
 def refusal_status(route: HTTPRoute | GRPCRoute) -> int:
@@ -61,7 +62,7 @@ class RuleTranslator:
             precedence = (*specificity, *age, self._index, number)
             if fault := match_fault(match):
                 self._note_invalid(fault, f"{self._field}.matches[{number}]")
-                closed = self._closed(UNUSABLE_MATCH)
+                closed = self._closed(UNUSABLE_MATCH, Cause.OTHER)
                 yield replace(closed, match=widened(match), precedence=precedence)
                 continue
             for part, (share, route) in enumerate(shares):
@@ -94,8 +95,8 @@ class RuleTranslator:
         number = str(self._index)
         return self._rule.name or (f"#{number}" if number in self._route.sections() else number)
 
-    def _closed(self, reason: str) -> Route:
-        closed = self._blank(Closed(reason, self._refusal_status))
+    def _closed(self, reason: str, cause: Cause) -> Route:
+        closed = self._blank(Closed(reason, cause, self._refusal_status))
         return replace(closed, guards=filters.unmade_guards(self._rule.all_filters))
 
     def _note_invalid(self, message: str, field: str) -> None:
@@ -110,9 +111,9 @@ class RuleTranslator:
             cors = [filters.cors_of(each.cors) for _, each in steps if each.cors]
         except UnsupportedError as error:
             self._note_invalid(str(error), self._field)
-            return self._closed("UnsupportedValue")
+            return self._closed("UnsupportedValue", Cause.OTHER)
         except _ClosedError as error:
-            return self._closed(error.reason)
+            return self._closed(error.reason, error.cause)
         route = self._blank(action)
         return replace(route, guards=guards, edits=edits, cors=cors[-1] if cors else None)
 
@@ -125,17 +126,17 @@ class RuleTranslator:
                 self._references.problems.append(
                     Problem("ResolvedRefs", "InvalidKind", message, field)
                 )
-                raise _ClosedError("InvalidKind")
+                raise _ClosedError("InvalidKind", Cause.OTHER)
             edits = edits.then(filters.edits_of(each))
             if auth := each.external_auth:
                 hop = self._references.hop(
                     auth.backend_ref,
                     f"{field}.externalAuth.backendRef",
                     Protocol.HTTP2 if auth.protocol == "GRPC" else None,
-                    side_service="auth server",
+                    role="auth",
                 )
                 if isinstance(hop, Refused):
-                    raise _ClosedError(hop.reason)
+                    raise _ClosedError(hop.reason, hop.cause)
                 guards.append(filters.external_auth_of(auth, hop, edits.request))
                 edits = replace(edits, request=NO_EDITS)
         return tuple(guards), edits
@@ -151,7 +152,7 @@ class RuleTranslator:
                 path = filters.rewrite_of(each.url_rewrite.path) or path
             if mirror := each.request_mirror:
                 where = f"{field}.requestMirror.backendRef"
-                hop = self._references.hop(mirror.backend_ref, where, self._protocol)
+                hop = self._references.hop(mirror.backend_ref, where, self._protocol, "mirror")
                 if isinstance(hop, Hop):  # a refused mirror is dropped, and the rule serves
                     mirrors.append(Mirror(hop, filters.share_of(mirror), taken))
         backends = []
@@ -159,8 +160,10 @@ class RuleTranslator:
             hop = self._references.hop(backend, field, self._protocol)
             if backend.weight:
                 backends.append(Backend(hop, backend.weight, filters.all_edits_of(backend.filters)))
+        if not backends:
+            return Closed("NoBackends", Cause.NO_BACKENDS, self._refusal_status)
         refusals = [each.hop for each in backends if isinstance(each.hop, Refused)]
         if len(refusals) == len(backends):
-            return Closed(refusals[0].reason if refusals else "NoBackends", self._refusal_status)
+            return Closed(refusals[0].reason, refusals[0].cause, self._refusal_status)
         delivery = delivery_of(self._route, self._index, tuple(mirrors), self._refusal_status)
         return Forward(tuple(backends), path, delivery)

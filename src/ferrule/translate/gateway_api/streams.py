@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from ferrule.causes import Cause
 from ferrule.model.actions import Backend, hops_of
 from ferrule.model.hops import Hop, Protocol, Refused
-from ferrule.resources.status import Problem
 from ferrule.resources.stream_routes import StreamRoute, UDPRoute
 from ferrule.translate.gateway_api.references import References
+from ferrule.translate.hops import hop_problem
 
 _NEEDS_IPS = "Among several UDP backends, each needs endpoints with IP addresses."
 
@@ -25,8 +26,8 @@ def stream_backends(
             field = f"spec.rules[{index}].backendRefs[{number}]"
             hop = references.hop(stated, field, protocol)
             if needs_ips and isinstance(hop, Hop) and hop.server.dns_names:
-                hop = Refused(None, "UnsupportedValue", _NEEDS_IPS)
-                references.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
+                hop = Refused(None, "UnsupportedValue", _NEEDS_IPS, Cause.SERVER)
+                references.problems.append(hop_problem(hop, field, "backend"))
             if stated.weight:
                 backends.append(Backend(hop, stated.weight))
     return tuple(backends) if hops_of(tuple(backends)) else ()

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect, Respond
 from ferrule.model.guards import Addresses
@@ -28,6 +29,8 @@ from ferrule.translate.translation import ListenerId, Placement
 
 # The status with which a route answers plaintext: a redirect's sends it to HTTPS. `None` serves it.
 Upgrade = Callable[[Route], int | None]
+
+_UNCHECKED = Closed("TLSConflict", Cause.AUTH)
 
 
 class Placed(NamedTuple):
@@ -72,7 +75,7 @@ def place_routes(
 
     def on_tls(route: Route) -> Iterator[Route]:
         """A route that asks for client certificates is closed unless its host does the same."""
-        yield replace(route, action=Closed("TLSConflict")) if wanted and wanted != check else route
+        yield replace(route, action=_UNCHECKED) if wanted and wanted != check else route
 
     def on_plaintext(route: Route) -> Iterator[Route]:
         if is_challenge(route):

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.actions import Closed
 from ferrule.model.certificates import AltName
@@ -22,7 +23,7 @@ from ferrule.translate.tls.trust import client_roots, stored_revocations
 from ferrule.translate.translation import ListenerId
 
 NEEDS_TLS = Problem("Accepted", "ClientCertificateRequired", "This host is closed to plaintext.")
-NO_PLAINTEXT = Closed(NEEDS_TLS.reason, 403)
+NO_PLAINTEXT = Closed(NEEDS_TLS.reason, Cause.PLAINTEXT, 403)
 
 _FIELD = "spec.clientCertificate"
 _OWNERS = "a Gateway, a ListenerSet, or the Ingress or root HTTPProxy that holds the host's TLS"
@@ -67,7 +68,9 @@ def _check_of(world: World, ref: Ref) -> tuple[Check, list[Problem]]:
         return None, []
     check, problems = _stated_check(world, ref, policy.spec.client_certificate)
     causes = " ".join(each.message for each in problems)
-    return check or Refused(ref, "InvalidClientCheck", f"{ref} is broken: {causes}"), problems
+    return check or Refused(
+        ref, "InvalidClientCheck", f"{ref} is broken: {causes}", Cause.AUTH
+    ), problems
 
 
 def _scopes(world: World, listener: ListenerId) -> Iterator[tuple[Ref, str]]:
@@ -109,11 +112,11 @@ def _refusal(world: World, key: tuple[ListenerId, Ref]) -> Problem | None:
             f"{policy} asks for client certificates, but does not decide the TLS of "
             f"{listener.hostname}. It must target {_OWNERS}."
         )
-        return Problem("ResolvedRefs", "InvalidClientCheck", message)
+        return Problem("ResolvedRefs", "InvalidClientCheck", message, cause=Cause.AUTH)
     check = listener_check(world, listener)
-    return (
-        Problem("ResolvedRefs", check.reason, check.message) if isinstance(check, Refused) else None
-    )
+    if isinstance(check, Refused):
+        return Problem("ResolvedRefs", check.reason, check.message, cause=check.cause)
+    return None
 
 
 def certificate_refusal(world: World, listener: ListenerId, policy: Ref) -> Problem | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.guards import Addresses, Authentication, ExternalAuth, Guard, Oidc
 from ferrule.ref import Ref
@@ -91,7 +92,7 @@ def coverage_of(
     auth = rulings([aim for aim in outermost_first if aim.mandatory] + chosen)
     overridden = rulings(contest[0] for contest in contests if contest is not rivals)
     limits = rulings(aim for aim in outermost_first if aim.policy.kind == "RateLimitPolicy")
-    refusals = [*_broken(auth), *_broken(limits), *_shared_callbacks(auth)]
+    refusals = [*_broken(auth, Cause.AUTH), *_broken(limits, Cause.OTHER), *_shared_callbacks(auth)]
     coverage = Coverage(auth, overridden, limits, refusals, is_exempt)
     for ruling in (*auth, *([] if coverage.opts_out else overridden)):
         refusal = ruling.certificate and certificate_refusal(world, listener, ruling.policy)
@@ -101,11 +102,11 @@ def coverage_of(
     return coverage
 
 
-def _broken(rulings: Iterable[Ruling]) -> Iterator[Problem]:
+def _broken(rulings: Iterable[Ruling], cause: Cause) -> Iterator[Problem]:
     for ruling in rulings:
         for problem in ruling.problems:
             message = f"{ruling.policy} is broken: {problem.message}"
-            yield Problem("ResolvedRefs", f"Invalid{ruling.policy.kind}", message)
+            yield Problem("ResolvedRefs", f"Invalid{ruling.policy.kind}", message, cause=cause)
 
 
 def _shared_callbacks(rulings: Iterable[Ruling]) -> Iterator[Problem]:
@@ -115,7 +116,7 @@ def _shared_callbacks(rulings: Iterable[Ruling]) -> Iterator[Problem]:
         for path in (each.redirect_path for each in ruling.guards if isinstance(each, Oidc)):
             if (first := owners.setdefault(path, ruling.policy)) != ruling.policy:
                 message = f"{ruling.policy} needs a `redirectPath` of its own: {first} has {path}."
-                yield Problem("ResolvedRefs", "InvalidAuthPolicy", message)
+                yield Problem("ResolvedRefs", "InvalidAuthPolicy", message, cause=Cause.AUTH)
 
 
 def _is_airtight(guard: Guard) -> bool:

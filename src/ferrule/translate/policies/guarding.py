@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.guards import Guard, Unmade
@@ -52,7 +53,7 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
         faults = [each for each in refusals if each != NEEDS_TLS]
         if faults:
             status = 503 if route.origin.kind == "GRPCRoute" else 500
-            route = replace(route, action=Closed(faults[0].reason, status))
+            route = replace(route, action=Closed(faults[0].reason, faults[0].cause, status))
         elif refusals and not isinstance(route.action, Redirect):
             route = replace(route, action=NO_PLAINTEXT)
         guarded.append(route)
@@ -92,7 +93,11 @@ def _unmet(
             "`disabled`, `failOpen`, `exceptPaths` and addresses count only in the Gateway's "
             "namespace."
         )
-        yield Problem("ResolvedRefs", "AuthRequired", message)
+        yield _auth_required(message)
+
+
+def _auth_required(message: str) -> Problem:
+    return Problem("ResolvedRefs", "AuthRequired", message, cause=Cause.AUTH)
 
 
 def stream_refusal(world: World, listener: ListenerId, route: Ref) -> Problem | None:
@@ -112,8 +117,8 @@ def stream_refusal(world: World, listener: ListenerId, route: Ref) -> Problem | 
     for ruling in (*coverage.auth, *coverage.limits):
         if ruling.policy in binding and not ruling.disabled:
             message = f"{ruling.policy} cannot guard a route that forwards whole connections."
-            return Problem("ResolvedRefs", "AuthRequired", message)
+            return _auth_required(message)
     if limits_of(world, gateway).require.auth and not coverage.is_waived_for(gateway):
         message = f"{gateway} requires auth, which a route of whole connections cannot have."
-        return Problem("ResolvedRefs", "AuthRequired", message)
+        return _auth_required(message)
     return None

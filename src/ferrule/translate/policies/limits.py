@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.guards import (
     Constant,
@@ -32,7 +33,7 @@ def limiter_of(world: World, gateway: Ref) -> Limiter | Refused:
     stated = configs_of(world, gateway).stating(lambda spec: spec.rate_limit_service)
     if stated is None:
         message = f"A global limit needs a `rateLimitService` in the GatewayConfig of {gateway}."
-        return Refused(gateway, "NoRateLimitService", message)
+        return Refused(gateway, "NoRateLimitService", message, Cause.SERVER)
     config, service = stated
     hop = config_hop(world, gateway, config, service.backend_ref, "rate limit service")
     if isinstance(hop, Refused):
@@ -62,7 +63,7 @@ def limit_guard(world: World, policy: RateLimitPolicy, gateway: Ref, target: str
         return LocalRateLimit(target, limits)
     limiter = limiter_of(world, gateway)
     if isinstance(limiter, Refused):
-        raise GuardError(limiter.reason, limiter.message)
+        raise GuardError(limiter.reason, limiter.message, "rate limit")
     if spec.fail_open is not None:
         limiter = replace(limiter, fail_open=spec.fail_open)
     named = (Constant("policy", ref.path), Constant("target", target))

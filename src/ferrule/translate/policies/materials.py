@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from ferrule.causes import Role
 from ferrule.incremental import World
 from ferrule.model import edge
 from ferrule.model.guards import CREDENTIAL_HEADERS, Credential, Network, claim_path
@@ -38,15 +39,16 @@ _PROXYS_OWN_HEADERS = re.compile(
 class GuardError(ValueError):
     """A guard cannot be made, so what it covers is closed."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, refused_hop: Role | None = None) -> None:
         super().__init__(message)
         self.reason = reason
         self.message = message
+        self.refused_hop = refused_hop
 
 
-def usable(hop: Hop | Refused) -> Hop:
+def usable(hop: Hop | Refused, role: Role = "auth") -> Hop:
     if isinstance(hop, Refused):
-        raise GuardError(hop.reason, hop.message)
+        raise GuardError(hop.reason, hop.message, role)
     return hop
 
 

@@ -54,7 +54,7 @@ def _hop_to(world: World, consumer: Consumer, stated: auth_methods.Oidc, url: st
     tls, host = stated.tls, urlsplit(url).hostname
     if tls and tls.validation and host != urlsplit(stated.issuer).hostname:
         tls = replace(tls, validation=replace(tls.validation, hostname=host, subject_alt_names=()))
-    return usable(resolve_url(world, consumer, url, tls))
+    return usable(resolve_url(world, consumer, url, tls), "token endpoint")
 
 
 def oidc_guards(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> Iterator[Guard]:
@@ -65,7 +65,7 @@ def oidc_guards(world: World, consumer: Consumer, stated: auth_methods.Oidc) -> 
     if not _PLAIN_IN_A_QUERY.fullmatch(stated.client_id):  # Envoy pastes it into a redirect
         raise GuardError("UnsupportedValue", "`clientID` must need no escaping in a URL.")
     secret = secret_text(world, consumer.owner, stated.client_secret_ref, "client-secret")
-    usable(resolve_url(world, consumer, stated.issuer, stated.tls))
+    usable(resolve_url(world, consumer, stated.issuer, stated.tls), "token endpoint")
     provider = _discovered(world, Inquiry(consumer, stated.issuer))
     token_url = _endpoint(stated, "token_endpoint", provider.token_endpoint)
     end_session = provider.end_session_endpoint

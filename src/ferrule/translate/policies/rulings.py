@@ -80,7 +80,8 @@ def _made(
             guards += [replace(each, decided_by=policy, except_paths=exempt) for each in make()]
         except GuardError as error:
             spoilt = "Accepted" if error.reason == "UnsupportedValue" else "ResolvedRefs"
-            problems.append(Problem(spoilt, error.reason, error.message, field))
+            problem = Problem(spoilt, error.reason, error.message, field)
+            problems.append(replace(problem, refused_hop=error.refused_hop))
     return Ruling(policy, tuple(guards), tuple(problems))
 
 

@@ -6,6 +6,7 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Forward, Respond
 from ferrule.model.guards import Guard
@@ -16,7 +17,7 @@ from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries
 from ferrule.model.url_regexes import has_two_readings
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
-AMBIGUOUS = Closed("AmbiguousRequest", 400)
+AMBIGUOUS = Closed("AmbiguousRequest", Cause.AMBIGUOUS, 400)
 _LONGEST_START = 64  # paths that agree this far are taken to share requests
 
 # What a request meets on a route: its guards, and whether it ends at the proxy.

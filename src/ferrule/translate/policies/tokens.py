@@ -23,7 +23,8 @@ def provider_of(
 
 def _keys(world: World, consumer: Consumer, stated: auth_methods.Jwks) -> Credential | RemoteKeys:
     if stated.url:
-        return RemoteKeys(usable(resolve_url(world, consumer, stated.url, stated.tls)), stated.url)
+        hop = usable(resolve_url(world, consumer, stated.url, stated.tls), "JWKS")
+        return RemoteKeys(hop, stated.url)
     if stated.secret_ref:
         return jwks(secret_text(world, consumer.owner, stated.secret_ref, "jwks"))
     return jwks(stated.inline or "")

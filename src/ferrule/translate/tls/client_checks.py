@@ -1,5 +1,6 @@
 """A handshake checks a client once, so the checks of a port and of a host must become one."""
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.certificates import AltName, Revocations, Roots
 from ferrule.model.hops import Refused
@@ -26,7 +27,7 @@ def frontend_check(world: World, entrance: Entrance) -> tuple[Check, list[Proble
     if roots is None:
         message = f"No valid CA is left to check the clients of port {port}."
         no_ca = Problem("Accepted", "NoValidCACertificate", message, field)
-        return Refused(gateway, no_ca.reason, message), [*problems, no_ca]
+        return Refused(gateway, no_ca.reason, message, Cause.AUTH), [*problems, no_ca]
     enforced = validation.mode == "AllowValidOnly"
     return ClientCheck(f"port/{port}", gateway, roots, enforced), problems
 
@@ -46,7 +47,7 @@ def both(one: Check, other: Check) -> Check:
             f"No client could pass every check of this host: they share no {lacking}. "
             "A host's check adds to `tls.frontend` and to mandatory policies."
         )
-        return Refused(None, "ClientChecksConflict", message)
+        return Refused(None, "ClientChecksConflict", message, Cause.AUTH)
     return ClientCheck(
         other.name,
         other.holder,

@@ -3,6 +3,7 @@
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.hops import Plaintext, Refused, Security
 from ferrule.ref import Ref
@@ -89,4 +90,4 @@ def _verified(
 
 
 def _broken(authorino: Ref, cause: str) -> Refused:
-    return Refused(authorino, "InvalidBackendTLS", f"{authorino} is broken: {cause}")
+    return Refused(authorino, "InvalidBackendTLS", f"{authorino} is broken: {cause}", Cause.TLS)

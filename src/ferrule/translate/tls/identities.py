@@ -1,5 +1,6 @@
 """A certificate and its key, from a Secret."""
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.certificates import Identity
 from ferrule.model.hops import Refused
@@ -38,11 +39,13 @@ def find_identity(
     reason = "InvalidCertificateRef" if for_server else "InvalidClientCertificateRef"
     ref = secret.seen_from(referrer.namespace)
     if (secret.group, secret.kind) != ("", "Secret"):
-        return Refused(referrer, reason, f"A certificate must be a core Secret, not {ref}.")
+        return Refused(
+            referrer, reason, f"A certificate must be a core Secret, not {ref}.", Cause.TLS
+        )
     if denial := grants.denial(world, referrer, ref):
-        return Refused(referrer, "RefNotPermitted", denial)
+        return Refused(referrer, "RefNotPermitted", denial, Cause.TLS)
     found = _identity_or_fault(world, (ref, for_server))
-    return Refused(referrer, reason, found) if isinstance(found, str) else found
+    return Refused(referrer, reason, found, Cause.TLS) if isinstance(found, str) else found
 
 
 @derived

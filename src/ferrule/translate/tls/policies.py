@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ferrule.causes import Cause
 from ferrule.incremental import World, derived
 from ferrule.model.hops import Plaintext, Refused, Security, Tls
 from ferrule.ref import Ref
@@ -27,7 +28,9 @@ class Verdict(NamedTuple):
 
 def _broken(policy: Ref, *problems: Problem) -> Verdict:
     causes = " ".join(problem.message for problem in problems)
-    return Verdict(Refused(policy, "InvalidBackendTLS", f"{policy} is broken: {causes}"), problems)
+    return Verdict(
+        Refused(policy, "InvalidBackendTLS", f"{policy} is broken: {causes}", Cause.TLS), problems
+    )
 
 
 def _unenforceable(policy: TlsPolicy) -> Problem | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.hops import Plaintext, Refused, Security, Server
 from ferrule.ref import Ref
@@ -102,4 +103,5 @@ def _needs_tls(consumer: Consumer, server: Server, producer_says: Ref | None) ->
         NO_TLS,
         f"The {consumer.side_service} {server} {fault}. {remedy}, or allow "
         f"plaintext with a `mode: None` override from this {consumer.owner.kind}.",
+        Cause.TLS,
     )
