@@ -167,6 +167,8 @@ def objects(port):
         beside_guarded("below", "/search", "/search/all"),
         beside_guarded("anywhere", "/search", b.regex("/s.*")),
         by_condition("contains", contains="admin", ignoreCase=True),
+        by_condition("suffix", suffix="40"),
+        by_condition("percent", prefix="5%", ignoreCase=True),
         by_condition("present", present=True),
         by_condition("huge", exact="é" * 20_000),
         by_query("longest", "\U0001f600" * 1024, parameter="n" * 256),
@@ -281,6 +283,7 @@ def test_the_trial_of_a_rewrite_leaves_no_trace_and_passes_nothing_untested(edge
     assert not [each for each in edge.get("root.test/ra").seen["headers"] if "ferrule" in each]
     assert edge.outcome(f"root.test/r{'a' * 8000}?{'b' * 9000}") == "app"
     assert edge.outcome(f"root.test/r../{'a' * 9000}", {"x-ferrule-path": "/a"}) == 400
+    assert edge.get("root.test/r..").body == b"This path cannot be rewritten safely.\n"
     eventually(lambda: "dot segments" in edge.output)
     assert edge.outcome("halves.test/a-b", method="POST", body="a" * 2000) == 413
 
@@ -373,6 +376,12 @@ def test_a_guarded_regex_that_cannot_be_exact_is_closed(edge):
         ("www.anywhere.test/search?tag=a&tag=b", 400),
         ("contains.test/?role=an%20%41Dmin", 403),
         ("contains.test/?role=guest&role=admin", 400),
+        ("contains.test/?role=%C3%ADmin", 400),
+        ("contains.test/?role=%zadmin", 400),
+        ("suffix.test/?role=%40%340", 403),
+        ("suffix.test/?role=a%40", 400),
+        ("percent.test/?role=5%25a", 403),
+        ("percent.test/?role=5%20a", "app"),
         ("present.test/?%72ole", 400),
         ("present.test/?other", "app"),
     ],

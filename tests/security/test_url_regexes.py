@@ -6,8 +6,9 @@ from urllib.parse import quote
 import pytest
 import re2
 
+from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.spellings import PATH, QUERY
-from ferrule.model.url_regexes import has_two_readings, of_regex
+from ferrule.model.url_regexes import loosened, of_regex
 from ferrule.translate.regexes import regex_fault
 from tests.security.spelling import ALPHABET, ATOMS, any_regex, any_spelling, says
 
@@ -76,13 +77,14 @@ def test_any_range_has_exact_ends():
         r"/v[0-9]+/users/[^/]+/\w+",
         r"/static/.*\.(css|js)",
         "/[^/]+(/.*)?",
+        "/users/[^/]+/?$",
         "(?i)(?:/kiosk(/|$)(.*)).*",
         "(?i)(?:/([^/]+)/(.+)$).*",
     ],
 )
 def test_a_common_path_costs_nothing(regex):
     assert of_regex(regex, PATH) == regex
-    assert not has_two_readings(regex, PATH)
+    assert not loosened(Pattern(Compare.REGEX, regex), PATH).is_loose
 
 
 @pytest.mark.parametrize(

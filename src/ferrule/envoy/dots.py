@@ -6,10 +6,9 @@ route's filters try the rewrite on a copy of the path, and test the result.
 
 from typing import Any
 
-from envoy.extensions.filters.http.fault.v3.fault_pb2 import HTTPFault
 from envoy.extensions.filters.http.header_to_metadata.v3.header_to_metadata_pb2 import Config
 
-from ferrule.envoy.guards.parts import editing, removals
+from ferrule.envoy.guards.parts import editing, json_filter, removals
 from ferrule.envoy.headers import overwrite
 from ferrule.envoy.matchers import header_matchers
 from ferrule.model.dots import DOT_SEGMENT
@@ -18,14 +17,16 @@ from ferrule.model.patterns import Compare, Pattern
 
 _COPY = f"{PRIVATE_PREFIX}path"
 _NAMESPACE, _KEY = "ferrule.rewrite", "path"
+_REPLY = "This path cannot be rewritten safely.\n"
 # Envoy keeps no result of 8 KiB or more, and what cannot be tested is refused.
 _UNSOUND = Pattern(Compare.REGEX, rf"|\C*{DOT_SEGMENT}\C*", missing_is_empty=True)
 
 _BEFORE = editing([{"append": overwrite(_COPY, "%PATH(NQ:PATH)%")}])
 _AFTER = [
     *editing([{"append": overwrite(_COPY, f"%DYNAMIC_METADATA({_NAMESPACE}:{_KEY})%")}]),
-    HTTPFault(
-        abort={"http_status": 400, "percentage": {"numerator": 100}},
+    json_filter(
+        "fault.v3.HTTPFault",
+        abort={"http_status": 400, "response_body": _REPLY, "percentage": {"numerator": 100}},
         headers=header_matchers([(_COPY, _UNSOUND)]),
         disable_downstream_cluster_stats=True,
     ),

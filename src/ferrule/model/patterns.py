@@ -23,6 +23,4 @@ class Pattern(Value, frozen=True):
     # counts as empty.
     negated: bool = False
     missing_is_empty: bool = False
-    is_loose: bool = (
-        False  # for a regex over a part of the URL: [^@]+ also takes %40, as it is sent
-    )
+    is_loose: bool = False  # for a part of the URL: [^@]+ also takes %40, as it is sent

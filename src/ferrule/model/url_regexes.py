@@ -10,6 +10,8 @@ from functools import lru_cache
 from string import hexdigits
 from urllib.parse import unquote
 
+from msgspec.structs import replace
+
 from ferrule.model.characters import ASCII, Characters, escaped, taken_by, unescaped
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.spellings import ANY_BYTES, PATH, QUERY, Place, of_text
@@ -29,16 +31,11 @@ _PART = re.compile(
 _SYNONYMS = {r"\C": ".", "%2b": r"\+", "%2B": r"\+"}
 # A repetition that cannot stop within an escape, since nothing after it could take the rest.
 _TO_A_WHOLE_CHARACTER = re.compile(
-    r"""[*+]\?? (?: \)\?? | \$ | \.\* | \(\.\*\) | \((?:\?:)?/\.\*\)\? ){0,8}
+    r"""[*+]\?? (?: \)\?? | /\? | \$ | \.\* | \(\.\*\) | \((?:\?:)?/\.\*\)\? ){0,8}
     (?: \Z | (?: [-/_~@:,=g-zG-Z] | \\[-./] | \(/\|\$\) )(?![*?{]) )""",
     re.VERBOSE,
 )
-_AROUND = {
-    Compare.EXACT: ("", ""),
-    Compare.STARTS: ("", ANY_BYTES),
-    Compare.ENDS: (ANY_BYTES, ""),
-    Compare.CONTAINS: (ANY_BYTES, ANY_BYTES),
-}
+_WHOLE_ESCAPES = "(?:[^%]|%[0-9A-Fa-f]{2})*"
 _ANY_HIGH_BYTES = "(?:%[89a-f][0-9a-f])+"
 _REPLACEMENT = 0xFFFD  # what a backend reads where the bytes are not UTF-8
 
@@ -126,14 +123,29 @@ def of_value(test: Pattern) -> Pattern:
         return test
     if test.compare is Compare.REGEX:
         return Pattern(Compare.REGEX, regex_of(test, QUERY))
-    before, after = _AROUND[test.compare]
-    folded = f"(?i){re.escape(unquote(test.value))}"
-    text = of_regex(folded, QUERY, True) if test.ignore_case else of_text(test.value, QUERY)
-    return Pattern(Compare.REGEX, before + text + after)
+    text, before = unquote(test.value), ""
+    if test.compare in (Compare.ENDS, Compare.CONTAINS):
+        may_end_an_escape = text[0] in hexdigits and not test.is_loose
+        before = _WHOLE_ESCAPES if may_end_an_escape else ANY_BYTES
+    spelt = _in_any_case(text) if test.ignore_case else of_text(test.value, QUERY)
+    after = ANY_BYTES if test.compare in (Compare.STARTS, Compare.CONTAINS) else ""
+    return Pattern(Compare.REGEX, before + spelt + after)
 
 
-def has_two_readings(regex: str, place: Place) -> bool:
-    return of_regex(regex, place, is_loose=True) != of_regex(regex, place)
+def _in_any_case(text: str) -> str:
+    """A + in the text may have been written for itself or for a space."""
+    atoms = (_of_atom(re.escape(each), True, QUERY, is_loose=each == "+") for each in text)
+    return f"(?i:{''.join(atoms)})"
+
+
+def loosened(test: Pattern, place: Place) -> Pattern:
+    """The test itself, if it takes nothing more as it is sent."""
+    if place == PATH and test.compare is not Compare.REGEX:
+        return test
+    loose = replace(test, is_loose=True)
+    if place == PATH:
+        return test if regex_of(loose, PATH) == regex_of(test, PATH) else loose
+    return test if of_value(loose) == of_value(test) else loose
 
 
 def has_boundary_at_an_escape(regex: str, place: Place) -> bool:

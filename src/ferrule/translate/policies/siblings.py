@@ -13,8 +13,8 @@ from ferrule.model.guards import Guard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import Host
 from ferrule.model.routes import Match, Route
-from ferrule.model.spellings import PATH, QUERY, Place, ambiguous_queries
-from ferrule.model.url_regexes import has_two_readings
+from ferrule.model.spellings import PATH, QUERY, ambiguous_queries
+from ferrule.model.url_regexes import loosened
 from ferrule.translate.policies.identities import has_beliefs, unforgeable
 
 AMBIGUOUS = Closed("AmbiguousRequest", Cause.AMBIGUOUS, 400)
@@ -34,19 +34,14 @@ def among_siblings(world: World, host: Host) -> Host:
 
 
 def _loosened(match: Match) -> Match:
-    def loose(test: Pattern, place: Place) -> Pattern:
-        return replace(test, is_loose=True) if _is_read_twice(test, place) else test
-
-    query = tuple((name, loose(test, QUERY)) for name, test in match.query)
-    return replace(match, path=loose(match.path, PATH), query=query)
-
-
-def _is_read_twice(test: Pattern, place: Place) -> bool:
-    return test.compare is Compare.REGEX and has_two_readings(test.value, place)
+    query = tuple((name, loosened(test, QUERY)) for name, test in match.query)
+    return replace(match, path=loosened(match.path, PATH), query=query)
 
 
 def _has_two_readings(route: Route) -> bool:
-    return bool(route.match.query) or _is_read_twice(route.match.path, PATH)
+    match = route.match
+    is_regex = match.path.compare is Compare.REGEX
+    return bool(match.query) or (is_regex and loosened(match.path, PATH).is_loose)
 
 
 def _barrier(route: Route) -> _Barrier:
