@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+from ferrule.causes import Cause
 from ferrule.resources.ingress import CLASS_ANNOTATIONS, Ingress
 from ferrule.resources.status import Problem
 from ferrule.translate.hosting.classes import class_of
@@ -16,10 +17,13 @@ HONOURED = "AnnotationsHonoured"
 
 # Without one of these, a request could pass that was meant to be stopped, or reach what was meant
 # to be hidden. The words are loose, so that a misspelt name closes too.
-_CLOSING = re.compile(
-    "auth|ssl|tls|snippet|source-range|whitelist|allowlist|denylist|modsecurity|owasp|satisfy"
-    "|backend-protocol|limit-(rp|burst)|rewrite-target|use-regex|allow-http"
-)
+_CLOSING = {
+    Cause.AUTH: re.compile("auth|source-range|whitelist|allowlist|denylist|satisfy"),
+    Cause.TLS: re.compile("proxy-ssl|backend-protocol"),
+    Cause.OTHER: re.compile(
+        "ssl|tls|snippet|modsecurity|owasp|limit-(rp|burst)|rewrite-target|use-regex|allow-http"
+    ),
+}
 # These only tune what the above ask for.
 _TUNING = re.compile("auth-(cache|keepalive|always-set-cookie)|ssl-prefer-server-ciphers")
 
@@ -67,26 +71,28 @@ class Annotations:
         self._unread.difference_update(self.unread(prefix))
 
     def refuse(self, key: str, fault: str, reason: str = "UnsupportedAnnotation") -> None:
-        if _closes(key):
-            self._note(key, "Accepted", reason, f"{key} {fault}. Its paths are closed.")
-        else:
-            self._note(key, HONOURED, reason, f"{key} {fault}. It is ignored.")
-
-    def _note(self, key: str, condition: str, reason: str, message: str) -> None:
         self._unread.discard(key)
-        self.problems.append(Problem(condition, reason, message, f"metadata.annotations.{key}"))
+        field = f"metadata.annotations.{key}"
+        if cause := _closes(key):
+            message = f"{key} {fault}. Its paths are closed."
+            self.problems.append(Problem("Accepted", reason, message, field, cause))
+        else:
+            self.problems.append(Problem(HONOURED, reason, f"{key} {fault}. It is ignored.", field))
 
     def refuse_rest(self, prefix: str = "", fault: str = "is not supported") -> None:
         for key in self.unread(prefix):
             self.refuse(key, fault)
 
     def closure(self, prefix: str = "") -> Problem | None:
-        """The first problem that closes the paths, among the annotations with this prefix."""
+        """What closes the paths, among the annotations with this prefix. Their auth comes first."""
         field = f"metadata.annotations.{prefix}"
         closing = (each for each in self.problems if each.condition == "Accepted")
-        return next((each for each in closing if each.field.startswith(field)), None)
+        found = (each for each in closing if each.field.startswith(field))
+        return min(found, key=lambda each: each.cause, default=None)
 
 
-def _closes(key: str) -> bool:
+def _closes(key: str) -> Cause | None:
+    """What its paths are closed for, if the annotation cannot be honoured."""
     name = key.partition("/")[2].lower()
-    return bool(_CLOSING.search(name)) and not _TUNING.match(name)
+    causes = (cause for cause, words in _CLOSING.items() if words.search(name))
+    return None if _TUNING.match(name) else next(causes, None)

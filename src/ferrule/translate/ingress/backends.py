@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.certificates import Identity
 from ferrule.model.hops import Hop, Protocol, Refused, Tls, Verification
@@ -14,7 +15,7 @@ from ferrule.resources.ingress import IngressBackend, ServiceBackend
 from ferrule.resources.references import BackendRef, SecretRef
 from ferrule.resources.status import Problem
 from ferrule.translate import grants
-from ferrule.translate.hops import resolve_hop
+from ferrule.translate.hops import hop_problem, resolve_hop
 from ferrule.translate.hosting.services import service_options
 from ferrule.translate.ingress import values
 from ferrule.translate.ingress.annotations import HONOURED, NGINX, Annotations
@@ -75,11 +76,13 @@ class Backends:
         passthrough: bool = False,
         canary: Ref | None = None,
     ) -> Hop | Refused:
-        hop: Hop | Refused = Refused(None, "InvalidKind", "A backend must be a Service.")
+        hop: Hop | Refused = Refused(
+            None, "InvalidKind", "A backend must be a Service.", Cause.SERVER
+        )
         if backend.service:
             hop = self._to_service(backend.service, field, passthrough, canary)
         if isinstance(hop, Refused):
-            self.problems.append(Problem("ResolvedRefs", hop.reason, hop.message, field))
+            self.problems.append(hop_problem(hop, field, "backend"))
         return hop
 
     def _to_service(
@@ -99,7 +102,7 @@ class Backends:
             consumer = own
         options = service_options(world, ref, port)
         if not options.is_usable:
-            return Refused(ref, "InvalidAnnotation", " ".join(options.faults))
+            return Refused(ref, "InvalidAnnotation", " ".join(options.faults), Cause.TLS)
         self.problems += [
             Problem(HONOURED, "InvalidAnnotation", it, field) for it in options.faults
         ]
@@ -127,7 +130,7 @@ class Backends:
         if ref is None:
             return None
         if denial := grants.denial(world, owner, ref):
-            return Refused(owner, "RefNotPermitted", denial)
+            return Refused(owner, "RefNotPermitted", denial, Cause.TLS)
         secret = table(Secret).get(world, ref)
         if secret and {"tls.crt", "tls.key"}.isdisjoint(secret.keys()):
             return None
@@ -140,7 +143,9 @@ class Backends:
         owner, field = self._consumer.owner, f"metadata.annotations.{_PROXY_TLS}secret"
         roots, stale = stored_roots(self._world, self._tls.secret, field)
         if roots is None:
-            return Refused(owner, "InvalidBackendTLS", " ".join(each.message for each in stale))
+            return Refused(
+                owner, "InvalidBackendTLS", " ".join(each.message for each in stale), Cause.TLS
+            )
         self.problems += stale
         name = self._tls.name or f"{service.name}.{service.namespace}.svc"
         return Tls(owner, Verification(name, roots, (name,)), identity)
@@ -158,4 +163,4 @@ def _named_port(world: World, ref: Ref, name: str) -> int | Refused:
         if port.name == name:
             return port.port
     fault = f"{ref} has no port named {name}." if service else absence(world, ref)
-    return Refused(None, "BackendNotFound", fault)
+    return Refused(None, "BackendNotFound", fault, Cause.SERVER)

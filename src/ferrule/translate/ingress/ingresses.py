@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.hostnames import ANY_HOST, is_wildcard
@@ -109,7 +110,9 @@ class _Hosts:
             stream = host.stream(paths)
             stream = replace(stream, backends=()) if self._closure() else stream
             self._add(place_stream(world, claim, stream))
-            to_https = self._catch_all(name, "passthrough", Closed("Passthrough"))
+            to_https = self._catch_all(
+                name, "passthrough", Closed("Passthrough", Cause.PASSTHROUGH)
+            )
             self._add(
                 place_routes(world, self._front, claim, [to_https], lambda _: _NGINX_REDIRECT)
             )
@@ -119,7 +122,8 @@ class _Hosts:
     def _place_routes(self, name: str, routes: list[Route]) -> None:
         claim, upgrade = claim_on(self._ingress, name, self._tls.by_host), self._upgrade(name)
         if closure := self._closure():
-            routes = [replace(each, action=Closed(closure.reason)) for each in routes]
+            closed = Closed(closure.reason, closure.cause)
+            routes = [replace(each, action=closed) for each in routes]
         world, front = self._world, self._front
         balancers = trusted_peers(world, front.gateway) if upgrade == _NGINX_REDIRECT else None
         placed = place_routes(world, front, claim, routes, lambda _: upgrade, balancers)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.actions import Action, Backend, Closed, Forward, Redirect, hops_of
 from ferrule.model.edits import Edits
@@ -64,7 +65,8 @@ class HostRoutes:
                 message = "An older Ingress has this host and path, and takes its requests."
                 self.problems.append(Problem("Accepted", "PathConflict", message, path.field))
             if matched.fault:
-                variants = [self._route(path.rule, matched.match, Closed("UnsupportedValue"))]
+                closed = Closed("UnsupportedValue", Cause.OTHER)
+                variants = [self._route(path.rule, matched.match, closed)]
                 where = f"{path.field}.path"
                 self.problems.append(Problem("Accepted", "UnsupportedValue", matched.fault, where))
             else:
@@ -117,7 +119,7 @@ class HostRoutes:
     ) -> Route:
         first = backends[0].hop
         if isinstance(first, Refused) and not hops_of(tuple(backends)):
-            return self._route(rule, match, Closed(first.reason))
+            return self._route(rule, match, Closed(first.reason, first.cause))
         route = self._route(rule, match, action := Forward(tuple(backends), None, self._delivery))
         if path.is_challenge:  # the certificate authority has no credentials
             kept = tuple(each for each in route.guards if isinstance(each, Addresses))

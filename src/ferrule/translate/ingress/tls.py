@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.model.certificates import Identity
 from ferrule.model.hops import Refused
@@ -105,9 +106,13 @@ def _refuse_host_settings(
 def _certificate(world: World, owner: Ref, secret: Ref) -> Identity | Refused:
     if not delegated(world, secret, owner.namespace) and grants.denial(world, owner, secret):
         message = f"{secret} is in another namespace. Add a TLSCertificateDelegation there."
-        return Refused(owner, "RefNotPermitted", message)
+        return Refused(owner, "RefNotPermitted", message, Cause.TLS)
     found = stored_identity(world, secret)
-    return Refused(owner, "InvalidCertificateRef", found) if isinstance(found, str) else found
+    return (
+        Refused(owner, "InvalidCertificateRef", found, Cause.TLS)
+        if isinstance(found, str)
+        else found
+    )
 
 
 def _versions(notes: Annotations) -> tuple[TlsVersion, ...]:
@@ -141,7 +146,7 @@ def _client_check(
             fault = f"cannot be used: {str(error).rstrip('.')}"
             notes.refuse(f"{_CLIENT_TLS}secret", fault, "InvalidCACertificateRef")
     if closure := notes.closure(_CLIENT_TLS):
-        return Refused(owner, closure.reason, closure.message)
+        return Refused(owner, closure.reason, closure.message, Cause.AUTH)
     headers = _CLIENT_HEADERS + ((("ssl-client-cert", "certificate"),) if passes else ())
     # nginx counts only the intermediate CAs, and Envoy the root too.
     return check and replace(
