@@ -52,7 +52,7 @@ def shortest_turns(monkeypatch):
 def test_a_scrape_costs_the_same_at_any_size_and_leaves_nothing_in_the_world():
     def costs(count):
         world = world_of(count)
-        gauges, cells = Gauges(Live(world, list), Expiries(world)), len(world)
+        gauges, cells = Gauges(Live(world, list, lambda: True), Expiries(world)), len(world)
         first, second = (calls(asyncio.run, gauges.refresh()) for _ in range(2))
         assert len(world) == cells
         return first, second
@@ -78,7 +78,9 @@ def test_routes_can_change_and_go_while_a_search_takes_its_turns():
 
     async def race():
         whole = asyncio.Lock()
-        answer = asyncio.create_task(Live(world, list, whole=whole).in_turns(search(world, "", 50)))
+        answer = asyncio.create_task(
+            Live(world, list, lambda: True, whole=whole).in_turns(search(world, "", 50))
+        )
         while not answer.done():
             async with whole:
                 put_batch(world, dict.fromkeys(leaving[:1]))

@@ -26,13 +26,12 @@ _TURN_SECONDS = _REST_SECONDS = 0.001
 class Live(NamedTuple):
     world: World
     proxies: Callable[[], Sequence[Proxy]]
+    has_started: Callable[[], bool]  # until it has, the world holds only part of the configuration
     findings: Callable[[], Iterable[Located]] | None = None  # where files have more to say
     # The metrics of a gateway's proxy, where it has no address of its own at which to serve them.
     proxy_metrics: Callable[[Ref], Awaitable[str]] | None = None
     # To be held while the world is read, where its translation takes turns with other work.
     whole: AbstractAsyncContextManager[object] = nullcontext()
-    # Until it has, the world holds only part of the configuration.
-    has_started: Callable[[], bool] = lambda: True
 
     def problems(self) -> Iterator[Located]:
         """In no order. The world may change between any two."""
