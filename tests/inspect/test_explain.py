@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.auth.builders import auth_policy
+from tests.contour import builders as contour
 from tests.ingress.builders import ingress
 from tests.inspect.samples import (
     API_KEY,
@@ -111,6 +112,19 @@ def test_a_host_that_asks_for_certificates_says_so_and_refuses_plaintext(explain
     plain = explained("http://shop.test", *objects)
     assert (plain["outcome"], plain["status"]) == ("rejected", 403)
     assert "only https://" in plain["advice"][0]
+
+
+def test_a_rewrite_that_would_make_a_dot_segment_is_rejected(explained):
+    policy = {"replacePrefix": [{"replacement": "/"}]}
+    site = contour.root("shop/site", contour.route("app", "/img", pathRewritePolicy=policy))
+    assert explained("site.test/img../admin", SERVERS, site)["status"] == 400
+    assert explained("site.test/img.png", SERVERS, site)["outcome"] == "forwarded"
+
+
+def test_a_mistyped_host_is_recognised_among_many(explained):
+    routes = [route(f"a{number}", host=f"shop-{number}.test") for number in range(100)]
+    for typed in ("xshop-57.test", "shop-57.tset"):
+        assert "Did you mean shop-57.test?" in explained(typed, BASE, routes)["advice"]
 
 
 def test_an_ingress_is_found_on_its_own_port(explained):
