@@ -92,6 +92,19 @@ def streamed(mode):
     return [b.gateway(listener), EDGE[1:], SERVERS, stream]
 
 
+def hosted(**tls):
+    host = {"tls": {"secretName": "edge", **tls}}
+    open_route = contour.route("legacy", permitInsecure=True)
+    secret = b.tls_secret("shop/edge", EDGE_CERTIFICATE)
+    return [BASE, secret, contour.root("shop/site", open_route, host=host)]
+
+
+def tcp(*more):
+    stream = b.route("shop/db", b.rule("legacy"), host="db.test") | {"kind": "TCPRoute"}
+    del stream["spec"]["hostnames"]
+    return [b.gateway(b.listener("tcp", 5432) | {"protocol": "TCP"}), SERVERS, stream, *more]
+
+
 INSIDE = {"allow": ["10.0.0.0/8"]}
 UNCERTIFIED = [b.gateway(b.listener("https", 443, certificates=["edge"])), BASE[1:], ADMIN]
 MOVED = route("admin", "/admin", host="moved.test")
@@ -101,6 +114,9 @@ DENIED = contour.route(None, "/x", directResponsePolicy={"statusCode": 403})
 UNWEIGHED = b.backend("app", weight=0)
 ELSEWHERE_TLS = b.tls_policy("shop/elsewhere", "elsewhere", b.trusting("roots"))
 BAD_FILTER = b.request_headers(remove=["content-length"])
+SENT_ON = b.rule(match="/admin", filters=[b.redirect()])
+ALL_INSIDE = guard("all", addresses=INSIDE)
+FOREIGN_CA = {"protocol": "tls", "validation": {"caSecret": "other/ca", "subjectName": "a.test"}}
 WEAKER = {
     "path moved": (GUARDED, [BASE, route("admin", "/manage")], "opens a way without auth"),
     "path moved and route renamed": (
@@ -112,6 +128,54 @@ WEAKER = {
         guarded(apiKey=KEYS, addresses=INSIDE),
         [BASE, route("admin", "/manage"), guard("admin", addresses=INSIDE)],
         "loses API key",
+    ),
+    "path moved behind a redirect": (
+        [BASE, b.route("shop/admin", FILTERED)],
+        [BASE, b.route("shop/admin", SENT_ON, b.rule("app", match="/manage"))],
+        "opens a way without auth",
+    ),
+    "path moved from under a wider rule, with less auth": (
+        [guarded(apiKey=KEYS, addresses=INSIDE), route("all", to="legacy"), ALL_INSIDE],
+        [
+            [BASE, route("admin", "/manage"), guard("admin", addresses=INSIDE)],
+            [route("all", to="legacy"), ALL_INSIDE],
+        ],
+        "loses API key",
+    ),
+    "path moved as it closes": (
+        GUARDED,
+        [BASE, route("admin", "/manage", UNWEIGHED)],
+        "loses API key",
+    ),
+    "path moved while closed": (
+        [BASE, route("admin", "/admin", filters=[BAD_FILTER, b.external_auth("authz")])],
+        [BASE, route("admin", "/manage", filters=[BAD_FILTER])],
+        "loses the auth for which it was closed",
+    ),
+    "broken client check dropped": (
+        hosted(clientValidation={"caSecret": "gone"}),
+        hosted(),
+        "client certificate",
+    ),
+    "broken upstream CA dropped": (
+        [BASE, contour.root("shop/site", contour.route(contour.to("legacy", **FOREIGN_CA)))],
+        [BASE, contour.root("shop/site", contour.route("legacy"))],
+        "closed for its TLS",
+    ),
+    "mistyped protocol dropped": (
+        [BASE, ingress("shop/site", "legacy", notes=nginx(backend_protocol="HTTSP"))],
+        [BASE, ingress("shop/site", "legacy", notes=nginx(backend_protocol="HTTP"))],
+        "closed for its TLS",
+    ),
+    "broken annotation among others": (
+        annotated(rewrite_target="", satisfy="some"),
+        annotated(),
+        "closed for its auth",
+    ),
+    "a stream's broken TLS dropped": (
+        tcp(b.tls_policy("shop/legacy", "legacy", b.trusting("gone"))),
+        tcp(),
+        "closed for its TLS",
     ),
     "dropped as it closes": (GUARDED, [BASE, LOST], "loses API key"),
     "dropped while closed": (
@@ -331,6 +395,26 @@ def test_other_changes_pass_the_gate(command, old, new, kind, said):
 )
 def test_what_leaves_traffic_alone_is_no_change(command, new):
     assert command("diff", GUARDED, new) == (0, "Nothing changes for traffic.\n")
+
+
+@pytest.mark.parametrize(
+    "new",
+    [
+        [BASE, b.route("shop/admin", SENT_ON, FILTERED | {"matches": [b.prefix("/manage")]})],
+        [BASE, route("admin", "/manage", UNWEIGHED), guard("admin", external=external())],
+    ],
+    ids=["behind a redirect", "as it closes"],
+)
+def test_a_rule_may_move_with_its_guard(command, new):
+    old = [BASE, b.route("shop/admin", FILTERED)]
+    status, output = command("diff", old, new, "--fail-on-weaker")
+    assert status == 0, output
+
+
+def test_mending_a_hosts_own_tls_asks_none_of_its_backends(command):
+    broken = hosted(minimumProtocolVersion="1.3", maximumProtocolVersion="1.2")
+    status, output = command("diff", broken, hosted(), "--fail-on-weaker")
+    assert (status, "no longer closed" in output) == (0, True), output
 
 
 def test_a_change_on_several_ports_is_told_once(command):

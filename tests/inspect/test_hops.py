@@ -11,7 +11,7 @@ import trustme
 
 from tests.contour import builders as contour
 from tests.ingress.builders import ingress, nginx
-from tests.inspect.samples import BASE, CA, EDGE, SERVERS, external, guard, route, words
+from tests.inspect.samples import BASE, CA, EDGE, KEYS, SERVERS, external, guard, route, words
 from tests.support import builders as b
 from tests.support.servers import GrpcAuth
 
@@ -93,6 +93,37 @@ def test_a_refused_hop_is_listed_with_its_fix(command, objects, row):
     assert f"{row} shop/authz:80 refused" in words(output)
     assert "Add a BackendTLSPolicy" in output
     assert output.endswith("1 hop: 1 refused.\n")
+
+
+FOREIGN_SECRET = {"secretRef": {"name": "keys", "namespace": "other"}}
+UNKNOWN_FILTER = {
+    "type": "ExtensionRef",
+    "extensionRef": {"group": "a.b", "kind": "C", "name": "d"},
+}
+
+
+@pytest.mark.parametrize(
+    ("objects", "roles"),
+    [
+        (route("front", filters=[b.mirror("missing")]), ["mirror"]),
+        (
+            contour.root(
+                "shop/a", contour.route([contour.to("app"), contour.to("gone", mirror=True)])
+            ),
+            ["mirror"],
+        ),
+        (
+            [route("front"), guard("front", apiKey=KEYS | FOREIGN_SECRET)],
+            [],
+        ),
+        (route("front", filters=[UNKNOWN_FILTER]), []),
+    ],
+    ids=["a mirror", "Contour's mirror", "a Secret", "a filter"],
+)
+def test_only_the_refusal_of_a_hop_is_listed_as_one(command, objects, roles):
+    _, output = command("hops", [BASE, objects], "-o", "json")
+    answer, _ = json.JSONDecoder().raw_decode(output)  # warnings follow
+    assert [each["role"] for each in answer["hops"] if each["refusal"]] == roles
 
 
 @pytest.fixture

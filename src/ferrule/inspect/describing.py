@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from ferrule.causes import Role
 from ferrule.incremental import World
 from ferrule.inspect import words
 from ferrule.inspect.certificates import Certificate, certificates_of
@@ -37,7 +38,7 @@ class Use(NamedTuple):
     """A hop, and on whose behalf it is made."""
 
     consumer: Consumer
-    role: str
+    role: Role
     hop: Hop | Refused
 
 
@@ -121,7 +122,7 @@ class Describer:
         match = words.match_words(route.match)
         view = RuleView(str(route.origin), route.rule, match, words.action_words(action))
         if isinstance(action, Closed):
-            view.closed = route_advice(self.world, route, action.reason)
+            view.closed = route_advice(self.world, route, action)
             return view
         view.guards = tuple(self._guard(consumer, each, path) for each in route.guards)
         view.rewrites = tuple(words.edit_words(route.edits))

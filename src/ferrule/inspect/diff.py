@@ -1,9 +1,11 @@
 """What changes for traffic between two configurations."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from ferrule.causes import Cause
 from ferrule.inspect import words
+from ferrule.inspect.closures import is_closed_for_auth
 from ferrule.inspect.describing import security_of
 from ferrule.inspect.effects import (
     KINDS,
@@ -47,20 +49,24 @@ def _traits(route: Route) -> list[Hashable]:
     return [(route.origin, servers), named, servers] if servers else [named]
 
 
+def _ways_in(traffic: Traffic) -> Iterator[tuple[Site, Route]]:
+    """A redirect leads to no server, and is what a moved rule often leaves behind."""
+    for site in traffic.sites.values():
+        yield from ((site, each) for each in site.routes if not isinstance(each.action, Redirect))
+
+
 class _Comparison:
     def __init__(self, old: Traffic, new: Traffic) -> None:
         self._old, self._new = old, new
         # By object and match: each way to its servers, and whether auth or a certificate barred it.
         self._ways: defaultdict[tuple[Ref, Match], dict[Route, bool]] = defaultdict(dict)
-        for site in old.sites.values():
-            for route in site.routes:
-                if not isinstance(route.action, Redirect):
-                    ways = self._ways[route.origin, route.match]
-                    had_auth = site.protects(route) or old.is_closed_for_auth(route)
-                    ways[route] = ways.get(route, True) and had_auth
+        for site, route in _ways_in(old):
+            ways = self._ways[route.origin, route.match]
+            had_auth = site.protects(route) or is_closed_for_auth(route)
+            ways[route] = ways.get(route, True) and had_auth
         # The same for the matches that are gone, by what a moved rule may have kept of itself.
         self._gone: defaultdict[Hashable, dict[Route, bool]] = defaultdict(dict)
-        kept = {(each.origin, each.match) for site in new.sites.values() for each in site.routes}
+        kept = {(each.origin, each.match) for _, each in _ways_in(new)}
         for key in self._ways.keys() - kept:
             for route, had_auth in self._ways[key].items():
                 for trait in _traits(route):
@@ -105,7 +111,7 @@ class _Comparison:
         effects = route_effects(old, new, move.matches)
         if new and isinstance(new.action, Closed):
             closure = self._new.closures[new]
-            effects += [Effect("broken", each) for each in closure.causes if effects]
+            effects += [Effect("broken", each) for each in closure.messages if effects]
             return effects + (self._losses_in_waiting(move, new) if closure.shows_guards else [])
         if not (new and effects):
             return effects
@@ -116,34 +122,42 @@ class _Comparison:
 
     def _losses_in_waiting(self, move: Move, new: Route) -> list[Effect]:
         """What a closed rule loses now will count once it is mended, and will not show then."""
-        if move.old is None:
-            return []
-        lost = guard_losses(move.old, new, move.matches)
-        if self._old.is_closed_for_auth(move.old) and not self._new.is_closed_for_auth(new):
-            return lost or [Effect("weaker", "loses the auth for which it was closed")]
-        return lost
+        if move.old:
+            return _losses_while_closed(move.old, new, move.matches)
+        return _least(_losses_while_closed(it, new, [new.match]) for it in self._earlier_ways(new))
 
     def _openings(self, old: Route | None, new: Route, site: Site) -> Iterator[str]:
         """The losses that do not show in two routes' guards and hops."""
         before = old.action if old else None
         if not site.protects(new):
             ways = self._earlier_ways(new)
-            if old and self._old.is_closed_for_auth(old):
+            if old and is_closed_for_auth(old):
                 yield "opens with no auth, where it was closed for its auth"
             elif isinstance(before, Respond) and before.status in (401, 403):
                 yield f"opens with no auth, where it was denied with {before.status}"
             elif ways and all(ways.values()):
                 yield "opens a way without auth to a rule that needed it"
         is_verified = all(security_of(hop) in VERIFIED for hop in new.hops())
-        if isinstance(before, Closed) and "TLS" in before.reason and not is_verified:
+        if isinstance(before, Closed) and before.cause is Cause.TLS and not is_verified:
             yield "opens in plaintext, where it was closed for its TLS"
         if isinstance(before, Redirect) and (site.scheme, before.scheme) == ("http", "https"):
             yield "is served in plaintext, where it was sent to https://"
 
     def _losses_on_the_way(self, new: Route) -> list[Effect]:
         """A rule on another path, host, port or Gateway is held to the weakest that it was."""
-        lost = [losses(route_effects(each, new, [new.match])) for each in self._earlier_ways(new)]
-        return min(lost, key=lambda effects: (len(effects), effects), default=[])
+        ways = self._earlier_ways(new)
+        return _least(losses(route_effects(each, new, [new.match])) for each in ways)
+
+
+def _least(lost: Iterable[list[Effect]]) -> list[Effect]:
+    return min(lost, key=lambda effects: (len(effects), effects), default=[])
+
+
+def _losses_while_closed(old: Route, new: Route, matches: Sequence[Match]) -> list[Effect]:
+    lost = guard_losses(old, new, matches)
+    if is_closed_for_auth(old) and not is_closed_for_auth(new):
+        return lost or [Effect("weaker", "loses the auth for which it was closed")]
+    return lost
 
 
 def _entry_effects(old: Site, new: Site) -> Iterator[Effect]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from ipaddress import collapse_addresses, ip_network
 from typing import Any, assert_never
 
+from ferrule.causes import Role
 from ferrule.inspect.words import listed
 from ferrule.model import guards
 from ferrule.model.guards import Guard, JwtProvider, Network
@@ -43,9 +44,9 @@ def guard_words(guard: Guard) -> tuple[str, str]:
             assert_never(guard)
 
 
-def role_of(guard: Guard) -> str:
+def role_of(guard: Guard) -> Role:
     """What the servers of its hops are for."""
-    roles: dict[type, str] = {
+    roles: dict[type, Role] = {
         guards.Jwt: "JWKS",
         guards.Oidc: "token endpoint",
         guards.GlobalRateLimit: "rate limit",

@@ -39,7 +39,7 @@ class Row(View):
 
 def _as_served(world: World, id: ListenerId, route: Route | StreamRoute) -> Route | StreamRoute:
     if isinstance(route, Route) and (check := broken_check(world, id)):
-        return replace(route, action=Closed(check.reason))
+        return replace(route, action=Closed(check.reason, check.cause))
     return route
 
 

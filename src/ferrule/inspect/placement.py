@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ferrule.incremental import World
+from ferrule.inspect.closures import is_fault
 from ferrule.model.actions import Closed
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
@@ -13,12 +14,10 @@ from ferrule.resources.http_route import HTTPRoute
 from ferrule.resources.ingress import Ingress
 from ferrule.resources.stream_routes import TCPRoute, TLSRoute, UDPRoute
 from ferrule.translate.inputs import table
-from ferrule.translate.policies.certificates import NO_PLAINTEXT
 from ferrule.translate.routing import routes_at, streams_at
 from ferrule.translate.translation import ListenerId
 
 _ROUTING_KINDS = (HTTPRoute, GRPCRoute, TLSRoute, TCPRoute, UDPRoute, Ingress, HTTPProxy)
-_WITHOUT_HOPS = ("NoBackends", "Passthrough")  # reasons for a closed rule that hide no hop
 
 
 def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:
@@ -49,6 +48,6 @@ def closed_routes(world: World) -> list[Ref]:
             route.origin
             for _, _, route in placed_routes(world)
             if isinstance(route, Route) and isinstance(route.action, Closed)
-            if route.action != NO_PLAINTEXT and route.action.reason not in _WITHOUT_HOPS
+            if is_fault(route.action)
         }
     )

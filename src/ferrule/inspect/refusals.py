@@ -14,29 +14,6 @@ from ferrule.translate.inputs import find
 from ferrule.translate.reports import reports
 from ferrule.translate.routing import gateways_of
 
-# The reasons for which a hop is refused.
-_REFUSALS = (
-    "BackendNotFound",
-    "BackendTLSRequired",
-    "InvalidBackendTLS",
-    "InvalidKind",
-    "RefNotPermitted",
-    "ServiceAnnotationInvalid",
-    "ServiceUnresolvedReference",
-)
-_NOT_A_SERVER = re.compile(r"(?i)secret|certificate|filters\[\d+]$")
-# By a part of the kind or the field that names the server. The first counts.
-_ROLES = {
-    "jwt": "JWKS",
-    "oidc": "token endpoint",
-    "extensionservice": "extension",
-    "auth": "auth",
-    "mirror": "mirror",
-    "ratelimit": "rate limit",
-    "accesslogs": "telemetry",
-    "tracing": "telemetry",
-}
-
 
 def _named_at(world: World, ref: Ref, field: str) -> str:
     """The server that an object names in one of its fields."""
@@ -62,10 +39,8 @@ def _gateways_of(world: World, ref: Ref, report: Report) -> Collection[Ref]:
 
 def refused_hops(world: World) -> Iterator[HopView]:
     for ref, (report,) in reports.items(world):
-        for problem in report.problems if ref.kind not in ("Service", "XBackend") else ():
-            if problem.reason in _REFUSALS and not _NOT_A_SERVER.search(problem.field):
-                field = f"{ref.kind} {problem.field}".lower()
-                role = next((each for key, each in _ROLES.items() if key in field), "backend")
+        for problem in report.problems:
+            if role := problem.refused_hop:
                 server = _named_at(world, ref, problem.field)
                 for gateway in map(str, _gateways_of(world, ref, report)):
                     yield HopView(

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+from ferrule.causes import Cause
 from ferrule.incremental import World
 from ferrule.inspect import words
-from ferrule.inspect.closures import causes_of, has_broken_auth, is_closed_for_auth
+from ferrule.inspect.closures import has_broken_auth, problems_closing, problems_of
 from ferrule.inspect.describing import endpoints_of
 from ferrule.inspect.entries import checks_clients
 from ferrule.inspect.hops import uses
@@ -41,9 +42,8 @@ class Site(NamedTuple):
 
 
 class Closure(NamedTuple):
-    is_for_auth: bool
     shows_guards: bool  # all that the route will have once it is mended
-    causes: tuple[str, ...]
+    messages: tuple[str, ...]
 
 
 class Traffic:
@@ -86,9 +86,6 @@ class Traffic:
         found = (self.sites.get((entrance, pattern)) for pattern in covering(name))
         return next(filter(None, found), None)
 
-    def is_closed_for_auth(self, route: Route) -> bool:
-        return isinstance(route.action, Closed) and self.closures[route].is_for_auth
-
     def _add_open_sites(
         self, world: World, entrance: Entrance, port: Port, hostnames: set[str]
     ) -> None:
@@ -97,7 +94,7 @@ class Traffic:
             listener = most_specific(listeners, name)
             routes: tuple[Route, ...] = ()
             if listener and isinstance(listener.serves, StreamRoute):
-                routes = (_as_route(listener.serves),)
+                routes = (_as_route(world, listener.serves),)
             elif listener and listener.serves and (host := host_at(world, entrance, name)):
                 routes = _stated(host)
             termination = listener.termination if listener else None
@@ -118,14 +115,16 @@ def _stated(host: Host) -> tuple[Route, ...]:
     return tuple(each for each in host.routes if each.action != AMBIGUOUS)
 
 
-def _as_route(stream: StreamRoute) -> Route:
-    action = Forward(stream.backends) if stream.backends else Closed("NoBackends")
+def _as_route(world: World, stream: StreamRoute) -> Route:
+    causes = (each.cause for each in problems_of(world, stream.origin))
+    closed = Closed("NoBackends", min(causes, default=Cause.NO_BACKENDS))
+    action = Forward(stream.backends) if stream.backends else closed
     return Route(stream.origin, "0", (), EVERYTHING, (), action)
 
 
 def _closure_of(world: World, route: Route) -> Closure:
-    causes = dict.fromkeys(each.message for each in causes_of(world, route))
+    messages = dict.fromkeys(each.message for each in problems_closing(world, route))
     # An invalid object has no guards of its own, nor has the stand-in for a host or an include.
     is_stand_in = flaws.get(world, route.origin) or route.rule in ("none", "include")
-    shows_guards = not (is_stand_in or has_broken_auth(world, route))
-    return Closure(is_closed_for_auth(world, route), shows_guards, tuple(causes))
+    shows_guards = not (is_stand_in or has_broken_auth(route))
+    return Closure(shows_guards, tuple(messages))

@@ -143,7 +143,7 @@ class Closed(Value, frozen=True):
     """Holds a match with a 5xx, so that its requests cannot fall to a less guarded route."""
 
     reason: str
-    cause: Cause = Cause.OTHER
+    cause: Cause
     status: int = 500
 
 

@@ -32,7 +32,7 @@ class Refused(Value, frozen=True):
     decided_by: Ref | None
     reason: str
     message: str
-    cause: Cause = Cause.OTHER
+    cause: Cause
 
 
 Security = Plaintext | Tls | Refused
