@@ -254,8 +254,9 @@ def test_nor_does_a_group_that_both_starts_and_ends_within_one(edge):
         ("cut.test/@./admin", 400),
     ],
 )
-def test_a_rewrite_makes_no_dot_segment(edge, url, sent_as):
+def test_a_rewrite_makes_no_dot_segment(edge, world, url, sent_as):
     assert sent_path(edge, url) == sent_as
+    assert (explain(world, parse_request(url)).status == 400) == (sent_as == 400)
 
 
 def sent_path(edge, url):
