@@ -42,6 +42,7 @@ REWRITES = {
     "under": (r"/(.*)", "/api/$1"),
     "lazy": (r"/(?U)l/(.+)", "/users/$1"),
     "first": (r"/f/([^/]+)", "/users/$1/profile"),
+    "rootless": (r"/s(.*)", "$1"),
     "missing": (r"/m", "/users/..$1"),
 }
 
@@ -248,6 +249,11 @@ def test_nor_does_a_group_that_both_starts_and_ends_within_one(edge):
         ("lazy.test/l/.a", 400),
         ("first.test/f/..a/b", "/users/..a/profile"),
         ("missing.test/m", 400),
+        ("rootless.test/s../admin", 400),
+        ("rootless.test/s", 400),
+        ("rootless.test/s/..a", "/..a"),
+        pytest.param(f"root.test/r{'a' * 8190}", f"/{'a' * 8190}", id="longest"),
+        pytest.param(f"root.test/r{'a' * 8191}", 400, id="too long"),
         ("thirds.test/a-.-admin", 400),
         ("bare.test/img../admin", 400),
         ("bare.test/img.png", "/.png"),
@@ -265,7 +271,7 @@ def sent_path(edge, url):
     return reply.seen["path"] if reply.status == 200 else reply.status
 
 
-@pytest.mark.parametrize("name", [each for each in REWRITES if each != "missing"])
+@pytest.mark.parametrize("name", [each for each in REWRITES if each not in ("missing", "rootless")])
 def test_a_request_is_refused_just_if_its_rewrite_has_a_dot_segment(edge, name):
     choose, (regex, target) = random.Random(name), REWRITES[name]
     start = re.match(r"/(?:\(\?U\)|\()?([\w/]*)", regex)[1]

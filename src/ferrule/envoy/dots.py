@@ -18,7 +18,7 @@ from ferrule.model.patterns import Compare, Pattern
 _COPY = f"{PRIVATE_PREFIX}path"
 _NAMESPACE, _KEY = "ferrule.rewrite", "path"
 _REPLY = "This path cannot be rewritten safely.\n"
-# Envoy keeps no result of 8 KiB or more, and what cannot be tested is refused.
+# What `fails_trial` says.
 _UNSOUND = Pattern(Compare.REGEX, rf"|\C*{DOT_SEGMENT}\C*", missing_is_empty=True)
 
 _BEFORE = editing([{"append": overwrite(_COPY, "%PATH(NQ:PATH)%")}])

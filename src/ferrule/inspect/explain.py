@@ -12,7 +12,7 @@ from ferrule.inspect.matching import Matcher, rewritten
 from ferrule.inspect.requests import DEFAULT_PORTS, Request
 from ferrule.inspect.views import ListenerView, RuleView, View
 from ferrule.model.actions import WHOLE, Closed, Forward, Redirect, Respond
-from ferrule.model.dots import has_dot_segment, may_make_dots
+from ferrule.model.dots import fails_trial, may_make_dots
 from ferrule.model.hops import Refused
 from ferrule.model.hostnames import covering
 from ferrule.model.ports import Host, Socket, StreamRoute
@@ -136,11 +136,13 @@ def _conclude(answer: Explanation, route: Route, request: Request) -> None:
         case _ if route.cors and request.method == "OPTIONS" and asks_leave:
             answer.outcome, answer.status = "answered", 200
             answer.summary = "The proxy answers this CORS preflight itself, before any guard."
-        case Forward() if may_make_dots(route) and has_dot_segment(
+        case Forward() if may_make_dots(route) and fails_trial(
             path := rewritten(request.path, route.match, action.path)
         ):
             answer.outcome, answer.status = "rejected", 400
-            answer.summary = f"The rewrite would make {path}, which has a dot segment."
+            answer.summary = (
+                f"The rewrite would make {path!r}, which is empty, too long or has a dot segment."
+            )
         case Redirect():
             answer.outcome, answer.status = "redirected", action.status
             answer.summary = f"{subject} is redirected with {action.status} to {winner.location}"

@@ -11,12 +11,18 @@ from ferrule.model.routes import Route
 
 _SLASH = "/|%2f|%5c"
 # For RE2 too. A servlet container reads ..;x as .., and some servers decode before they split.
-DOT_SEGMENT = rf"(?i:(?:{_SLASH})(?:\.|%2e){{1,2}}(?:{_SLASH}|;|%3b|$))"
+DOT_SEGMENT = rf"(?i:(?:^|{_SLASH})(?:\.|%2e){{1,2}}(?:{_SLASH}|;|%3b|$))"
 NO_DOT_SEGMENT = "a path with no . or .. segment"
+_TOO_LONG_TO_TEST = 8192
 
 
 def has_dot_segment(path: str) -> bool:
     return bool(re.search(DOT_SEGMENT, path))
+
+
+def fails_trial(rewritten: str) -> bool:
+    """Envoy keeps no result that is empty or long, and what cannot be tested is refused."""
+    return not 0 < len(rewritten.encode()) < _TOO_LONG_TO_TEST or has_dot_segment(rewritten)
 
 
 def may_make_dots(route: Route) -> bool:
