@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from string import hexdigits
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
@@ -123,7 +123,7 @@ def of_value(test: Pattern) -> Pattern:
         return test
     if test.compare is Compare.REGEX:
         return Pattern(Compare.REGEX, regex_of(test, QUERY))
-    text, before = unquote(test.value), ""
+    text, before = unquote(test.value, errors="surrogateescape"), ""
     if test.compare in (Compare.ENDS, Compare.CONTAINS):
         may_end_an_escape = text[0] in hexdigits and not test.is_loose
         before = _WHOLE_ESCAPES if may_end_an_escape else ANY_BYTES
@@ -133,8 +133,13 @@ def of_value(test: Pattern) -> Pattern:
 
 
 def _in_any_case(text: str) -> str:
-    """A + in the text may have been written for itself or for a space."""
-    atoms = (_of_atom(re.escape(each), True, QUERY, is_loose=each == "+") for each in text)
+    """What has no case is spelt as in any other text, where a + may also mean a space."""
+    atoms = (
+        _of_atom(each, True, QUERY)
+        if each.lower() != each.upper()
+        else of_text(quote(each, errors="surrogateescape"), QUERY)
+        for each in text
+    )
     return f"(?i:{''.join(atoms)})"
 
 
