@@ -60,6 +60,13 @@ def test_any_regex_takes_a_spelling_just_if_it_takes_the_text(place):
     assert taken > 1000
 
 
+@pytest.mark.parametrize("atom", [r"\pN", r"[^\p{^Han}中]", r"[\\p\PL]", r"(?i:\p{Lu})"])
+def test_a_unicode_class_has_exact_ends(atom):
+    takes, stated = as_envoy(of_regex(atom, PATH)), re2.compile(atom).fullmatch
+    for each in map(chr, (*range(0x80, 0x3100), *range(0x1D000, 0x1F000), 0x4E2D, 0x4E2E)):
+        assert takes(quote(each)) == bool(stated(each)), each
+
+
 def test_any_range_has_exact_ends():
     choose = random.Random(5)
     for _ in range(40):
@@ -100,6 +107,9 @@ def test_a_common_path_costs_nothing(regex):
         ("[^é]{1,50}", QUERY, None),
         (r"(?:[!-~]|a){990}", None, None),
         (f"(?:{'|'.join('abcdefghijklmnopqrstuvwxyz')}){{900}}", QUERY, "too large"),
+        pytest.param(r"\pL{0}" * 170, PATH, "too large", id="long with no instructions"),
+        pytest.param("".join(rf"[\pL{n}]{{0}}" for n in range(90)), PATH, "too large", id="slow"),
+        (r"[\p{Han}\p{Lu}]+", QUERY, None),
     ],
 )
 def test_what_cannot_be_exact_is_refused(regex, place, fault):

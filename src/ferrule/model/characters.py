@@ -18,6 +18,7 @@ _OF_ONE_LENGTH = ((0x80, 0x7FF), (0x800, 0xFFFF), (0x10000, _LAST))  # in UTF-8
 _LAST_WITH_A_CASE = 0x1E943
 _LAST_OCTAL, _LAST_CASE_OF_AN_OCTAL = 0o777, 0x212B
 _CODE = re.compile(r"\\x\{([0-9A-Fa-f]+)\}")
+_UNICODE_CLASS = re.compile(r"\\[pP](\{[^}]*\}|.)|\\.")
 _LONG_S, _KELVIN = 0x17F, 0x212A  # to RE2, these are cases of s and k
 # A quarter the size of the exact form. What else it takes is not UTF-8.
 _ANY_BEYOND_ASCII = "%(?:[cd]|(?:e|fX%[89ab])X%[89ab])X%[89ab]X".replace("X", "[0-9a-f]")
@@ -42,11 +43,21 @@ def _all_up_to(last: int) -> bytes:
     return b"".join(_utf8(codes[start : start + 4096]) for start in codes[::4096])
 
 
+def _runs(atom: str, samples: bytes) -> list[Span]:
+    texts = (it.decode(errors="surrogatepass") for it in re2.findall(f"{atom}+".encode(), samples))
+    return [(ord(it[0]), ord(it[-1])) for it in texts]
+
+
+@cache
+def _ends_in_unicode_class(name: str) -> frozenset[int]:
+    """The search is slow, so it is made once for each of RE2's classes, and not for each atom."""
+    return frozenset(end for span in _runs(rf"\p{name}", _all_up_to(_LAST)) for end in span)
+
+
 def _samples(atom: str, folds_case: bool) -> bytes:
     """Characters in order, among them those on both sides of every edge that the atom can have."""
-    if re.search(r"\\[pP]", atom):
-        return _all_up_to(_LAST)
     named = {*map(ord, atom), *(int(each, 16) for each in _CODE.findall(atom))}
+    named.update(*map(_ends_in_unicode_class, {*_UNICODE_CLASS.findall(atom)} - {""}))
     last = _LAST_OCTAL + 1
     if folds_case:
         last = (_LAST_CASE_OF_AN_OCTAL if max(named) < last else _LAST_WITH_A_CASE) + 1
@@ -62,9 +73,7 @@ def _within(bounds: Span, spans: Iterable[Span]) -> tuple[Span, ...]:
 @lru_cache(maxsize=1024)
 def taken_by(atom: str, folds_case: bool) -> Characters:
     """RE2 is asked, so that its classes and cases need no copy here. A dot takes a newline too."""
-    runs = re2.findall(f"(?s{'i' * folds_case}:{atom})+".encode(), _samples(atom, folds_case))
-    texts = (each.decode(errors="surrogatepass") for each in runs)
-    spans = [(ord(it[0]), ord(it[-1])) for it in texts]
+    spans = _runs(f"(?s{'i' * folds_case}:{atom})", _samples(atom, folds_case))
     ascii = (chr(n) for low, high in _within((0, 0x7F), spans) for n in range(low, high + 1))
     beyond = _within(_BEYOND_ASCII, spans)
     only_odd_cases = atom.isascii() and {*beyond} <= {(_LONG_S, _LONG_S), (_KELVIN, _KELVIN)}

@@ -7,6 +7,7 @@ takes what matches only as it is sent, as %40 does for [^@]+, and so finds what 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 from string import hexdigits
 from urllib.parse import quote, unquote
 
@@ -111,6 +112,12 @@ def _forms(regex: str, place: Place) -> tuple[str, str]:
 def of_regex(regex: str, place: Place, is_loose: bool = False) -> str:
     """It has the same groups."""
     return _forms(regex, place)[is_loose]
+
+
+def grows_past(length: int, regex: str, place: Place) -> bool:
+    """Stops as soon as it does, since a short regex can grow to megabytes."""
+    lengths = (len(_of_part(*each, place, False)) for each in _parts(regex))
+    return any(each > length for each in accumulate(lengths))
 
 
 def regex_of(test: Pattern, place: Place) -> str:

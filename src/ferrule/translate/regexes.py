@@ -3,10 +3,12 @@
 import re2
 
 from ferrule.model.spellings import Place
-from ferrule.model.url_regexes import has_boundary_at_an_escape, of_regex
+from ferrule.model.url_regexes import grows_past, has_boundary_at_an_escape, of_regex
 
 MAX_PROGRAM_SIZE = 1000
 _MAX_SPELT_SIZE = 50_000  # below the proxy's own limit
+_MAX_SPELT_LENGTH = 50_000  # under {0}, an atom has a length and no instructions
+_TOO_LARGE = "it is too large once it takes every percent-encoding, so simplify it"
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
@@ -20,11 +22,13 @@ def _size_in_the_proxy(pattern: str) -> int:
 
 
 def _spelling_fault(pattern: str, place: Place) -> str | None:
+    if grows_past(_MAX_SPELT_LENGTH, pattern, place):
+        return _TOO_LARGE
     if has_boundary_at_an_escape(pattern, place):
         return r"its \b or \B could fall at a percent-escape, so name the characters around it"
     forms = {of_regex(pattern, place), of_regex(pattern, place, is_loose=True)} - {pattern}
     if any(_size_in_the_proxy(each) > _MAX_SPELT_SIZE for each in forms):
-        return "it is too large once it takes every percent-encoding, so shorten its repetitions"
+        return _TOO_LARGE
     return None
 
 
