@@ -1,9 +1,10 @@
-"""Keeps the garbage collector's pauses short, however large the configuration grows.
+"""Keeps the garbage collector's pauses short, and gives back what a large change took.
 
 A full collection walks every object that it has not been told to spare. So the survivors of a slow
 one are frozen, which leaves the next only what is new.
 """
 
+import ctypes
 import gc
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from contextlib import contextmanager
 
 _SLOW_SECONDS = 0.005
 _OLDEST_GENERATION = 2
+_M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 128 << 10
 
 
 @contextmanager
@@ -29,6 +31,8 @@ class Heap:
         self._began = 0.0
         self._has_grown = False
         gc.callbacks.append(self._watch)
+        # Unless it is set, glibc raises this as large buffers are freed, and then keeps them.
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
 
     def sweep(self) -> None:
         """Frees the cycles that died frozen. It is one long pause, so it is for rare use."""

@@ -1,8 +1,8 @@
 import subprocess
 import sys
 
-# In a process of its own, since the collector's state is the whole interpreter's.
-PROGRAM = """
+# In processes of their own, since the collector's state is the whole interpreter's.
+COLLECTING = """
 import gc, weakref
 from ferrule.heap import Heap
 
@@ -19,7 +19,22 @@ del cycle
 heap.sweep()
 assert seen() is None, "a frozen cycle was never freed"
 """
+RELEASING = """
+import psutil
+from ferrule.heap import Heap
+
+heap, process, MIB = Heap(), psutil.Process(), 2**20
+bytearray(MIB * 8)
+before = process.memory_info().rss
+large, small = zip(*[(b"l" * MIB + b".", bytearray(50_000)) for _ in range(50)])
+del large
+assert process.memory_info().rss - before < 10 * MIB
+"""
 
 
 def test_a_grown_heap_is_spared_by_collections_and_still_swept():
-    subprocess.run([sys.executable, "-c", PROGRAM], check=True)
+    subprocess.run([sys.executable, "-c", COLLECTING], check=True)
+
+
+def test_large_buffers_are_given_back_from_among_small_ones_that_stay():
+    subprocess.run([sys.executable, "-c", RELEASING], check=True)
