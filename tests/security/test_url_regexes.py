@@ -110,6 +110,7 @@ def test_a_common_path_costs_nothing(regex):
         pytest.param(r"\pL{0}" * 170, PATH, "too large", id="long with no instructions"),
         pytest.param("".join(rf"[\pL{n}]{{0}}" for n in range(90)), PATH, "too large", id="slow"),
         (r"[\p{Han}\p{Lu}]+", QUERY, None),
+        (r"\pL{300}", None, "too large"),
     ],
 )
 def test_what_cannot_be_exact_is_refused(regex, place, fault):

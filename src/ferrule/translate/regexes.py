@@ -10,8 +10,9 @@ _MAX_SPELT_SIZE = 50_000  # below the proxy's own limit
 _MAX_SPELT_LENGTH = 50_000  # under {0}, an atom has a length and no instructions
 _TOO_LARGE = "it is too large once it takes every percent-encoding, so simplify it"
 
-_QUIET = re2.Options()
-_QUIET.log_errors = False
+# With RE2's default of memory, \pL{300} would compile for a tenth of a second before its refusal.
+_AS_WRITTEN = re2.Options()
+_AS_WRITTEN.log_errors, _AS_WRITTEN.max_mem = False, 128 << 10
 # Envoy reads a regex byte by byte, and so refuses some that are valid as UTF-8, such as \x{100}.
 _AS_THE_PROXY = re2.Options()
 _AS_THE_PROXY.log_errors, _AS_THE_PROXY.encoding = False, re2.Options.Encoding.LATIN1
@@ -37,7 +38,7 @@ def regex_fault(pattern: str, place: Place | None = None) -> str | None:
     if not pattern:
         return "it is empty"
     try:
-        size = re2.compile(pattern, _QUIET).programsize
+        size = re2.compile(pattern, _AS_WRITTEN).programsize
         if size > MAX_PROGRAM_SIZE:
             return f"it compiles to {size} instructions, and the limit is {MAX_PROGRAM_SIZE}"
         if _size_in_the_proxy(pattern) > _MAX_SPELT_SIZE:
