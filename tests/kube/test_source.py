@@ -113,6 +113,28 @@ def test_routes_translated_page_by_page_come_out_whole_though_a_page_fails(
     assert len(translated) == ROUTES
 
 
+def test_the_first_build_has_the_routes_that_were_listed_in_the_course_of_a_translation(
+    site, monkeypatch
+):
+    read, is_translating = Api.read, asyncio.Event()
+
+    async def haltingly(api, path, query, *accept):
+        if path.endswith("/httproutes"):
+            await is_translating.wait()
+        return await read(api, path, query, *accept)
+
+    async def until_all_is_listed(source):
+        if source._watches[0].listed.is_set():
+            is_translating.set()
+            await watch.all_listed(source._watches)
+            await asyncio.sleep(0)
+
+    monkeypatch.setattr(Api, "read", haltingly)
+    monkeypatch.setattr(ClusterSource, "between_turns", until_all_is_listed)
+    monkeypatch.setattr(driver, "_KEYS_A_TURN", 1)
+    assert asyncio.run(problems_at_the_start(site)) == ()
+
+
 def test_a_write_of_status_is_no_change_and_a_label_is(site):
     async def first_news():
         async with following(site) as follower:

@@ -44,7 +44,7 @@ class ClusterSource(Translator):
         self._waiting: dict[Ref, Decoded | None] = {}  # for the next translation
         self._held: Commit | None = None  # committed, and not yet given out
         self._on_change: Callable[[], None] = lambda: None
-        self._is_listed = self._is_patient = False
+        self._is_listed = self._began_listed = self._is_patient = False
         self._on_demand = OnDemand(api, self.world, namespaces, self._take_fetched)
         self._watches = [
             Watch(api, Collection.of(kind), namespace, self._take_watched)
@@ -80,6 +80,7 @@ class ClusterSource(Translator):
 
     def begin(self) -> None:
         super().begin()
+        self._began_listed = self._is_listed  # a list that ends later is left for the next
         self._is_patient = not self._on_demand.awaited
 
     async def between_turns(self) -> None:
@@ -88,7 +89,7 @@ class ClusterSource(Translator):
             self._is_patient = await self._on_demand.fetches_within(_FETCH_SECONDS)
 
     def finish(self) -> Commit | None:
-        if not self._is_listed:
+        if not self._began_listed:
             return None
         changes, refs = self._commit()
         if self._held:
