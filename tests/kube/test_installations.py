@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import socket
 import subprocess
 import sys
 
@@ -10,8 +11,9 @@ import psutil
 import pytest
 
 from tests.cluster import daemons
-from tests.cluster.cluster import Cluster
+from tests.cluster.cluster import PATIENCE, Cluster
 from tests.cluster.layout import NODE_IP
+from tests.inspect.samples import QUESTIONS
 from tests.kube.site import conditions, namespace, service, soon
 from tests.support.builders import GATEWAY_API, gateway, manifest, route, rule
 
@@ -22,8 +24,12 @@ def cluster():
         yield started
 
 
+def ask_admin(path, port=9900):
+    return httpx.get(f"http://127.0.0.1:{port}{path}", trust_env=False, timeout=PATIENCE)
+
+
 @contextlib.contextmanager
-def serving(site, name, *flags, port=9900, kubeconfig=None):
+def serving(site, name, *flags, port=9900, kubeconfig=None, until="/readyz"):
     """An installation with a controller name and a GatewayClass of its own."""
     command = [
         *(sys.executable, "-m", "ferrule", "serve", f"--name={name}", "--namespace=default"),
@@ -32,14 +38,14 @@ def serving(site, name, *flags, port=9900, kubeconfig=None):
         *(f"--xds-{flag}={NODE_IP}:{port + 1}" for flag in ("address", "service")),
     ]
 
-    def is_ready():
+    def answers():
         assert process.poll() is None
         with contextlib.suppress(httpx.TransportError):
-            return httpx.get(f"http://127.0.0.1:{port}/readyz", trust_env=False).is_success
+            return ask_admin(until, port).is_success
 
     with subprocess.Popen(command) as process:
         try:
-            soon(is_ready)
+            soon(answers)
             yield psutil.Process(process.pid)
         finally:
             process.terminate()
@@ -117,6 +123,26 @@ def test_a_revoked_token_is_replaced(site, tmp_path):
         kubectl("delete", "serviceaccount", "first")
         soon(lambda: site.cluster.api.get("/api", headers=first).status_code == 401)
         assert is_accepted(site, "renewing")
+
+
+def test_nothing_is_served_or_described_until_every_kind_has_been_listed(site, tmp_path):
+    kubectl, kubeconfig = site.cluster.kubectl, tmp_path / "config"
+    kubectl("create", "serviceaccount", "blind")
+    kubeconfig.write_text(daemons.kubeconfig(kubectl("create", "token", "blind").strip()))
+    with serving(site, "blind", kubeconfig=kubeconfig, until="/healthz"):
+        metrics = ask_admin("/metrics").text
+        assert "ferrule_starting 1.0" in metrics
+        assert "ferrule_objects_with_problems" not in metrics
+        assert {ask_admin(path).status_code for path in ("/readyz", *QUESTIONS)} == {503}
+        with pytest.raises(ConnectionRefusedError):
+            socket.create_connection((NODE_IP, 9901))
+        binding = ("--clusterrole=cluster-admin", "--serviceaccount=default:blind")
+        kubectl("create", "clusterrolebinding", "blind", *binding)
+        soon(lambda: ask_admin("/readyz").is_success)
+        metrics = ask_admin("/metrics").text
+        assert "ferrule_starting 0.0" in metrics
+        assert "ferrule_objects_with_problems" in metrics
+        assert {ask_admin(path).status_code for path in QUESTIONS} == {200}
 
 
 def test_memory_does_not_grow_with_what_nothing_refers_to(site):
