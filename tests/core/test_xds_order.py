@@ -114,6 +114,21 @@ def test_a_listener_waits_until_the_proxy_has_accepted_its_new_chain(was_away):
     assert sent_for(requests + answers, port) == [*loading, (Kind.LISTENER, "port")]
 
 
+def test_a_returning_proxy_only_loses_its_anteroom_though_it_names_its_chains_late():
+    port, chain = Resource(Kind.LISTENER, "port", b""), Resource(Kind.CHAIN, "known", b"")
+    listeners = {"port": port.version, ANTEROOM: "old"}
+    requests = [
+        DeltaDiscoveryRequest(type_url=Kind.LISTENER, initial_resource_versions=listeners),
+        holding(Kind.CLUSTER),
+        DeltaDiscoveryRequest(
+            type_url=Kind.CHAIN,
+            resource_names_subscribe=["known"],
+            initial_resource_versions={"known": chain.version},
+        ),
+    ]
+    assert sent_for(requests, port, chain) == [(Kind.LISTENER, f"no {ANTEROOM}")]
+
+
 def test_a_proxy_that_never_answers_loses_its_stream(monkeypatch):
     monkeypatch.setattr(streams, "_MOST_UNANSWERED", 5)
 

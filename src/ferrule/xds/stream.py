@@ -196,7 +196,8 @@ class Stream:
         await self._send(Kind.CLUSTER, gone)
 
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
-        if self._ledger.held[Kind.LISTENER] and self._ledger.news(Kind.LISTENER, listeners):
+        ledger = self._ledger
+        if ledger.held[Kind.LISTENER] and ledger.news(Kind.LISTENER, _staying(listeners)):
             await self._preload(_staying(chains))
         await self._send(Kind.CHAIN, _staying(chains))
         await self._send(Kind.LISTENER, listeners, even_empty)
