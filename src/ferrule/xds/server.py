@@ -75,7 +75,7 @@ class XdsServer:
         self._on_nack = on_nack
         self._on_synced = on_synced
         self._on_verdict = on_verdict
-        self._stores: defaultdict[Ref, Store] = defaultdict(Store)
+        self._stores: dict[Ref, Store] = {}
         self._streams: defaultdict[Ref, dict[Stream, str]] = defaultdict(dict)  # with its peer
 
     @asynccontextmanager
@@ -108,7 +108,7 @@ class XdsServer:
 
     def publish(self, changes: Mapping[tuple[Ref, Kind, str], Resource | None]) -> None:
         for (gateway, kind, name), resource in changes.items():
-            self._stores[gateway].put(kind, name, resource)
+            self._store_of(gateway).put(kind, name, resource)
 
     def has_served(self, gateway: Ref) -> bool:
         """Whether a connected proxy of this gateway has accepted a whole configuration."""
@@ -121,6 +121,15 @@ class XdsServer:
             for gateway, streams in self._streams.items()
             for stream, address in streams.items()
         ]
+
+    def _store_of(self, gateway: Ref) -> Store:
+        if gateway not in self._stores:
+            self._stores[gateway] = Store(on_removal=lambda: self._drop_if_unused(gateway))
+        return self._stores[gateway]
+
+    def _drop_if_unused(self, gateway: Ref) -> None:
+        if self._stores[gateway].is_unused:
+            del self._stores[gateway]
 
     def _tell_verdict(self, gateway: Ref) -> None:
         streams = self._streams.get(gateway, ())
@@ -146,7 +155,7 @@ class XdsServer:
             await context.write(response)
 
         stream = Stream(
-            self._stores[gateway],
+            self._store_of(gateway),
             write,
             on_verdict=lambda: self._tell_verdict(gateway),
             on_nack=self._on_nack,
@@ -160,4 +169,5 @@ class XdsServer:
             del self._streams[gateway][stream]
             if not self._streams[gateway]:
                 del self._streams[gateway]
+            self._drop_if_unused(gateway)
             self._tell_verdict(gateway)

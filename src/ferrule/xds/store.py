@@ -11,10 +11,15 @@ _LINGERING_KINDS = (Kind.CLUSTER, Kind.ENDPOINTS, Kind.SECRET)
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, on_removal: Callable[[], None] = lambda: None) -> None:
+        self._on_removal = on_removal
         self.resources: dict[Kind, dict[str, Resource]] = {kind: {} for kind in Kind}
         self.watchers: set[Callable[[Kind, str], None]] = set()
         self._removals: dict[Key, asyncio.TimerHandle] = {}
+
+    @property
+    def is_unused(self) -> bool:
+        return not (self.watchers or self._removals or any(self.resources.values()))
 
     def put(self, kind: Kind, name: str, resource: Resource | None) -> None:
         if removal := self._removals.pop((kind, name), None):
@@ -31,6 +36,7 @@ class Store:
         if resource is None:
             self._removals.pop((kind, name), None)
             self.resources[kind].pop(name, None)
+            self._on_removal()
         else:
             self.resources[kind][name] = resource
         for watcher in self.watchers:
