@@ -12,7 +12,8 @@ from contextlib import contextmanager
 
 _SLOW_SECONDS = 0.005
 _OLDEST_GENERATION = 2
-_M_MMAP_THRESHOLD, _LARGE_BYTES = -3, 128 << 10
+_M_MMAP_THRESHOLD = -3
+_LARGE_BYTES = 300 << 10  # above the buffer that every TLS read asks for
 
 
 @contextmanager
