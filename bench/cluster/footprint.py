@@ -12,7 +12,7 @@ from bench.cluster.populations import ROUTES
 from bench.cluster.proxy import Visit
 from bench.sampling import answers_before
 
-_MOST_STARTS = 3
+_STARTS = 5  # a collection of garbage in the API server can double the time of one
 _CHANGES_A_LIFE = 8  # three objects created, two of them edited, and three deleted
 _LIVES_AT_ONCE = 100
 
@@ -27,7 +27,7 @@ def memory(session, _):
 
 
 def cold_start(session, budget):
-    turns = itertools.islice(budget.turns(fewest=1), _MOST_STARTS)
+    turns = range(min(_STARTS, budget.samples))
     ready, served = zip(*(session.start() for _ in turns), strict=True)
     yield results.ColdStart(statistics.median(ready), statistics.median(served), len(ready))
 
