@@ -167,6 +167,7 @@ def test_a_change_to_every_route_leaves_turns_to_others_and_comes_out_whole(site
 def test_a_long_translation_waits_for_a_ca_and_so_runs_once(site, monkeypatch, translated):
     monkeypatch.setattr(driver, "_KEYS_A_TURN", 1)
     monkeypatch.setattr(source_module, "_FETCH_SECONDS", PATIENCE)
+    monkeypatch.setattr(source_module, "_LONG_TO_LIST", ())  # or the CA may come before any route
     secured = ca_bundle("shop/ca", trustme.CA()), tls_policy("shop/web", "web", trusting("ca"))
     site.apply(secured)
     assert asyncio.run(problems_at_the_start(site)) == ()
