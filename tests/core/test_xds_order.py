@@ -22,13 +22,18 @@ def holding(kind, *names, lacking=()):
 
 
 def sent_for(requests, *resources):
+    store = Store()
+    for each in resources:
+        store.put(each.kind, each.name, each)
+    return asyncio.run(sent_by(store, requests))
+
+
+async def sent_by(store, requests):
     """The resources that are sent, in order, if each request is dealt with before the next.
 
     A function in place of a request changes the store.
     """
-    store, sent = Store(), []
-    for each in resources:
-        store.put(each.kind, each.name, each)
+    sent = []
 
     async def write(response):
         sent.extend((response.type_url, each.name) for each in response.resources)
@@ -43,7 +48,7 @@ def sent_for(requests, *resources):
             for _ in range(20):
                 await asyncio.sleep(0)
 
-    asyncio.run(Stream(store, write, lambda: None, lambda kind: None).run(one_by_one()))
+    await Stream(store, write, lambda: None, lambda kind: None).run(one_by_one())
     return sent
 
 
@@ -84,7 +89,8 @@ def test_a_proxy_that_was_held_up_has_its_new_cluster_before_its_routes_move(mon
         move,
         holding(Kind.ENDPOINTS, lacking=["new"]),
     ]
-    assert sent_for(requests) == [
+    assert sent_for(requests, Resource(Kind.CLUSTER, "old", b"")) == [
+        (Kind.CLUSTER, "old"),
         (Kind.CLUSTER, "new"),
         (Kind.ENDPOINTS, "new"),
         (Kind.ROUTES, "table"),
@@ -140,3 +146,18 @@ def test_a_proxy_that_never_answers_loses_its_stream(monkeypatch):
     assert len(sent_for([*greeting, *map(edit, range(5))])) == 5
     with pytest.RaisesGroup(UnansweredError):
         sent_for([*greeting, *map(edit, range(6))])
+
+
+def test_a_stale_cluster_lingers_once_however_often_its_proxy_reconnects():
+    async def visit_twice():
+        store, loop, greeting = Store(), asyncio.get_running_loop(), holding(Kind.CLUSTER, "stale")
+        loop.time = lambda: 0
+
+        def most_of_the_time_passes(_):
+            later = loop.time() + 0.75 * stores.LINGER_SECONDS
+            loop.time = lambda: later
+
+        assert await sent_by(store, [greeting, most_of_the_time_passes]) == []
+        return await sent_by(store, [greeting, most_of_the_time_passes])
+
+    assert asyncio.run(visit_twice()) == [(Kind.CLUSTER, "no stale")]

@@ -10,6 +10,10 @@ LINGER_SECONDS = 30
 _LINGERING_KINDS = (Kind.CLUSTER, Kind.ENDPOINTS, Kind.SECRET)
 
 
+def lingers(kind: Kind, name: str) -> bool:
+    return kind in _LINGERING_KINDS or is_checkpoint(kind, name)
+
+
 class Store:
     def __init__(self, on_removal: Callable[[], None] = lambda: None) -> None:
         self._on_removal = on_removal
@@ -24,13 +28,18 @@ class Store:
     def put(self, kind: Kind, name: str, resource: Resource | None) -> None:
         if removal := self._removals.pop((kind, name), None):
             removal.cancel()
-        if resource is None and (kind in _LINGERING_KINDS or is_checkpoint(kind, name)):
+        if resource is None and lingers(kind, name):
+            self.retire(kind, name)
+        else:
+            self._set(kind, name, resource)
+
+    def retire(self, kind: Kind, name: str) -> None:
+        """Removes it once it has lingered. To ask again does not put that off."""
+        if (kind, name) not in self._removals:
             loop = asyncio.get_running_loop()
             self._removals[kind, name] = loop.call_later(
                 LINGER_SECONDS, self._set, kind, name, None
             )
-        else:
-            self._set(kind, name, resource)
 
     def _set(self, kind: Kind, name: str, resource: Resource | None) -> None:
         if resource is None:

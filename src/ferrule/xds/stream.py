@@ -23,7 +23,7 @@ from ferrule.envoy import clusters
 from ferrule.envoy.listeners import anteroom
 from ferrule.envoy.resource import Key, Kind, Resource, is_checkpoint
 from ferrule.xds.ledger import WHOLE_KINDS, Ledger, Update, Verdict
-from ferrule.xds.store import LINGER_SECONDS, Store
+from ferrule.xds.store import Store, lingers
 
 _UNORDERED_KINDS = (Kind.ENDPOINTS, Kind.SECRET)
 _SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
@@ -131,8 +131,10 @@ class Stream:
         if kind is Kind.LISTENER:  # a returning proxy does not ask for the chains that it missed
             self._dirty[Kind.CHAIN].update(self._store.resources[Kind.CHAIN])
         for stale in self._ledger.held[kind].keys() - current.keys():
-            delay = LINGER_SECONDS if kind is Kind.CLUSTER or is_checkpoint(kind, stale) else 0
-            asyncio.get_running_loop().call_later(delay, self._mark, kind, stale)
+            if lingers(kind, stale):  # by the store's clock, which a reconnection does not reset
+                self._store.retire(kind, stale)
+            else:
+                asyncio.get_running_loop().call_soon(self._mark, kind, stale)
 
     def _settle(self, kind: Kind, request: Any) -> None:
         error = request.error_detail.message if request.HasField("error_detail") else None
