@@ -65,8 +65,10 @@ def _play(stage, load, act):
 
 
 def _soak(stage, load, seconds):
-    for act in _acts(stage, _OPENING, _ROUND + _OPENING, until=seconds / 4):
+    for act in _acts(stage, _OPENING, _ROUND + _OPENING, until=seconds / 8):
         _play(stage, load, act)
+    for act in _acts(stage, (), (*_ROUND, stall.stall_an_xds_client), until=seconds / 4):
+        _play(stage, load, act)  # so that the last controller has warmed up too
     memory = Memory(stage)
     for act in _acts(stage, stage.random.sample(_ROUND, len(_ROUND)), _ROUND + _SLOW, seconds):
         _play(stage, load, act)
