@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from envoy.service.auth.v3.external_auth_pb2_grpc import add_AuthorizationServicer_to_server
 
+from ferrule.xds.credentials import Pems, rotating_credentials
 from tests.cluster.layout import NODE_IP
 from tests.kube.site import NodeBackend
 from tests.soak.tally import Promise
@@ -58,7 +59,7 @@ class GrpcServer(GrpcAuth):
         add_AuthorizationServicer_to_server(self, self._server)
         if certificate:
             self.present(certificate)
-            credentials = grpc.dynamic_ssl_server_credentials(self._tls, lambda: self._tls, True)
+            credentials = rotating_credentials(lambda: self._pems)
             self.port = self._server.add_secure_port(f"{NODE_IP}:0", credentials)
         else:
             self.port = self._server.add_insecure_port(f"{NODE_IP}:0")
@@ -66,7 +67,7 @@ class GrpcServer(GrpcAuth):
 
     def present(self, certificate):
         pair = certificate.private_key_pem.bytes(), certificate.cert_chain_pems[0].bytes()
-        self._tls = grpc.ssl_server_certificate_configuration([pair], self._client_ca.bundle)
+        self._pems = Pems(self._client_ca.bundle, *pair)
 
     def _once(self, message, context):
         headers = dict(context.invocation_metadata())

@@ -12,6 +12,7 @@ from ferrule.envoy.pod import CONTROLLER_IDENTITY
 from ferrule.kube.authority import StoredAuthority
 from ferrule.ref import Ref
 from ferrule.translate.deployments import ProxyDeployment
+from ferrule.xds.credentials import Pems, rotating_credentials
 
 _PROXY_PREFIX = "spiffe://ferrule.internal/gateway/"
 
@@ -36,9 +37,7 @@ class TlsGate:
         self.other_services: list[grpc.GenericRpcHandler] = []
 
     def listen(self, server: grpc.aio.Server) -> None:
-        credentials = grpc.dynamic_ssl_server_credentials(
-            self._server_certificate(), self._server_certificate, require_client_authentication=True
-        )
+        credentials = rotating_credentials(self._credentials)
         server.add_generic_rpc_handlers(self.other_services)
         try:
             server.add_secure_port(self._address, credentials)
@@ -74,17 +73,12 @@ class TlsGate:
         credentials = grpc.ssl_channel_credentials(roots, key, certificate)
         return grpc.aio.secure_channel(address, credentials, options)
 
-    def _server_certificate(self) -> grpc.ServerCertificateConfiguration:
-        """Asked for at every handshake."""
-        roots, key, certificate = self._credentials()
-        return grpc.ssl_server_certificate_configuration([(key, certificate)], roots)
-
-    def _credentials(self) -> tuple[bytes, bytes, bytes]:
+    def _credentials(self) -> Pems:
         authority, own = self._authority.trusted[0], self._own
         if own is None or own[0] is not authority or seconds_until_due(own[2]) <= 0:
             pair = authority.issue(CONTROLLER_IDENTITY)
             own = self._own = authority, pair, pair.load()[0]
-        return self._authority.bundle.encode(), own[1].key.encode(), own[1].certificate.encode()
+        return Pems(*map(str.encode, (self._authority.bundle, own[1].key, own[1].certificate)))
 
 
 def _peer(context: Any) -> x509.Certificate:
