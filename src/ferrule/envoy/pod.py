@@ -142,7 +142,7 @@ def config_files(
     start = bootstrap(node_id, _controller(*controller), _ADMIN_SOCKET)
     start.static_resources.clusters.add(**pipe_cluster(_ADMIN, _ADMIN_SOCKET))
     start.static_resources.listeners.add(**_probes(bind, probe_port, drain_token))
-    # Or it would keep all that its largest change ever took. This adds up to a second to its exit.
+    # Or it would keep the pages that it has freed. This adds up to a second to its exit.
     start.memory_allocator_manager.bytes_to_release = _RELEASED_A_SECOND
     messages = {BOOTSTRAP_FILE: start} | {
         f"{secret.name}.json": DiscoveryResponse(resources=[packed(secret)])
