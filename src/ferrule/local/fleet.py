@@ -32,15 +32,16 @@ class Fleet:
         self.proxies: dict[Ref, Proxy] = {}
 
     def update(self, wanted: Mapping[Ref, bool | None]) -> None:
+        """A gateway that has its Envoy keeps it, as when quarantine lets it in again."""
         for gateway, is_wanted in sorted(wanted.items()):
-            if is_wanted:
+            if is_wanted and gateway not in self.proxies:
                 # A socket's path is too short for a gateway's name.
                 stem = self._xds_socket.with_name(str(next(self._numbers)))
                 proxy = Proxy(gateway, self._binary, stem, self._xds_socket, self._say)
                 self.proxies[gateway] = proxy
                 self._stops[gateway] = stop = asyncio.Event()
                 self._spawn(self._supervise(proxy, stop))
-            else:
+            elif not is_wanted and gateway in self.proxies:
                 del self.proxies[gateway]
                 self._stops.pop(gateway).set()
 

@@ -67,10 +67,8 @@ class Runner(Controller):
 
     def _publish(self, changes: Changes) -> None:
         super()._publish(changes)
-        if fleet := self._fleet:
-            # Quarantine may close a Gateway and let it in again, and its Envoy is still there.
-            news = changes[gateways].items()
-            fleet.update({ref: it for ref, it in news if bool(it) != (ref in fleet.proxies)})
+        if self._fleet:
+            self._fleet.update(changes[gateways])
 
     def _tell(self, refs: set[Ref]) -> None:
         if self._fleet:
