@@ -42,9 +42,10 @@ async def admin_server(
     async def scrape(request: web.Request) -> web.StreamResponse:
         if gauges:
             await gauges.refresh()
-        return await make_aiohttp_handler(metrics.registry)(request)
+        return await print_metrics(request)
 
     app, gauges = web.Application(), None
+    print_metrics = make_aiohttp_handler(metrics.registry)
     if live:
         expiries = Expiries(live.world)
         metrics.registry.register(gauges := Gauges(live, expiries))
