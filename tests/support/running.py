@@ -150,8 +150,12 @@ class Ferrule:
         return eventually(lambda: self.events(event, **fields))[-1]
 
     def envoys(self):
-        family = psutil.Process(self.process.pid).children()
-        return [each for each in family if each.name() == "envoy"]
+        found = []
+        for each in psutil.Process(self.process.pid).children():
+            with contextlib.suppress(psutil.NoSuchProcess):  # it may end between the two looks
+                if each.name() == "envoy":
+                    found.append(each)
+        return found
 
     def admin(self, path):
         return self._once(Client(self.address, ADMIN_PORT), f"{self.address}{path}")
