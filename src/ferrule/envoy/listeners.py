@@ -60,6 +60,8 @@ def _tcp_listener(
     return listener_pb2.Listener(
         # With reuse, two proxies could bind one port and each get some of the other's requests.
         enable_reuse_port=OFF,
+        # Workers share that one socket, and the first to wake would take most of its connections.
+        connection_balance_config={"exact_balance": {}},
         per_connection_buffer_limit_bytes={"value": buffer_kib << 10},
         listener_filters=[READ_PROXY_HEADER] if senders else [],
         filter_chains=[{"name": chain_matcher.OWN_CHAIN, "filters": filters}],
