@@ -9,6 +9,9 @@ import pytest
 from tests.support.builders import gateway, listener, route, rule, service, tls_secret
 from tests.support.running import PORT_OFFSET, trusting_client
 
+# On both sides of the length past which a listener's name is hashed, and not compared.
+LONG_NAMES = [f"{'k' * 40}.{'s' * length}.test" for length in (18, 19, 63)]
+
 
 @pytest.fixture(scope="module")
 def edge(shared_ferrule, launch, ca):
@@ -20,7 +23,9 @@ def edge(shared_ferrule, launch, ca):
             listener("rival", 443, "contested.shop.test", ["wild"]),
             listener("rival-tls", 443, "contested.shop.test", ["wild"], protocol="TLS"),
             listener("broken", 443, "broken.shop.test", ["mismatched"]),
+            *(listener(f"long-{len(name)}", 443, name, ["long"]) for name in LONG_NAMES),
         ),
+        tls_secret("infra/long", ca.issue_cert(*LONG_NAMES)),
         tls_secret("infra/own", ca.issue_cert("own.shop.test")),
         tls_secret("infra/wild", ca.issue_cert("*.shop.test")),
         tls_secret("infra/mismatched", ca.issue_cert("broken.shop.test"), ca.issue_cert("x.test")),
@@ -117,10 +122,24 @@ def test_each_listener_presents_its_own_certificate(edge, ca):
         ("OWN.shop.test:443/admin/panel", "admin"),
         ("own.shop.test/admin/;a/panel", 400),
         ("own.shop.test:+443", 400),
+        ("Own.Shop.Test./admin/panel", "admin"),
+        ("any.shop.test:+443", 400),
+        ("nobody.test:+443", 400),
+        ("nobody.test", 404),
+        ("own.shop.test.nobody.test", 404),
+        ("ownXshop.test", 404),
+        ("broken.shop.test", 421),
+        (f"{LONG_NAMES[0].upper()}:443", 421),
     ],
 )
 def test_a_listener_for_one_name_reads_requests_as_the_others_do(edge, ca, url, outcome):
     assert https(edge, ca, url, sni="own.shop.test").outcome == outcome
+
+
+@pytest.mark.parametrize("name", LONG_NAMES)
+def test_a_listener_with_a_long_name_serves_it_in_any_spelling(edge, ca, name):
+    assert https(edge, ca, f"{name.upper()}:443", sni=name).outcome == "open"
+    assert https(edge, ca, "own.shop.test", sni=name).outcome == 421
 
 
 def test_a_host_of_another_listener_is_misdirected(edge, ca):

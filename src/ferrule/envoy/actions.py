@@ -178,12 +178,11 @@ def forward(
         **_forwarding(action.forwarding, match.share, stream_idle),
         "append_x_forwarded_host": True,  # Envoy does this only if it rewrites Host
     }
-    route = {"route": fields, **header_fields(edits)}
     retry = action.forwarding.retry
     # A route's own policy is the same for every method, unless it says otherwise.
     if fields["retry_policy"] and not (retry and retry.repeats_safe_methods):
-        route["request_headers_to_remove"] = (*edits.request.remove, retries.SAFE_METHOD_HEADER)
-    return route
+        edits = edits.then(retries.NOT_BY_METHOD)
+    return {"route": fields, **header_fields(edits)}
 
 
 def redirect(action: Redirect, match: Match, socket: Socket, host_has_port: bool) -> dict[str, Any]:

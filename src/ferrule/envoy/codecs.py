@@ -43,7 +43,7 @@ def http1_with_clients(listener_hostname: str) -> Http1ProtocolOptions:
     is_exact = listener_hostname[:1].isalnum()
     return Http1ProtocolOptions(
         accept_http_10=True,
-        allow_custom_methods=True,  # such as QUERY and LIST. `shards.py` refuses ambiguous ones
+        allow_custom_methods=True,  # such as QUERY and LIST. `scope_key.py` refuses ambiguous ones
         default_host_for_http_10=listener_hostname if is_exact else "localhost",
         ignore_http_11_upgrade=_IGNORED_UPGRADES,
     )

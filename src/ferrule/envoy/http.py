@@ -17,9 +17,8 @@ from ferrule.envoy import (
     http_options,
     lifetimes,
     metrics,
-    retries,
     revocation,
-    shards,
+    scope_key,
     sni_binding,
 )
 from ferrule.envoy.filters import any_method, body_limit, cookies, cors, filter_chain, sessions
@@ -67,8 +66,8 @@ def _protocol_options(listener: Listener) -> HttpProtocolOptions:
 def _early_mutation(socket: Socket, listener: Listener, options: ProxyOptions) -> dict[str, Any]:
     mutations = client_address.early_mutations(options, socket)
     mutations += http_options.set_aside_request_id(options)
-    shard = shards.shard_format(socket.port, listener.hostname)
-    mutations.append({"append": overwrite(SHARD_HEADER, shard)})
+    key = scope_key.header_format(socket.port, listener.hostname)
+    mutations.append({"append": overwrite(SHARD_HEADER, key)})
     if socket.secure:
         mutations += sni_binding.mutations(listener)
     name = "envoy.http.early_header_mutation.header_mutation"
@@ -93,12 +92,11 @@ def connection_manager(
         *filter_chain.HTTP_FILTERS,
         sessions.HTTP_FILTER,
         *(revocation.HTTP_FILTERS if sni_binding.check_of(listener) else []),
-        retries.HTTP_FILTER,
         _router(metrics.attempt_loggers(options.metrics)),
     ]
     manager = hcm.HttpConnectionManager(
         stat_prefix="gateway",
-        scoped_routes=shards.SCOPED_ROUTES,
+        scoped_routes=scope_key.SCOPED_ROUTES,
         early_header_mutation_extensions=[_early_mutation(socket, listener, options)],
         http_filters=filters,
         common_http_protocol_options=_protocol_options(listener),
@@ -138,6 +136,6 @@ def connection_manager(
 def scope_subscriber() -> dict[str, Any]:
     """A connection manager that serves nothing. It keeps the shared SRDS subscription open."""
     manager = hcm.HttpConnectionManager(
-        stat_prefix="scopes", scoped_routes=shards.SCOPED_ROUTES, http_filters=[_router()]
+        stat_prefix="scopes", scoped_routes=scope_key.SCOPED_ROUTES, http_filters=[_router()]
     )
     return extension(_NAME, manager)

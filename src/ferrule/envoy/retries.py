@@ -1,34 +1,33 @@
 """When a request is sent again, to another endpoint.
 
 By default that is only when it can have had no effect: no server took it, or its method is safe.
-A retry policy cannot depend on the method, so a filter marks safe requests with a header that
-Envoy's router reads and removes. The budget for retries is in `pools.py`.
+A retry policy cannot depend on the method, so `scope_key.py` marks safe requests, and each virtual
+host passes that on in a header which Envoy's router reads and removes. The budget for retries is in
+`pools.py`.
 """
 
 from typing import Any
 
-from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 from envoy.extensions.retry.host.previous_hosts.v3.previous_hosts_pb2 import PreviousHostsPredicate
 from msgspec.structs import replace
 
 from ferrule.envoy import lifetimes
-from ferrule.envoy.filters.skipping import header_test, skipped_if
-from ferrule.envoy.headers import overwrite
+from ferrule.envoy.headers import SHARD_HEADER
 from ferrule.envoy.resource import extension, seconds
 from ferrule.model.actions import DEFAULT_RETRY, NOT_TAKEN, ForwardingPolicy, Retry, RetryOn
+from ferrule.model.edits import Edits, HeaderEdits
 
-SAFE_METHOD_HEADER = "x-envoy-retry-on"
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+IF_SAFE = RetryOn.RESET.value
 
-_SAFE_METHODS = [header_test(":method", exact=method) for method in ("GET", "HEAD", "OPTIONS")]
-_MARK = {"append": overwrite(SAFE_METHOD_HEADER, RetryOn.RESET.value)}
-# It runs last, so that no auth server is sent the header.
-HTTP_FILTER = extension(
-    "safe_retries",
-    skipped_if(
-        {"not_matcher": {"or_matcher": {"predicate": _SAFE_METHODS}}},
-        HeaderMutation(mutations={"request_mutations": [_MARK]}),
-    ),
-)
+_RETRY_ON = "x-envoy-retry-on"
+# The router ignores the items that are not conditions, such as the scope's key.
+BY_METHOD = {
+    "header": {"key": _RETRY_ON, "value": f"%REQ({SHARD_HEADER})%"},
+    "append_action": "ADD_IF_ABSENT",
+}
+# A route's headers are set before its virtual host's, so this takes the place of `BY_METHOD`.
+NOT_BY_METHOD = Edits(HeaderEdits(set=((_RETRY_ON, "none"),)))
 
 
 def _policy(retry: Retry) -> dict[str, Any]:

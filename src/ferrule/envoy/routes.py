@@ -217,6 +217,7 @@ def encode_host(
             name=group.domains[0],
             domains=group.domains,
             routes=refusals,
+            request_headers_to_add=[retries.BY_METHOD],
             typed_per_filter_config=config,
         )
     )
@@ -227,16 +228,6 @@ def encode_host(
         settings = serialise(own) + serialise(VirtualHost(typed_per_filter_config=config))
     routes = (settings, *encoded_routes)
     return _VIRTUAL_HOST_TAG + varint(len(head) + sum(map(len, routes))) + head, *routes
-
-
-def refusing_table(name: str) -> XdsResource:
-    refusal = {
-        "name": "ambiguous host or path",
-        "match": {"prefix": ""},
-        "direct_response": {"status": 400},
-    }
-    host = {"name": name, "domains": ["*"], "routes": [refusal]}
-    return route_table(name, [serialise(RouteConfiguration(virtual_hosts=[host]))])
 
 
 def route_table(name: str, encoded_hosts: Iterable[bytes], chain: Chain = NO_CHAIN) -> XdsResource:

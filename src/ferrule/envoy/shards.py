@@ -11,21 +11,18 @@ test: whether an odd number of the characters at even (or odd) positions lie in 
 import functools
 import operator
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from envoy.config.route.v3.scoped_route_pb2 import ScopedRouteConfiguration
 
-from ferrule.envoy.headers import SHARD_HEADER
-from ferrule.envoy.resource import FROM_ADS_PATIENTLY, XdsResource, XdsType, serialise
+from ferrule.envoy.resource import XdsResource, XdsType, serialise
 from ferrule.model.routes import Route
-from ferrule.urls.ambiguity import AMBIGUOUS_PATH, SOUND_HOST, SOUND_METHOD
 from ferrule.urls.repeated_slashes import route_variants
 
 _BITS = 4
 SHARDS = range(1 << 2 * _BITS)
-# One more shard answers 400 to requests whose host, path or method has two readings.
-# The scope key is the cheapest place to test for them.
-AMBIGUOUS = len(SHARDS)
+# The scopes of the two tables in `refusing_tables.py`.
+AMBIGUOUS, MISDIRECTED = len(SHARDS), len(SHARDS) + 1
 
 _COPIES_ALLOWED = 4096  # of wildcard routes on a port, about 16 MiB of Envoy's memory
 _BYTES_LIKE_A_ROUTE = 1024  # this much configuration takes about as much memory as a plain route
@@ -34,14 +31,9 @@ _BYTES_LIKE_A_ROUTE = 1024  # this much configuration takes about as much memory
 _ALPHABET = "-.0123456789abcdefghijklmnopqrstuvwxyz"
 _CODES = {char: (i % 16) ^ (i % 16 >> 1) for i, char in enumerate(_ALPHABET)}
 
-SCOPED_ROUTES: dict[str, Any] = {
-    "name": "shards",
-    "scope_key_builder": {
-        "fragments": [{"header_value_extractor": {"name": SHARD_HEADER, "index": 0}}]
-    },
-    "rds_config_source": FROM_ADS_PATIENTLY,
-    "scoped_rds": {"scoped_rds_config_source": FROM_ADS_PATIENTLY},
-}
+
+def is_exact_name(hostname: str) -> bool:
+    return set(hostname) <= _CODES.keys()
 
 
 def shard_of(hostname: str) -> int:
@@ -52,35 +44,25 @@ def shard_of(hostname: str) -> int:
     return even | odd << _BITS
 
 
-def _one_of(characters: Iterable[str]) -> str:
-    # Both cases are listed: (?i) would add Unicode's, and take the regex past the limit.
+def one_of(characters: Iterable[str]) -> str:
+    """A regex that lists both cases, since (?i) would add Unicode's and make it too large."""
     return "[{}]".format("".join(char + char.upper() * char.isalpha() for char in characters))
 
 
 def _odd_parity(bit: int, start: int) -> str:
-    hit = _one_of(char for char in _ALPHABET if _CODES[char] >> bit & 1)
-    miss = _one_of(char for char in _ALPHABET if not _CODES[char] >> bit & 1)
+    hit = one_of(char for char in _ALPHABET if _CODES[char] >> bit & 1)
+    miss = one_of(char for char in _ALPHABET if not _CODES[char] >> bit & 1)
     skip = "[--9a-zA-Z]"
     even_count = f"(?:{miss}{skip}|{hit}{skip}(?:{miss}{skip})*{hit}{skip})*"
     return f"^{skip * start}{even_count}{hit}(?:{skip}{miss})*{skip}?(?::|$)"
 
 
-_SHARD_EXPRESSION = "+".join(
+# `shard_of` in CEL.
+EXPRESSION = "+".join(
     f"(request.host.matches('{_odd_parity(bit, start)}')?{1 << start * _BITS + bit}:0)"
     for start in (0, 1)
     for bit in range(_BITS)
 )
-
-
-def shard_format(port: int, hostname: str) -> str:
-    """A format string that gives the key of a request's scope, on a connection for `hostname`."""
-    of_host = f"!request.host.matches('{SOUND_HOST}')?{AMBIGUOUS}:{_SHARD_EXPRESSION}"
-    if set(hostname) <= _CODES.keys():  # an exact name: most of its requests can skip the hash
-        of_host = f"request.host=='{hostname}'?{shard_of(hostname)}:{of_host}"
-    is_ambiguous = (
-        f"request.url_path.matches('{AMBIGUOUS_PATH}')||!request.method.matches('{SOUND_METHOD}')"
-    )
-    return f"{port}/%CEL({is_ambiguous}?{AMBIGUOUS}:{of_host})%"
 
 
 class Table(NamedTuple):

@@ -80,15 +80,18 @@ def unknown_host_mappers(listener: Listener) -> list[dict[str, Any]]:
 def refusals(host: Host) -> list[dict[str, Any]]:
     """The first routes of a host on a TLS port."""
     check = host.sni_binding.enforced_validation
-    return [_misdirected(host), *(revocation.refusals(check) if check else ())]
+    return [_unless_own_chain(host), *(revocation.refusals(check) if check else ())]
 
 
-def _misdirected(host: Host) -> dict[str, Any]:
+def _unless_own_chain(host: Host) -> dict[str, Any]:
     allowed = [
         _chain_id(host.listener, host.sni_binding.client_validation),
         *(f"{FALLBACK}/TLSv{version}" for version in host.sni_binding.fallback_versions),
     ]
     differs = partial(Pattern, Compare.EXACT, negated=True, missing_is_empty=True)
-    none_of_them = header_matchers((LISTENER_HEADER, differs(chain_id)) for chain_id in allowed)
-    match = {"prefix": "", "headers": none_of_them}
+    return misdirected(*((LISTENER_HEADER, differs(chain_id)) for chain_id in allowed))
+
+
+def misdirected(*headers: tuple[str, Pattern]) -> dict[str, Any]:
+    match = {"prefix": "", "headers": header_matchers(headers)}
     return {"name": "misdirected", "match": match, "direct_response": {"status": 421}}

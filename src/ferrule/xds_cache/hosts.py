@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.envoy import internal_redirects, routes, shards
+from ferrule.envoy import internal_redirects, refusing_tables, routes, shards
 from ferrule.envoy.filters import sharing
 from ferrule.envoy.filters.sharing import NO_CHAIN, Chain
 from ferrule.envoy.host_groups import HostGroup
@@ -39,6 +39,22 @@ def _place_route_hostname(_: World, key: tuple[ListenerId, str]) -> Iterator[Ent
 @for_each(listener_hostnames, withheld_hostnames, writes=[_hostnames])
 def _place_listener_hostname(_: World, key: tuple[GatewayPort, str]) -> Iterator[Entry]:
     yield _place(*key)
+
+
+_listener_names: Index[GatewayPort, str] = Index("listener_names")
+
+
+@for_each(listener_hostnames, writes=[_listener_names])
+def _note_listener_hostname(_: World, key: tuple[GatewayPort, str]) -> Iterator[Entry]:
+    yield _listener_names.entry(*key)
+
+
+@for_each(_listener_names, writes=[resources])
+def _compile_misdirected(world: World, gateway_port: GatewayPort) -> Iterator[Entry]:
+    if (socket := http_socket(world, gateway_port)) and socket.secure:
+        hostnames = _listener_names.get(world, gateway_port)
+        for resource in refusing_tables.misdirected(gateway_port.port, hostnames):
+            yield serve(gateway_port.gateway, resource)
 
 
 def _hostnames_in(
@@ -101,10 +117,8 @@ _tables: Index[tuple[GatewayPort, Table | None], bool] = Index("tables")
 def _plan_tables(world: World, gateway_port: GatewayPort) -> Iterator[Entry]:
     if http_socket(world, gateway_port) is None:
         return
-    gateway, port = gateway_port.gateway, gateway_port.port
-    refusing = shards.table_name(port, Table(shards.AMBIGUOUS))
-    yield serve(gateway, routes.refusing_table(refusing))
-    yield serve(gateway, shards.scope(port, shards.AMBIGUOUS, refusing))
+    for resource in refusing_tables.ambiguous(gateway_port.port):
+        yield serve(gateway_port.gateway, resource)
     count = _table_count(world, gateway_port)
     for table in (None, *(Table(number, count) for number in range(count))):
         yield _tables.entry((gateway_port, table), True)
