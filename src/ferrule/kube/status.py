@@ -17,6 +17,7 @@ from ferrule.kube.status_merge import (
     status_patch,
     withdraws_programmed,
 )
+from ferrule.kube.status_pacing import Pacer
 from ferrule.kube.work import WorkQueue
 from ferrule.resources.base import FERRULE_GROUP
 from ferrule.resources.kinds import KINDS
@@ -24,9 +25,6 @@ from ferrule.resources.status import IngressStatus, LoadBalancer, ProxyStatus, R
 
 _WORKERS = 4
 _BATCH_SECONDS = 0.05  # lets a change reach the proxies first, and batches those after it
-# The pause after a write, unless the object is edited. A Gateway's status counts its routes, and
-# would otherwise be rewritten for each route that is added or removed.
-_COOLDOWN_SECONDS = 0.5
 _GROUPS_WITHOUT_REPORTS = ("", "discovery.k8s.io", "certificates.k8s.io")
 _COLLECTIONS = {
     (collection.kind, collection.api_version): collection
@@ -41,6 +39,13 @@ class _Stored(NamedTuple):
     version: str
     generation: int
     status: bytes  # as JSON, which takes a tenth of the memory
+    written: Report | None = None  # the report whose write made this version
+
+
+def _stored(collection: Collection, raw: Json, written: Report | None = None) -> _Stored:
+    metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
+    version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
+    return _Stored(collection, version, generation, status, written)
 
 
 class StatusWriter:
@@ -53,21 +58,20 @@ class StatusWriter:
         self._reports: dict[Ref, Report] = {}
         self._abandoned: dict[Ref, LoadBalancer] = {}  # addresses to withdraw: class changed
         self._touched: set[Ref] | None = None  # None unless this replica leads
-        self._cooling: dict[Ref, int] = {}  # just written, at this generation
-        self._written: dict[Ref, tuple[str, Report | None]] = {}  # with the resulting version
+        self._pacer = Pacer()
 
     def see(self, ref: Ref, raw: Json | None) -> None:
         if raw is None:
             self._stored.pop(ref, None)
             self._abandoned.pop(ref, None)
-            self._cooling.pop(ref, None)
-            self._written.pop(ref, None)
+            self._pacer.forget(ref)
         elif collection := _COLLECTIONS.get((ref.kind, raw["apiVersion"])):
-            metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
-            version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
-            self._stored[ref] = _Stored(collection, version, generation, status)
-            if self._cooling.get(ref, generation) != generation:
-                del self._cooling[ref]
+            before, stored = self._stored.get(ref), _stored(collection, raw)
+            if before and before._replace(written=None) == stored:
+                return
+            self._stored[ref] = stored
+            if before and before.generation != stored.generation:
+                self._pacer.forget(ref)  # whoever edits an object waits for no pause
             self._touch(ref)
 
     def take(self, reports: Mapping[Ref, Report | None]) -> None:
@@ -77,6 +81,7 @@ class StatusWriter:
                 self._abandoned.pop(ref, None)
             elif (last := self._reports.pop(ref, None)) and ref in self._stored:
                 self._abandon(ref, last)
+            self._pacer.note_change(ref)
             self._touch(ref)
 
     async def run(self) -> None:
@@ -88,14 +93,17 @@ class StatusWriter:
             await self._queue.run(_WORKERS)
         finally:
             self._touched = None
-            self._cooling.clear()
 
     def _abandon(self, ref: Ref, last: Report) -> None:
         if isinstance(last.status, IngressStatus | ProxyStatus):
             self._abandoned[ref] = last.status.load_balancer
 
     def _touch(self, ref: Ref) -> None:
-        if self._touched is not None and ref not in self._cooling:
+        if self._touched is None:
+            return
+        if (delay := self._pacer.delay(ref)) is not None:
+            self._queue.add_later(ref, delay)
+        else:
             if not self._touched:
                 asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._take_touched)
             self._touched.add(ref)
@@ -106,10 +114,14 @@ class StatusWriter:
             self._touched.clear()
 
     async def _write(self, ref: Ref) -> None:
-        self._cooling.pop(ref, None)
         stored, report = self._stored.get(ref), self._reports.get(ref)
         if stored is None or (report and report.generation != stored.generation):
             return  # translation has yet to catch up
+        if report and report == stored.written:
+            return  # anything that still differs is a field that an older CRD lacks, and so drops
+        if delay := self._pacer.delay(ref):
+            self._queue.add_later(ref, delay)
+            return
         current = msgspec.json.decode(stored.status)
         patch = status_patch(current, report, self._controller_name, timestamp())
         if KINDS[ref.kind].group == FERRULE_GROUP:
@@ -119,10 +131,7 @@ class StatusWriter:
             if not patch:  # done: from now on, even an equal address is another controller's
                 del self._abandoned[ref]
         if not patch:
-            self._written.pop(ref, None)
             return
-        if self._written.get(ref) == (stored.version, report):
-            return  # what still differs is a field that an older CRD lacks, and so drops
         unsettled = self._settled_at - time.monotonic()
         if unsettled > 0 and withdraws_programmed(current, patch):
             self._queue.add_later(ref, unsettled)  # a new leader has no ACKs from proxies yet
@@ -132,13 +141,16 @@ class StatusWriter:
     async def _patch(self, ref: Ref, stored: _Stored, report: Report | None, patch: Json) -> None:
         # With the resourceVersion, since a patch replaces lists that other controllers also write.
         body = {"metadata": {"resourceVersion": stored.version}, "status": patch}
-        self._cooling[ref] = stored.generation
-        self._queue.add_later(ref, _COOLDOWN_SECONDS)
+        path = f"{stored.collection.path(ref.namespace, ref.name)}/status"
+        self._pacer.note_write(ref)
         try:
-            path = f"{stored.collection.path(ref.namespace, ref.name)}/status"
-            result = await self._api.merge(path, body)
-            if ref in self._stored:
-                self._written[ref] = result["metadata"]["resourceVersion"], report
+            result = _stored(stored.collection, await self._api.merge(path, body), report)
         except ApiError as error:
             if error.status not in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND):
-                raise  # after a 404 or a 409, the watch delivers the current state
+                raise
+            return  # the watch delivers the current state
+        latest = self._stored.get(ref)
+        if latest and latest.version in (stored.version, result.version):
+            self._stored[ref] = result  # so the watch's event for this write causes no work
+            if ref in self._abandoned:
+                self._touch(ref)

@@ -1,0 +1,58 @@
+"""How soon an object's status may be written again. No I/O.
+
+A Gateway's status counts its routes, so in a burst it would be written for each of them. A pause
+after each write merges those changes. But a client that waits for the status before its next change
+would wait out every pause, and save no write. So when one change comes early in a pause and none
+follows it, the next few writes have no pause, unless changes overtake them.
+"""
+
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+
+from ferrule.core.ref import Ref
+
+PAUSE_SECONDS = 0.5
+UNPAUSED_WRITES = 16  # then another pause shows whether the client still waits
+
+
+@dataclass(slots=True)
+class _Write:
+    at: float
+    unpaused_left: int
+    changes_since: int = 0
+    last_change_at: float = 0
+
+    @property
+    def was_awaited(self) -> bool:
+        return self.changes_since == 1 and self.last_change_at < self.at + PAUSE_SECONDS / 2
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._writes: OrderedDict[Ref, _Write] = OrderedDict()  # the oldest first
+
+    def delay(self, ref: Ref) -> float | None:
+        """The seconds until the next write, or None if the last one is not recent."""
+        last = self._writes.get(ref)
+        if last is None or (left := last.at + PAUSE_SECONDS - time.monotonic()) <= 0:
+            return None
+        return 0 if last.unpaused_left else left
+
+    def note_change(self, ref: Ref) -> None:
+        if self.delay(ref) is not None:
+            last = self._writes[ref]
+            last.changes_since += 1
+            last.last_change_at = time.monotonic()
+
+    def note_write(self, ref: Ref) -> None:
+        now, writes = time.monotonic(), self._writes
+        while writes and next(iter(writes.values())).at < now - 2 * PAUSE_SECONDS:
+            writes.popitem(last=False)
+        last, unpaused = writes.pop(ref, None), 0
+        if last and last.was_awaited:
+            unpaused = last.unpaused_left - 1 if last.unpaused_left else UNPAUSED_WRITES
+        writes[ref] = _Write(now, unpaused)
+
+    def forget(self, ref: Ref) -> None:
+        self._writes.pop(ref, None)
