@@ -14,10 +14,11 @@ from ferrule.kube import watch
 from ferrule.kube.access import login_for
 from ferrule.kube.api import Api, ApiError
 from ferrule.kube.source import ClusterSource
+from ferrule.resources.core import Secret
 from ferrule.runtime import reconciler
 from ferrule.runtime.store import ObjectStore
 from ferrule.runtime.xds_sink import SERVING
-from ferrule.translate.base.inputs import Settings
+from ferrule.translate.base.inputs import Settings, table
 from ferrule.translate.base.placement import reports
 from tests.support.builders import (
     GATEWAY_API,
@@ -28,6 +29,7 @@ from tests.support.builders import (
     route,
     rule,
     tls_policy,
+    tls_secret,
     trusting,
 )
 from tests.support.cluster.cluster import PATIENCE
@@ -191,3 +193,68 @@ def test_a_ca_that_comes_in_the_course_of_a_translation_is_never_shown_missing(k
     k8s.apply(secured)
     assert asyncio.run(problems_at_the_start(k8s)) == ()
     k8s.delete(secured)
+
+
+SITE = Ref("Secret", "infra", "site")
+
+
+def renew(k8s, path="infra/site"):
+    """Returns the new certificate."""
+    issued = trustme.CA().issue_cert("site.test")
+    k8s.apply(tls_secret(path, issued))
+    return issued.cert_chain_pems[0].bytes()
+
+
+@pytest.fixture
+def https(k8s):
+    renew(k8s)
+    secured = gateway(listener("https", 443, certificates=["site"]), path="infra/secured")
+    k8s.apply(secured)
+    yield
+    k8s.delete(secured)
+
+
+async def until_sent(follower, certificate):
+    while True:
+        sent = (await follower.commits.get()).changes[xds_cache.resources].values()
+        if any(each and certificate in each.body for each in sent):
+            return
+
+
+def test_a_renewed_certificate_needs_no_fetch_and_an_unused_one_is_not_kept(
+    k8s, https, monkeypatch
+):
+    async def kept_after_renewals():
+        async with following(k8s) as follower:
+            monkeypatch.setattr(Api, "find", lambda *_: asyncio.Event().wait())
+            renew(k8s, "infra/unused")
+            await until_sent(follower, renew(k8s))
+            return [ref for ref, _ in table(Secret).items(follower.source.store.world)]
+
+    assert asyncio.run(kept_after_renewals()) == [SITE]
+
+
+def test_a_late_event_does_not_bring_back_an_old_certificate(k8s, https, monkeypatch):
+    events, is_fetched = Api.watch, asyncio.Event()
+
+    async def lagging(api, path, *more):
+        async for event in events(api, path, *more):
+            if path.endswith("/secrets"):
+                await is_fetched.wait()
+            yield event
+
+    async def sent_after_the_fetch():
+        async with following(k8s) as follower:
+            old, fetched = renew(k8s), renew(k8s)
+            await follower.source._on_demand.fetch(SITE)
+            await until_sent(follower, fetched)
+            is_fetched.set()
+            latest, sent = await asyncio.to_thread(renew, k8s), b""
+            while latest not in sent:
+                changed = (await follower.commits.get()).changes[xds_cache.resources]
+                sent += b"".join(each.body for each in changed.values() if each)
+            return old, sent
+
+    monkeypatch.setattr(Api, "watch", lagging)
+    old, sent = asyncio.run(sent_after_the_fetch())
+    assert old not in sent

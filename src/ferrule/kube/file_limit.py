@@ -16,16 +16,24 @@ _NEVER_LATE = (
 )
 
 
+def are_files_short(namespaces: Sequence[str]) -> bool:
+    return bool(namespaces) and len(namespaces) * _WATCHES_PER_NAMESPACE + _OTHER_FILES > _limit()
+
+
+def _limit() -> int:
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+
+
 def fit_file_limit(watches: Iterable[Watch], namespaces: Sequence[str]) -> None:
     """If files are short, lets those watches take turns whose changes may be seen late."""
-    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if not namespaces or len(namespaces) * _WATCHES_PER_NAMESPACE + _OTHER_FILES <= limit:
+    if not are_files_short(namespaces):
         return
     late = [watch for watch in watches if watch.namespace and not _is_urgent(watch)]
     for watch in late:
         watch.takes_turns = True
     if late:
         kinds = ", ".join(sorted({watch.kind for watch in late}))
+        limit = _limit()
         log.warning(f"The limit of {limit} open files is low, so changes are seen late: {kinds}.")
 
 

@@ -182,21 +182,20 @@ class MetadataWatch(Watch):
     _list_accept = _METADATA_ONLY.format("List")
 
 
-class NameWatch(Watch):
-    """Reports only which objects change. It lists and stores none, so their number is no cost."""
-
-    _accept = _METADATA_ONLY.format("")
+class ChangeWatch(Watch):
+    """Reports only changes. It lists and stores no object, so their number is no cost."""
 
     def __init__(
         self,
         api: Api,
         collection: Collection,
         namespace: str,
-        on_object: Callable[[Ref], None],
+        on_object: ObjectHandler,
         on_gap: Callable[[], None],
+        **selectors: str,
     ) -> None:
         """`on_gap` is called when changes may have been missed."""
-        super().__init__(api, [collection], namespace, lambda ref, _: on_object(ref))
+        super().__init__(api, [collection], namespace, on_object, None, **selectors)
         self._on_gap = on_gap
 
     async def _list(self) -> str:
@@ -208,6 +207,12 @@ class NameWatch(Watch):
     async def _put(self, raw: Json) -> Ref:
         self._on_object(ref := self._ref_of(raw), raw)
         return ref
+
+
+class NameWatch(ChangeWatch):
+    """The server sends only the metadata of each object that changes."""
+
+    _accept = _METADATA_ONLY.format("")
 
 
 async def all_listed(watches: Sequence[Watch]) -> None:

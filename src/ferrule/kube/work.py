@@ -52,6 +52,9 @@ class WorkQueue:
                 self._ready.put_nowait(key)
             self._wanted.add(key)
 
+    def is_pending(self, key: Ref) -> bool:
+        return key in self._wanted or key in self._processing or key in self._timers
+
     def add_later(self, key: Ref, seconds: float) -> None:
         self._cancel_timer(key)
         self._timers[key] = asyncio.get_running_loop().call_later(seconds, self.add, key)
