@@ -345,8 +345,14 @@ spec:
                     maxLength: 11
                     pattern: ^(?:[0-9]{1,9}(?:Ki|Mi|Gi|k|M|G)?)$
                   objectMatches:
-                    description: The matches of one route, paths of one Ingress, or routes and includes
-                      of one HTTPProxy. By default, 2,048.
+                    description: The matches of one route, paths of one Ingress, or routes of one HTTPProxy,
+                      where two includes count as one route. By default, 1,024.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                  objectHosts:
+                    description: The hosts of one Ingress, with its aliases and those under `tls`. By
+                      default, 512.
                     type: integer
                     minimum: 1
                     maximum: 1000000000

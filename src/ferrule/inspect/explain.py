@@ -258,6 +258,8 @@ def _near_misses(
 def _why_beaten(winner: Route, loser: Route, patterns: dict[Any, str]) -> str:
     """Hostnames are compared before precedence, except for an OIDC route that tests a cookie."""
     won_as, lost_as = (patterns.get((route.origin, route.precedence)) for route in (winner, loser))
+    if won_as == lost_as and loser.precedence < winner.precedence:
+        return "is past a quota, and has no path of its own here"
     if won_as == lost_as or winner.precedence.tier is Tier.LOGIN_WITH_COOKIE:
         return loser.precedence.why_after(winner.precedence)
     return "names no hostname" if lost_as == ANY_HOST else "a less specific hostname"

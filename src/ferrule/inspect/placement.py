@@ -11,8 +11,8 @@ from ferrule.model.routes import Route
 from ferrule.translate.base.inputs import table
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.listeners.index import served_hostname
-from ferrule.translate.routes.admission import ROUTING_KINDS
 from ferrule.translate.routes.index import routes_at, streams_at
+from ferrule.translate.routes.quota_checks import ROUTING_KINDS
 
 
 def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | StreamRoute]]:

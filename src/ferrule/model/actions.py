@@ -180,6 +180,8 @@ class Closed(Value, frozen=True):
     cause: Cause
     status: int = 500
     messages: tuple[str, ...] = ()  # what to fix. They are for `explain`, and never sent to clients
+    # Set if a quota made the match wider than the object's own: how the object's paths start.
+    widened_from: frozenset[str] = frozenset()
 
     @classmethod
     def by(cls, *errors: Error, status: int = 500) -> "Closed":

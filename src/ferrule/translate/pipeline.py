@@ -37,6 +37,7 @@ STAGES = {
         "gateways",
         "httpproxy_hosts",
         "ingress_ports",
+        "ingress_limits",
         "ingress_hosts",
         "host_owners",
         "conflicts",

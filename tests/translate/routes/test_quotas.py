@@ -10,7 +10,7 @@ from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.matches import regex_error
 from ferrule.translate.base.placement import reports
 from ferrule.translate.base.quotas import Quotas
-from ferrule.translate.routes.index import admitted
+from ferrule.translate.routes.index import within_quotas
 from ferrule.translate.routes.sizes import size_of
 from ferrule.xds_cache.output import resources
 from tests.support import builders as b
@@ -40,8 +40,12 @@ PAST = {
     "Ingress with 1,000 CJK regexes": "regexWork",
     "HTTPProxy with 128 regexes of 60 classes": "regexWork",
     "HTTPProxy with 4,900 routes": "objectMatches",
+    "Ingress with 10,000 paths": "objectMatches",
+    "Ingress with 10,000 hosts": "objectHosts",
 }
 CONFIG = "ferrule-system/quotas"
+NOBODY = {"allow": ["192.0.2.0/24"]}
+ALLOWS_NOBODY = ingress.nginx(whitelist_source_range="192.0.2.0/24")
 
 
 def front(**quotas):
@@ -164,7 +168,9 @@ def _neighbours_of_refused_objects():
     hosts = [f"*.{number}.test" for number in range(15)]
 
     def route(site, matches, *more, namespace="greedy"):
-        return greedy.route(matches, [f"{site}.test", *more], f"{namespace}/{site}")
+        name = f"{namespace}/{site}"
+        guard = auth.auth_policy(name, f"HTTPRoute/{site}", addresses=NOBODY)
+        return [greedy.route(matches, [f"{site}.test", *more], name), guard]
 
     def included(site, *when):
         regexes = ({"regex": f"{each}|/b"} for each in greedy.cjk_regexes(20))
@@ -220,6 +226,79 @@ def test_a_refused_object_leaves_its_neighbours_their_requests(ferrule, launch):
                 assert ferrule.outcome(f"{site}.test{path}", headers) == outcome, (site, path)
 
 
+@pytest.mark.parametrize("api", ["route", "ingress"])
+def test_a_widened_match_takes_only_what_a_guard_may_have_covered(ferrule, launch, api):
+    """The 26 paths are closed by a few prefixes, the shortest of which is /."""
+    paths = [f"/{letter}-admin/area" for letter in "abcdefghijklmnopqrstuvwxyz"]
+    neighbours = ("/", "/a-admin", "/a-admin/area/shop", "/shop")
+
+    def site(name):
+        host = f"{name}.test"
+        if api == "route":
+            matches = [b.regex(f"{each}(/[a-z]+)*") for each in paths]
+            big = greedy.route(matches, host, f"greedy/{name}")
+        else:
+            big = ingress.ingress(
+                f"greedy/{name}", *(ingress.path(each, "app") for each in paths), host=host
+            )
+        return [big, greedy.route([*map(b.prefix, neighbours)], host, f"shop/{name}")]
+
+    config = b.gateway_config(
+        CONFIG, quotas={"objectMatches": 10, "regexWork": 1}, allow={"sharedHosts": True}
+    )
+    ferrule.start(
+        contour.front("quotas"),
+        config,
+        b.service("shop/app", launch("shop").port),
+        [*site("open"), *site("guarded")],
+        auth.auth_policy("greedy/guarded", f"{KINDS[api]}/guarded", addresses=NOBODY),
+    )
+    for path in (*paths, "/a-admin/area/x", "/z-admin/%61rea"):
+        assert ferrule.outcome(f"guarded.test{path}") == 500, path
+    assert ferrule.outcome("guarded.test//z-admin//area") in (400, 500)
+    assert ferrule.outcome("guarded.test/shop/cart") == "shop"
+    for path in (*neighbours, "/other", "/z-admin/areas"):
+        assert ferrule.outcome(f"open.test{path}") == "shop", path
+
+
+def test_a_refused_ingresss_regexes_are_closed_in_any_case(ferrule, app):
+    notes = ALLOWS_NOBODY | ingress.nginx(use_regex="true")
+    big = greedy.ingress_paths(["/admin/a.*", "/admin/b.*"], "ImplementationSpecific", notes=notes)
+    rest = ingress.ingress("greedy/rest", ingress.path("/", "app"), host=greedy.HOST)
+    ferrule.start(front(objectMatches=1), b.service("greedy/app", app.port), big, rest)
+    assert ferrule.outcome(f"{greedy.HOST}/ADMIN/a") == 500
+    assert ferrule.outcome(f"{greedy.HOST}/other") == "app"
+
+
+def test_an_ingress_with_too_many_hosts_opens_none_of_them(ferrule, app):
+    """Only its first hosts get closed routes, so its namespace may not serve the others."""
+    kept, dropped = "big-0.test/big", "big-5.test/big"
+    wide = ingress.ingress("greedy/wide", ingress.path("/", "app"), host="*.test")
+    rest = front(objectHosts=4), b.service("greedy/app", app.port), wide
+    apart = ingress.ingress("greedy/apart", ingress.path("/", "app"), host="apart.example")
+    ferrule.start(*rest, apart, greedy.ingress_hosts(8, notes=ALLOWS_NOBODY))
+    assert [*map(ferrule.outcome, (kept, dropped, "apart.example"))] == [500, 500, "app"]
+    assert "has 8 hosts" in ferrule.output
+
+    ferrule.save(*rest, greedy.ingress_hosts(8))
+    ferrule.comes_to("app", dropped)
+    assert ferrule.outcome(kept) == 500
+
+    ferrule.save(*rest, greedy.ingress_hosts(4, notes=ALLOWS_NOBODY))
+    ferrule.comes_to(403, kept)
+
+
+@pytest.mark.parametrize(
+    ("quotas", "figure"), [({"objectHosts": 4}, "5 hosts"), ({"objectMatches": 9}, "10 matches")]
+)
+def test_aliases_count_for_an_ingresss_quotas(quotas, figure):
+    notes = ingress.nginx(server_alias="a.test,b.test,c.test,d.test")
+    aliased = greedy.ingress_paths(["/a", "/b"], notes=notes)
+    translated = Translated(front(**quotas), b.service("greedy/app", 1), aliased)
+    ((message,),) = problems(translated).values()
+    assert figure in message
+
+
 def _dated(api, namespace, year):
     site = open_site(api, f"{namespace}/{namespace}-{year}")
     site["metadata"]["creationTimestamp"] = f"{year}-01-01T00:00:00Z"
@@ -228,7 +307,7 @@ def _dated(api, namespace, year):
 
 def _refused(world, api, namespace, years):
     refs = {year: ref(f"{KINDS[api]} {namespace}/{namespace}-{year}") for year in years}
-    return [year for year, at in refs.items() if admitted(world, at).refusals]
+    return [year for year, at in refs.items() if within_quotas(world, at).refusals]
 
 
 @every_api
@@ -260,7 +339,7 @@ def test_a_namespace_has_room_for_50_000_routes_whatever_its_gateways_policies()
     )
     route = b.route("infra/app", *rules, host="app.test")
     world = Translated(gateway, b.service("infra/app", 1), route, policies).world
-    placements = admitted(world, ref("HTTPRoute infra/app")).served.placements
+    placements = within_quotas(world, ref("HTTPRoute infra/app")).served.placements
     assert placements[0].routes[0].guards
     assert 50_000 * size_of(world, placements) < Quotas().namespace_size
 

@@ -1,6 +1,7 @@
 """The few routes that replace many take all their requests first."""
 
 import random
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -10,7 +11,13 @@ from ferrule.model.actions import Closed
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match, Route
 from ferrule.translate.base.matches import EVERYTHING, specificity
-from ferrule.translate.routes.refusals import condensed, simplified, without_regexes
+from ferrule.translate.routes.refusals import (
+    condensed,
+    is_widened,
+    simplified,
+    with_widened_last,
+    without_regexes,
+)
 from ferrule.urls.matching import path_passes
 from tests.support.worlds import ref
 
@@ -53,6 +60,31 @@ def test_no_request_of_a_refused_route_gets_further_than_it_would_have():
                 ahead = (each for each in few if each.precedence <= route.precedence)
                 assert any(path_passes(each.match.path, path) for each in ahead)
     assert taken > 200
+
+
+def test_a_neighbour_that_passes_a_widened_route_takes_none_of_its_objects_requests():
+    rng, passed, by_rank = random.Random(1), 0, attrgetter("precedence")
+
+    def winner(routes, path):
+        return next((each for each in routes if path_passes(each.match.path, path)), None)
+
+    def literal(count):
+        routes = (_route(rng) for _ in range(count))
+        return [each for each in routes if each.match.path.compare is not Compare.REGEX]
+
+    for _ in range(60):
+        own = literal(20)
+        others = [replace(each, origin=ref("HTTPRoute c/d")) for each in literal(10)]
+        ranked = sorted(condensed(own) + others, key=by_rank)
+        moved = with_widened_last(ranked)
+        for path in {_path(rng) for _ in range(30)}:
+            before, after = winner(ranked, path), winner(moved, path)
+            if before != after:
+                assert is_widened(before)
+                passed += after in others
+                assert after not in others or not winner(own, path)
+                assert after not in others or after == winner(sorted(others, key=by_rank), path)
+    assert passed > 5
 
 
 def test_fewer_conditions_still_take_every_request():

@@ -34,6 +34,7 @@ from ferrule.translate.listeners.index import (
 from ferrule.translate.policies.oidc import with_logins_first
 from ferrule.translate.routes.fallthrough import covered_hostnames, routes_reaching
 from ferrule.translate.routes.index import routes_at
+from ferrule.translate.routes.refusals import with_widened_last
 from ferrule.translate.routes.rule_states import refuses_plaintext
 
 _MANY_ROUTES = 100
@@ -151,6 +152,7 @@ def _assembled(world: World, gateway_port: GatewayPort, name: str, shadowed: boo
     patches: list[Patch] = []
     for pattern in covering(name):
         placed = sorted(routes_at.get(world, (owner, pattern)), key=attrgetter("precedence"))
+        placed = with_widened_last(placed)
         if placed and pattern != name:
             placed = list(routes_reaching(world, name, placed))
         # A wildcard's patch may be a guard, so it goes to each host that its routes can serve.

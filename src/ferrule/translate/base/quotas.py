@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from ferrule.core.ref import Ref
 from ferrule.resources.gateway_config import GatewayConfig
 from ferrule.resources.quotas import QuotaSettings
 from ferrule.resources.status import Problem
@@ -15,7 +16,8 @@ QUOTA_EXCEEDED = "QuotaExceeded"
 class Quotas(NamedTuple):
     object_size: int = 64 << 20
     namespace_size: int = 4 << 30
-    object_matches: int = 2048
+    object_matches: int = 1024
+    object_hosts: int = 512
     regex_work: int = 400_000
     rate_limit_keys: int = 100_000
 
@@ -74,6 +76,22 @@ def past_matches(count: int, quotas: Quotas) -> Problem | None:
         return None
     limit = f"{quotas.object_matches:,}"
     return _exceeded(f"This object has {count:,} matches", "objectMatches", limit, "Split it")
+
+
+def past_hosts(count: int, quotas: Quotas) -> Problem | None:
+    if count <= quotas.object_hosts:
+        return None
+    figure = f"This Ingress has {count:,} hosts or `tls` entries"
+    return _exceeded(figure, "objectHosts", f"{quotas.object_hosts:,}", "Split it")
+
+
+def beside_refused(ingress: Ref) -> Problem:
+    """For an object that could serve a host which a quota has taken from this Ingress."""
+    message = (
+        f"{ingress} is past a quota, and this object could take its requests without its guards. "
+        "Split that Ingress, or have the quota raised in the class's GatewayConfig."
+    )
+    return Problem("Accepted", QUOTA_EXCEEDED, message, "spec")
 
 
 def past_regex_work(work: int, quotas: Quotas) -> Problem | None:

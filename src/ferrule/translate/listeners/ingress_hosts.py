@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -30,14 +31,20 @@ from ferrule.translate.base.grants import delegated, missing_grant
 from ferrule.translate.base.host_claims import BROKEN_TLS, HostClaim, HostTls
 from ferrule.translate.base.ingress_classes import class_of, is_served
 from ferrule.translate.base.inputs import table
-from ferrule.translate.listeners.ingress_aliases import with_aliases
+from ferrule.translate.listeners.ingress_aliases import served_aliases, with_aliases
+from ferrule.translate.listeners.ingress_limits import (
+    Trimmed,
+    hostnames_of,
+    ingress_quotas,
+    within_host_quota,
+)
 from ferrule.translate.listeners.ingress_paths import paths_of
 from ferrule.translate.upstreams.tls.client_validation import CrlRef, host_validation
 from ferrule.translate.upstreams.tls.key_pairs import date_problems, stored_identity
 from ferrule.translate.upstreams.tls.trust import stored_roots
 
 # By namespace and host. An Ingress must not make one of another namespace claim a name.
-_aliases: Index[tuple[str, str], str] = Index("aliases", sparse_by=lambda key: key[0])
+_aliases: Index[tuple[str, str], tuple[str, ...]] = Index("aliases", sparse_by=lambda key: key[0])
 
 
 def _is_ours(world: World, ingress: Ingress) -> bool:
@@ -50,23 +57,47 @@ def _index_aliases(world: World, ref: Ref) -> Iterator[Entry]:
     if nginx.SERVER_ALIAS.key in ingress.annotations and _is_ours(world, ingress):
         annotations = annotations_of(world, ingress)
         aliases = () if annotations.get(nginx.CANARY) else annotations.get(nginx.SERVER_ALIAS)
-        for host in {rule.host for rule in ingress.spec.rules if rule.host}:
-            yield from (_aliases.entry((ref.namespace, host), name) for name in aliases or ())
+        if names := served_aliases(aliases or ()):
+            kept = hostnames_of(ingress)[: ingress_quotas(world, None).object_hosts]
+            for host in {rule.host for rule in ingress.spec.rules}.intersection(kept):
+                yield _aliases.entry((ref.namespace, host), names)
+
+
+def has_aliases(world: World, namespace: str) -> bool:
+    return _aliases.has_group(world, namespace)
 
 
 def aliases_of(world: World, namespace: str, hostname: str) -> Sequence[str]:
-    return tuple(_aliases.get(world, (namespace, hostname)))
+    return served_aliases(chain(*_aliases.get(world, (namespace, hostname))))
 
 
 @derived
-def our_ingress(world: World, ref: Ref) -> Ingress | None:
-    """The Ingress with the Gateway's default annotations, and rules for its hosts' aliases."""
+def _prepared(world: World, ref: Ref) -> Ingress | Trimmed | None:
     ingress = table(Ingress).get(world, ref)
     if ingress is None or not _is_ours(world, ingress):
         return None
-    if _aliases.has_group(world, ref.namespace):
-        ingress = with_aliases(ingress, partial(aliases_of, world, ref.namespace))
-    return with_defaults(world, ingress)
+    quotas = ingress_quotas(world, None)
+    found = within_host_quota(ingress, quotas)
+    if isinstance(found, Ingress) and has_aliases(world, ref.namespace):
+        found = with_aliases(found, partial(aliases_of, world, ref.namespace), quotas)
+    if isinstance(found, Trimmed):
+        return found._replace(ingress=with_defaults(world, found.ingress))
+    return with_defaults(world, found)
+
+
+def our_ingress(world: World, ref: Ref) -> Ingress | None:
+    """The Ingress with the Gateway's default annotations, and rules for its hosts' aliases.
+
+    One that is past a quota may lack some of its hosts. See `trimmed_ingress`.
+    """
+    found = _prepared(world, ref)
+    return found.ingress if isinstance(found, Trimmed) else found
+
+
+def trimmed_ingress(world: World, ref: Ref) -> Trimmed | None:
+    """`None` unless a quota has taken hosts from the Ingress."""
+    found = _prepared(world, ref)
+    return found if isinstance(found, Trimmed) else None
 
 
 def is_solver(ingress: Ingress) -> bool:
@@ -132,7 +163,7 @@ def _tls_plan(world: World, ref: Ref) -> TlsPlan:
     if ingress is None:
         return _NO_TLS
     annotations = annotations_of(world, ingress)
-    hosts = [rule.host or ANY_HOST for rule in ingress.spec.rules] or [ANY_HOST]
+    hosts = [*dict.fromkeys(rule.host or ANY_HOST for rule in ingress.spec.rules)] or [ANY_HOST]
     problems: list[Problem] = []
     if annotations.get(nginx.SSL_PASSTHROUGH):
         if ANY_HOST in hosts:
@@ -196,13 +227,13 @@ def _tls_by_host(
             date_errors = date_problems(world, secret, field, for_server=True)
             problems += date_errors
             is_valid = not date_errors
+        first_named = {*entry.hosts} - named
         for host in _hosts_of(entry, rule_hosts):
             # The first entry for a host wins, but one that names it beats a wildcard's.
             # A certificate outside its dates gives way to any that is valid.
-            is_first_named = host in entry.hosts and host not in named
             if (
                 host not in by_host
-                or (is_first_named and not date_errors)
+                or (host in first_named and not date_errors)
                 or (is_valid and host in out_of_date)
             ):
                 by_host[host] = tls
@@ -217,9 +248,9 @@ def _hosts_of(entry: IngressTls, rule_hosts: list[str]) -> Iterator[str]:
     """A wildcard stands for the rules' hosts under it, so that Ingresses can share one."""
     if not entry.hosts:
         yield from rule_hosts
-    for name in entry.hosts:
-        under = [host for host in rule_hosts if f"*.{host.partition('.')[2]}" == name]
-        yield from under if is_wildcard(name) and under else (name,)
+    for name in dict.fromkeys(entry.hosts):
+        candidates = rule_hosts if is_wildcard(name) else ()
+        yield from [host for host in candidates if host.partition(".")[2] == name[2:]] or [name]
 
 
 def _certificate(world: World, owner: Ref, secret: Ref) -> Identity | Problem:

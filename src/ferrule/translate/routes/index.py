@@ -17,13 +17,13 @@ from ferrule.translate.base.placement import ListenerId, reports
 from ferrule.translate.base.policy_targets import filter_attachments
 from ferrule.translate.listeners.index import gateways
 from ferrule.translate.policies.trusted_headers import TRUSTED_HEADER_INDEXES, index_trusted_headers
-from ferrule.translate.routes.admission import (
+from ferrule.translate.routes.quota_checks import (
     ROUTING_TABLES,
-    Admitted,
+    Checked,
     Measured,
-    admit,
-    claims,
+    apply_quotas,
     measure,
+    namespace_claims,
 )
 from ferrule.translate.routes.rule_states import count_rules, rule_counts, rules_by_policy
 from ferrule.translate.upstreams.proxy_options import proxy_options_of
@@ -66,13 +66,14 @@ _namespaces: Budget[tuple[Ref, str], Ref] = Budget("namespaces")
 
 @for_each(*ROUTING_TABLES, writes=[_namespaces])
 def _claim_room(world: World, ref: Ref) -> Iterator[Entry]:
-    for gateway, claim in claims(world, ref, _measured(world, ref)):
+    for gateway, claim in namespace_claims(world, ref, _measured(world, ref)):
         limit = quotas_of(world, gateway).namespace_size
         yield _namespaces.entry(((gateway, ref.namespace), limit), claim)
 
 
-def admitted(world: World, ref: Ref) -> Admitted:
-    return admit(world, ref, _measured(world, ref), _namespaces.denied(world, ref))
+def within_quotas(world: World, ref: Ref) -> Checked:
+    """The object's translation, with closed routes in place of any that are past a quota."""
+    return apply_quotas(world, ref, _measured(world, ref), _namespaces.denied(world, ref))
 
 
 @for_each(
@@ -94,7 +95,7 @@ def admitted(world: World, ref: Ref) -> Admitted:
     ],
 )
 def _index_routes(world: World, ref: Ref) -> Iterator[Entry]:
-    asked, (placements, services, report), refusals = admitted(world, ref)
+    asked, (placements, services, report), refusals = within_quotas(world, ref)
     for listener, hostnames, routes, attached in placements:
         gateway = listener.gateway_port.gateway
         yield gateways_of.entry(ref, gateway)

@@ -2,13 +2,16 @@
 
 They answer with an error, so that its requests reach no less guarded route. A match that is wider
 than the object's own takes requests from its neighbours, so each step here gives up as little as
-it can: costly regexes, then long conditions, and only then the paths.
+it can: costly regexes, then long conditions, and only then the paths. Such a widened match is
+served only if the object has guards, and only after the routes that share no request with it.
 """
 
 import re
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from itertools import chain, pairwise
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -119,7 +122,7 @@ def _is_short(test: Pattern) -> bool:
 
 
 def _with_small_tests(match: Match) -> Match:
-    """Each parameter may bring two more routes, so only the first is kept."""
+    """The match with a few short tests, and one parameter: each may bring two more routes."""
 
     def small(tests: Iterable[_Test], place: Place | None) -> Iterator[_Test]:
         for name, test in tests:
@@ -134,8 +137,57 @@ def _with_small_tests(match: Match) -> Match:
     )
 
 
+def _own_starts(route: Route) -> Iterable[str]:
+    """How the paths that the route was written for start, in any case and any encoding."""
+    if isinstance(route.action, Closed) and route.action.widened_from:
+        return route.action.widened_from
+    found = _PLAIN_START.match(_start(route.match.path).partition("//")[0])
+    return [found[0].lower() if found else ""]
+
+
+def with_match(route: Route, match: Match, others: Sequence[Route] = ()) -> Route:
+    """The closed route with a match that takes all its requests, and those of the others."""
+    assert isinstance(route.action, Closed)
+    if match == route.match and not is_widened(route):
+        return route
+    starts = frozenset(chain.from_iterable(map(_own_starts, (route, *others))))
+    return replace(route, match=match, action=replace(route.action, widened_from=starts))
+
+
+def is_widened(route: Route) -> bool:
+    return isinstance(route.action, Closed) and bool(route.action.widened_from)
+
+
+def with_widened_last(routes: list[Route]) -> list[Route]:
+    """Moves each route ahead of the widened ones, unless it shares a path with their objects.
+
+    Two routes that were written for the same request stay in their order.
+    """
+    if not any(map(is_widened, routes)):
+        return routes
+    first, last = [], []
+    starts: set[str] = set()  # of the routes in `last`
+    in_order: list[str] = []
+
+    def overlaps(start: str) -> bool:
+        at = bisect_left(in_order, start)
+        has_longer = at < len(in_order) and in_order[at].startswith(start)
+        return has_longer or any(start[:length] in starts for length in range(len(start)))
+
+    for route in routes:
+        own = _own_starts(route)
+        if is_widened(route) or any(map(overlaps, own)):
+            last.append(route)
+            for start in sorted({*own} - starts):
+                insort(in_order, start)
+            starts.update(own)
+        else:
+            first.append(route)
+    return first + last
+
+
 def closed_by(routes: Iterable[Route], problem: Problem) -> list[Route]:
-    """Logins' own routes are dropped: other objects under the same policy bring theirs."""
+    """Closes the routes. Those of logins are dropped: other objects under the policy bring them."""
     return [
         replace(route.closed_by(problem), traffic=None)
         for route in routes
@@ -152,7 +204,7 @@ def _grouped(routes: Sequence[Route], keys: Iterable[Hashable]) -> list[list[Rou
 
 def simplified(routes: Sequence[Route]) -> list[Route]:
     """Closed routes for the same paths, with a few small conditions each."""
-    small = [replace(route, match=_with_small_tests(route.match)) for route in routes]
+    small = [with_match(route, _with_small_tests(route.match)) for route in routes]
     groups = _grouped(small, (route.match for route in small))
     return [_merged(group, group[0].match) for group in groups]
 
@@ -196,11 +248,10 @@ def _covering(matches: Sequence[Match]) -> Match:
 
 
 def _merged(routes: Sequence[Route], match: Match) -> Route:
-    first = min(routes, key=lambda route: route.precedence)
-    assert isinstance(first.action, Closed)
+    """One closed route in the place of these, with the rank of the first and the guards of all."""
+    first = min(routes, key=attrgetter("precedence"))
     return replace(
-        first,
-        match=match,
+        with_match(first, match, routes),
         guards=tuple(dict.fromkeys(chain.from_iterable(route.guards for route in routes))),
         named_policies=tuple(sorted({ref for route in routes for ref in route.named_policies})),
         is_acme_challenge=False,

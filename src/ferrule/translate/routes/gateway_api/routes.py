@@ -48,6 +48,7 @@ from ferrule.translate.routes.refusals import (
     condensed,
     room_for_closed,
     simplified,
+    with_match,
     without_regexes,
 )
 from ferrule.translate.routes.sizes import least_size
@@ -184,9 +185,9 @@ def _refused_rules(
         policies = filters.named_policies(rule.all_filters, ref.namespace)
         for number, (match, rank) in enumerate(matches_of(rule)):
             precedence = replace(rank, age=route.age, rule=index, match=number)
-            name, wider = rule.name or str(index), without_regexes(match, usable)
-            refused = Route(ref, name, precedence, wider, guards, closed, closed_status=status)
-            yield replace(refused, named_policies=policies)
+            refused = Route(ref, rule.name or str(index), precedence, match, guards, closed)
+            refused = replace(refused, closed_status=status, named_policies=policies)
+            yield with_match(refused, without_regexes(match, usable))
 
 
 def refused_status(

@@ -46,6 +46,7 @@ def count_demand(world: World, ref: Ref) -> Demand:
     proxy, gateway = table(HTTPProxy).get(world, ref), ingress_gateway(world)
     if proxy is None or gateway is None:
         return Demand()
-    quotas, matches = quotas_of(world, gateway), len(proxy.spec.routes + proxy.spec.includes)
+    quotas = quotas_of(world, gateway)
+    matches = len(proxy.spec.routes) + (len(proxy.spec.includes) + 1) // 2
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
     return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)

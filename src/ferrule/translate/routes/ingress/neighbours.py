@@ -20,9 +20,18 @@ from ferrule.translate.base.annotations.reader import TABLE, annotations_of
 from ferrule.translate.base.annotations.snippets.blocks import Block
 from ferrule.translate.base.annotations.table import Annotations
 from ferrule.translate.base.inputs import table
+from ferrule.translate.base.quotas import past_matches
 from ferrule.translate.listeners.host_owners import claims, is_admitted, may_serve
 from ferrule.translate.listeners.index import secure_plan
-from ferrule.translate.listeners.ingress_hosts import aliases_of, claim_on, is_solver, our_ingress
+from ferrule.translate.listeners.ingress_hosts import (
+    aliases_of,
+    claim_on,
+    has_aliases,
+    is_solver,
+    our_ingress,
+    trimmed_ingress,
+)
+from ferrule.translate.listeners.ingress_limits import DroppedHosts, ingress_quotas
 from ferrule.translate.listeners.ingress_paths import Path, paths_of, uses_regexes
 
 _Place = tuple[str, str, str]
@@ -33,6 +42,8 @@ _owners: Index[_ScopedPlace, tuple[Age, Ref]] = Index("owners")
 _canaries: Index[tuple[str, _Place], tuple[Age, Ref]] = Index("canaries")
 # Where one Ingress uses regexes, nginx reads every path of the host as one.
 _regex_hosts: Index[tuple[str, str], bool] = Index("regex_hosts")
+# By namespace: each Ingress from which a quota has taken hosts.
+dropped_hosts: Index[str, tuple[Ref, DroppedHosts]] = Index("dropped_hosts")
 
 
 def host_scope(hostname: str, namespace: str) -> tuple[str, str]:
@@ -44,20 +55,32 @@ def _scoped(path: Path, namespace: str) -> _ScopedPlace:
     return host_scope(path.host, namespace), path.place
 
 
-@for_each(table(Ingress), writes=[_canaries, _owners, _regex_hosts])
+def count_refusal(world: World, ingress: Ingress) -> Problem | None:
+    """The problem of an Ingress that has more hosts or paths than its quotas allow."""
+    if trimmed := trimmed_ingress(world, ingress.ref):
+        return trimmed.refusal
+    count = sum(len(rule.http.paths) for rule in ingress.spec.rules if rule.http)
+    return past_matches(count, ingress_quotas(world, None))
+
+
+@for_each(table(Ingress), writes=[_canaries, _owners, _regex_hosts, dropped_hosts])
 def _index_paths(world: World, ref: Ref) -> Iterator[Entry]:
     ingress = our_ingress(world, ref)
     if ingress is None:
         return
     annotations, member = annotations_of(world, ingress), (ingress.age, ref)
-    paths = [path for path in paths_of(ingress) if may_serve(world, path.host, ref)]
+    own = () if count_refusal(world, ingress) else paths_of(ingress)
+    paths = [path for path in own if may_serve(world, path.host, ref)]
     if annotations.get(nginx.CANARY):
         yield from (_canaries.entry((ref.namespace, path.place), member) for path in paths)
         return
     yield from (_owners.entry(_scoped(path, ref.namespace), member) for path in paths)
+    if trimmed := trimmed_ingress(world, ref):
+        yield dropped_hosts.entry(ref.namespace, (ref, trimmed.dropped))
     if uses_regexes(annotations):
-        for hostname in {path.host for path in paths if path.type != "Default"}:
-            yield _regex_hosts.entry(host_scope(hostname, ref.namespace), True)
+        for hostname in {rule.host or ANY_HOST for rule in ingress.spec.rules if rule.http}:
+            if may_serve(world, hostname, ref):
+                yield _regex_hosts.entry(host_scope(hostname, ref.namespace), True)
 
 
 def has_regexes(world: World, hostname: str, namespace: str) -> bool:
@@ -93,6 +116,8 @@ def paths_on(world: World, hostname: str) -> Iterator[tuple[Ref, Path]]:
 
 def alias_conflict(world: World, ref: Ref, hostname: str) -> Problem | None:
     """Refuses an alias under which some path would lack the guards that it has in nginx."""
+    if not has_aliases(world, ref.namespace):
+        return None
     own = _written_hosts(world, ref)
     if hostname in own or hostname == ANY_HOST:
         return None
