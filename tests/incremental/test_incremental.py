@@ -1,5 +1,7 @@
 """The incremental core, on a toy problem: teams and the salaries of their members."""
 
+import weakref
+
 import pytest
 
 from ferrule.incremental import (
@@ -180,3 +182,36 @@ def test_readers_of_an_empty_group_share_one_read_and_still_see_it_fill():
     assert world.commit()[paid] == {"bob": 5}
     world.put(salary_of, "bob", None)
     assert world.commit()[paid] == {"bob": 0}
+
+
+@pytest.mark.parametrize("member", [None, 0, (), ("a", "b")])
+def test_any_hashable_value_can_be_a_keys_only_member(member):
+    index = Index("index")
+
+    @for_each(team_of, writes=[index])
+    def add(world, person):
+        yield index.entry("key", member)
+
+    world = World(Pipeline(add))
+    for person, team, expected in [
+        ("ada", "red", [member]),
+        ("bob", "red", [member]),
+        ("ada", None, [member]),
+        ("bob", None, []),
+    ]:
+        world.put(team_of, person, team)
+        world.commit()
+        assert list(index.get(world, "key")) == expected
+
+
+def test_a_world_that_is_dropped_frees_its_values():
+    class Team:
+        pass
+
+    world, team = World(Pipeline(band, _join, _total)), Team()
+    world.put(team_of, "ada", team)
+    world.commit()
+    remains = weakref.ref(team)
+    runs.clear()
+    del world, team
+    assert remains() is None

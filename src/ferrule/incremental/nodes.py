@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ferrule.incremental.budget import Claim
+from ferrule.incremental.cell import members
 
 if TYPE_CHECKING:
     from ferrule.incremental.world import World
@@ -68,17 +69,13 @@ class Index(Node, Generic[K, V]):
 
     def get(self, world: World, key: K) -> Collection[V]:
         """A live view in no particular order: sort it, and do not keep it."""
-        if self.groups and not self.has_group(world, self.group_of(key)):
+        if self.groups and not world.read(self.groups, self.group_of(key)):
             return ()
-        return _members(value) if (value := world.read(self, key)) else ()
+        return members(world.read(self, key))
 
     def items(self, world: World) -> Iterator[tuple[K, Collection[V]]]:
         """Everything in the index. The read is not tracked, so call it only between commits."""
-        return ((key, _members(value)) for key, value in world.items(self))
-
-
-def _members(value: dict[V, int] | tuple[V]) -> Collection[V]:
-    return value.keys() if isinstance(value, dict) else value
+        return ((key, members(value)) for key, value in world.items(self))
 
 
 class Output(Index[K, V]):
@@ -127,9 +124,12 @@ class Rule(Step):
         groups = (index.groups for index in writes if index.groups)
         denials = (index.denials for index in writes if isinstance(index, Budget))
         self.writes = frozenset((*writes, *groups, *denials))
+        self._writes_sparsely = any(index.groups for index in writes)
 
     def entries(self, world: World, key: Hashable) -> list[Entry]:
         entries: list[Entry] = [*self.function(world, key)]
+        if not self._writes_sparsely:
+            return entries
         return entries + [
             (index.groups, index.group_of(at), True) for index, at, _ in entries if index.groups
         ]

@@ -5,11 +5,11 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, cast
 
 from ferrule.incremental.budget import Claim, Queue
-from ferrule.incremental.cell import Cell
+from ferrule.incremental.cell import Cell, Computed, members
 from ferrule.incremental.nodes import Budget, Derived, K, Node, Output, Rule, Table, Tally, V
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 
@@ -37,7 +37,7 @@ class World:
         self._pipeline = pipeline
         # By reader: the nodes that the pipeline has confirmed it may read.
         self._checked: defaultdict[Node, set[Node]] = defaultdict(set)
-        self._cells: defaultdict[Node, dict[Hashable, Cell]] = defaultdict(dict)
+        self._cells: defaultdict[Node, dict[Hashable, Any]] = defaultdict(dict)  # of `Cell`s
         self._dirty: defaultdict[Node, set[Hashable]] = defaultdict(set)
         self.tallies: defaultdict[Tally[Any, Any], dict[Any, Counter[Any]]] = defaultdict(dict)
         self._maybe_unused: set[Cell] = set()
@@ -47,6 +47,12 @@ class World:
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self.revision = 0  # counts commits
         self._demand: dict[Node, set[Hashable]] = {}  # keys that may have gained or lost use
+
+    def __del__(self) -> None:
+        """Breaks the cycles between cells, which the collector cannot see."""
+        for cells in self._cells.values():
+            for cell in cells.values():
+                cell.read_by = ()
 
     def __len__(self) -> int:
         return sum(map(len, self._cells.values()))
@@ -73,7 +79,7 @@ class World:
 
     def is_read(self, table: Table[K, Any], key: K) -> bool:
         cell = self._cells[table].get(key)
-        return bool(cell and cell.readers)
+        return bool(cell and cell.read_by)
 
     def advance(self, most: int = sys.maxsize, is_late: Callable[[], bool] = lambda: False) -> bool:
         """Does the next commit's work for at most `most` keys. Returns whether it has finished.
@@ -120,11 +126,14 @@ class World:
         return self._cells[node].get(key) or self._new_cell(node, key)
 
     def _new_cell(self, node: Node, key: Hashable) -> Cell:
-        cell = Cell(node, key)
+        cell: Cell
         if type(node) is Derived:
+            cell = Computed(node, key)
             cell.value = self._track(cell, node.function)
-        elif node in self._demand:
-            self._demand[node].add(key)
+        else:
+            cell = Cell(node, key)
+            if node in self._demand:
+                self._demand[node].add(key)
         self._cells[node][key] = cell
         return cell
 
@@ -133,7 +142,7 @@ class World:
         self._reading.add(cell)
         return cell.value
 
-    def _track(self, cell: Cell, function: Callable[[World, Any], V]) -> V:
+    def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
         outer, self._reading = self._reading, set()
         try:
             value = function(self, cell.key)
@@ -146,7 +155,7 @@ class World:
         finally:
             self._reading = outer
 
-    def _replace_reads(self, cell: Cell, reads: set[Cell]) -> None:
+    def _replace_reads(self, cell: Computed, reads: set[Cell]) -> None:
         for source in cell.reads:
             if source not in reads:
                 source.remove_reader(cell)
@@ -161,20 +170,22 @@ class World:
         cell.reads = tuple(reads)
 
     def _invalidate(self, cell: Cell, appeared_or_left: bool) -> None:
-        for reader in cell.readers:
-            self._dirty[reader.node].add(reader.key)
+        if cell.read_by:
+            for reader in cell.readers:
+                self._dirty[reader.node].add(reader.key)
         if appeared_or_left:
             for rule in self._pipeline.rules_over.get(cell.node, ()):
                 self._dirty[rule].add(cell.key)
 
-    def _recompute(self, cell: Cell) -> None:
+    def _recompute(self, cell: Computed) -> None:
         value = self._track(cell, cast("Derived[Any, Any]", cell.node).function)
         if value != cell.value:
             cell.value = value
             self._invalidate(cell, appeared_or_left=False)
 
     def _run_rule(self, rule: Rule, key: Hashable) -> None:
-        cell = self._cell(rule, key)
+        cells = self._cells[rule]
+        cell = cells.get(key) or cells.setdefault(key, Computed(rule, key))
         entries: set[tuple[Cell, Hashable]] = set()
         if self._is_due(rule, key):
             for index, at, member in self._track(cell, rule.entries):
@@ -183,11 +194,15 @@ class World:
                 entries.add((self._cells[index].get(at) or self._new_cell(index, at), member))
         else:
             self._replace_reads(cell, set())
-            del self._cells[rule][key]
-        before = set(zip(cell.value[::2], cell.value[1::2], strict=True)) if cell.value else set()
-        cell.value = tuple(itertools.chain.from_iterable(entries))
-        self._count(entries - before, +1)
-        self._count(before - entries, -1)
+        if not (entries or cell.reads):  # only its sources can make it run again
+            del cells[key]
+        flat, cell.value = cell.value, tuple(itertools.chain.from_iterable(entries))
+        if flat:
+            before = set(zip(flat[::2], flat[1::2], strict=True))
+            self._count(entries - before, +1)
+            self._count(before - entries, -1)
+        elif entries:
+            self._count(entries, +1)
         while self._denial_steps:
             (denials, claim), step = self._denial_steps.popitem()
             if step:
@@ -200,14 +215,14 @@ class World:
                 return True
         return False
 
-    def _count(self, entries: set[tuple[Cell, Hashable]], step: int) -> None:
+    def _count(self, entries: Iterable[tuple[Cell, Hashable]], step: int) -> None:
         for cell, member in entries:
             if type(cell.node) is Budget:
                 self._queue(cell, cell.node.denials, cast("Claim", member), step)
                 continue
             before = cell.value
             if type(cell.node) is Output and cell not in self._outputs_before:
-                self._outputs_before[cell] = before and next(iter(before))
+                self._outputs_before[cell] = next(iter(members(before)), None)
             for tally_rule in self._pipeline.tallies_over.get(cell.node, ()):
                 tally_rule.count(self, cell.key, member, step)
             if cell.count(member, step):
@@ -226,7 +241,7 @@ class World:
     def _take_changes(self) -> Changes:
         changes = Changes()
         for cell, before in self._outputs_before.items():
-            (after,) = cell.value or (None,)
+            (after,) = members(cell.value) or (None,)
             if after != before:
                 changes._by_output[cell.node][cell.key] = after
         self._outputs_before.clear()
@@ -237,6 +252,7 @@ class World:
             cell = self._maybe_unused.pop()
             if cell.node in self._demand:
                 self._demand[cell.node].add(cell.key)
-            if not cell.readers and (cell.value is None or isinstance(cell.node, Derived)):
+            if not cell.read_by and (cell.value is None or isinstance(cell, Computed)):
                 self._cells[cell.node].pop(cell.key, None)
-                self._replace_reads(cell, set())
+                if isinstance(cell, Computed):
+                    self._replace_reads(cell, set())
