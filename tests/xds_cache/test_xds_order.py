@@ -9,6 +9,7 @@ from ferrule.envoy.listeners import fcds_warmup
 from ferrule.envoy.resource import FCDS_WARMUP, XdsResource, XdsType
 from ferrule.xds import store as stores
 from ferrule.xds import stream as streams
+from ferrule.xds.ledger import WILDCARD_TYPES
 from ferrule.xds.store import Store
 from ferrule.xds.stream import Stream, UnansweredError
 
@@ -99,6 +100,45 @@ def test_a_proxy_that_was_held_up_has_its_new_cluster_before_its_routes_move(mon
         (XdsType.ROUTES, "table"),
         (XdsType.CLUSTER, "no old"),
     ]
+
+
+def answer(kind, nonce):
+    return DeltaDiscoveryRequest(type_url=kind, response_nonce=str(nonce))
+
+
+def route_to(name, **options):
+    def add(store):
+        cluster = XdsResource(XdsType.CLUSTER, name, b"", ((XdsType.ENDPOINTS, name),), **options)
+        store.put(cluster.kind, name, cluster)
+        store.put(XdsType.ROUTES, "table", XdsResource(XdsType.ROUTES, "table", name.encode()))
+
+    return add
+
+
+IN_SYNC = [
+    holding(XdsType.ENDPOINTS),
+    holding(XdsType.ROUTES, "table"),
+    *map(holding, WILDCARD_TYPES),
+    *(answer(kind, nonce) for nonce, kind in enumerate(WILDCARD_TYPES, 1)),
+]
+WHOLE_ROUTE = [(XdsType.CLUSTER, "new"), (XdsType.ENDPOINTS, "new"), (XdsType.ROUTES, "table")]
+SUBSCRIPTION = holding(XdsType.ENDPOINTS, lacking=["new"])
+
+
+def test_an_idle_proxy_gets_a_whole_route_at_once_and_its_endpoints_once():
+    assert sent_for([*IN_SYNC, route_to("new")]) == WHOLE_ROUTE
+    assert sent_for([*IN_SYNC, route_to("new"), SUBSCRIPTION]) == WHOLE_ROUTE
+
+
+def test_endpoints_that_came_before_the_proxy_subscribed_are_sent_again():
+    requests = [*IN_SYNC, route_to("new"), answer(XdsType.ENDPOINTS, 5), SUBSCRIPTION]
+    assert sent_for(requests) == [*WHOLE_ROUTE, (XdsType.ENDPOINTS, "new")]
+
+
+def test_routes_wait_for_a_busy_proxy_and_for_a_patched_cluster():
+    burst = [*IN_SYNC, *map(route_to, ("new", "second", "third"))]
+    assert sent_for(burst) == [*WHOLE_ROUTE, (XdsType.CLUSTER, "second")]
+    assert sent_for([*IN_SYNC, route_to("new", is_patched=True)]) == [(XdsType.CLUSTER, "new")]
 
 
 def one_more_host(store):

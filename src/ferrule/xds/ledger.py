@@ -32,12 +32,15 @@ class Ledger:
         self.held: dict[XdsType, dict[str, str]] = {kind: {} for kind in XdsType}
         # By nonce, the responses that await an ACK. A name maps to its version, or "" if removed.
         self.unanswered: dict[str, tuple[XdsType, dict[str, str]]] = {}
+        self._expected: set[Key] = set()  # sent before the proxy's subscription has arrived
         self._listeners: set[str] = set()
         self._refusals: dict[Key, tuple[str, str]] = {}  # Envoy's error, and the version
         self._nonces = itertools.count(1)
 
     @property
     def ack_state(self) -> AckState:
+        if not self._refusals:
+            return AckState(frozenset(self._listeners))
         refusals = sorted(self._refusals.items())
         errors = tuple((key, error) for key, (error, _) in refusals)
         versions = tuple((key, version) for key, (_, version) in refusals)
@@ -58,11 +61,29 @@ class Ledger:
         wanted = self._wanted.setdefault(kind, set())
         wanted.difference_update(request.resource_names_unsubscribe)
         wanted.update(request.resource_names_subscribe)
-        self.forget(kind, (*request.resource_names_subscribe, *request.resource_names_unsubscribe))
+        subscribed = set(request.resource_names_subscribe)
+        self.forget(kind, subscribed - self._take_expected(kind, subscribed))
+        self.forget(kind, request.resource_names_unsubscribe)
         for name in request.resource_names_unsubscribe:
             self._refusals.pop((kind, name), None)
         self.held[kind].update(request.initial_resource_versions)
         self._listeners.update(n for n in request.initial_resource_versions if opens_port(kind, n))
+
+    def expect(self, keys: Iterable[Key]) -> None:
+        """Counts on subscriptions, so that these resources can be sent without waiting for them."""
+        for kind, name in keys:
+            if self.has_asked_for(kind) and not self.wants(kind, name):
+                self._wanted[kind].add(name)
+                self._expected.add((kind, name))
+
+    def _take_expected(self, kind: XdsType, subscribed: set[str]) -> set[str]:
+        """Those that came in time: the proxy had subscribed before it answered their response."""
+        expected = {name for name in subscribed if (kind, name) in self._expected}
+        if not expected:
+            return expected
+        self._expected.difference_update((kind, name) for name in expected)
+        on_the_way = (sent for of_kind, sent in self.unanswered.values() if of_kind is kind)
+        return expected.intersection(itertools.chain.from_iterable(on_the_way))
 
     def forget(self, kind: XdsType, names: Iterable[str]) -> None:
         """Treats these resources as never sent."""

@@ -10,7 +10,9 @@ no resource refers to one that is not loaded, and a request meets the old routes
 5. filter chains, the listeners that refer to them, and then the removal of chains;
 6. the removal of clusters.
 
-Endpoints and other secrets need no order, and are sent as soon as they are asked for.
+Endpoints and other secrets need no order, and are sent as soon as they are asked for. A running
+Envoy subscribes to a cluster's endpoints before it reads the next response. So an idle one is sent
+them right after the cluster, and a new route takes no round trip.
 
 A starting Envoy asks for no listener until every cluster that it has is warm, and a tenant decides
 how long a health check takes. So clusters that warm slowly are sent only once it has asked.
@@ -19,7 +21,8 @@ how long a health check takes. So clusters that warm slowly are sent only once i
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections import defaultdict
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable
 from functools import partial
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
@@ -69,7 +72,7 @@ class Stream:
         self._behind_since: float | None = None
         self._ledger = Ledger()
         self._writing = asyncio.Lock()
-        self._dirty: dict[XdsType, set[str]] = {kind: set() for kind in XdsType}
+        self._dirty: dict[XdsType, set[str]] = defaultdict(set)
         self._has_work = asyncio.Event()
         self._got_request = asyncio.Event()
         self._in_round = False
@@ -199,9 +202,10 @@ class Stream:
         # A reconnecting proxy reports its route tables after its scopes.
         if self._ledger.held[XdsType.SCOPE] and not has_tables():
             await self._until(has_tables, SUBSCRIBE_SECONDS)
-        dirty, self._dirty = self._dirty, {kind: set() for kind in XdsType}
+        dirty, self._dirty = self._dirty, defaultdict(set)
         owed, self._owed_first_answer = self._owed_first_answer, set()
-        changed = {kind: self._current(kind, names) for kind, names in dirty.items()}
+        changed = defaultdict[XdsType, Update](dict)
+        changed.update((kind, self._current(kind, names)) for kind, names in dirty.items())
         clusters, listeners = changed[XdsType.CLUSTER], changed[XdsType.LISTENER]
         if self._is_starting and not self._ledger.has_asked_for(XdsType.LISTENER):
             slow = {name for name, cluster in clusters.items() if cluster and cluster.warms_slowly}
@@ -256,6 +260,8 @@ class Stream:
         return bool(refused) or any((kind, name) in self._send_alone for name in clusters)
 
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
+        if not (listeners or chains or even_empty):
+            return
         ledger = self._ledger
         if ledger.held[XdsType.LISTENER] and ledger.missing(XdsType.LISTENER, _present(listeners)):
             await self._warm_chains(_present(chains))
@@ -287,14 +293,20 @@ class Stream:
         if not (update or even_empty):
             return
         update = self._ledger.missing(kind, update)
-        asked_before = {need for need in _needs(update) if self._ledger.wants(*need)}
+        needs = _needs(update)
+        asked_before = {need for need in needs if self._ledger.wants(*need)}
+        # Waiting for a busy proxy merges the changes that come meanwhile.
+        is_idle = self.has_synced and not self._ledger.unanswered
         nonce = await self._send(kind, update, even_empty)
         # A replaced cluster warms until it gets its endpoints again, but Envoy does not ask twice:
         # https://github.com/envoyproxy/envoy/issues/13009.
         for need_kind, name in asked_before:
             self._ledger.forget(need_kind, [name])
+        # Routes must not overtake the proxy's refusal of a patch.
+        if is_idle and not any(new and new.is_patched for new in update.values()):
+            self._ledger.expect(need for need in needs if need[0] is XdsType.ENDPOINTS)
         for need_kind in _UNORDERED_TYPES:
-            await self._send_current(need_kind, [n for k, n in asked_before if k is need_kind])
+            await self._send_current(need_kind, [name for of, name in needs if of is need_kind])
 
         needing = [(name, need) for name, new in update.items() if new for need in new.needs]
 
@@ -315,13 +327,17 @@ class Stream:
             await self._until(lambda: nonce not in self._ledger.unanswered, seconds)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
+        if condition():
+            return
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not condition():
                     self._got_request.clear()
                     await self._got_request.wait()
 
-    async def _send_current(self, kind: XdsType, names: Iterable[str]) -> None:
+    async def _send_current(self, kind: XdsType, names: Collection[str]) -> None:
+        if not names:
+            return
         update = self._current(kind, names)
         if kind is XdsType.ENDPOINTS:
             # A new cluster warms until it gets endpoints, even none. A removed cluster keeps its
