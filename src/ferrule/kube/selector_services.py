@@ -11,9 +11,9 @@ from typing import Any
 from ferrule.core.ref import Ref
 from ferrule.kube.api import Api, Collection, Json
 from ferrule.kube.work import WorkQueue
-from ferrule.resources.core import Service
+from ferrule.resources.core import BACKEND_NAME_LABEL, Service
 from ferrule.resources.status import BackendStatus, Report
-from ferrule.resources.x_backend import BACKEND_NAME_LABEL, XBackend
+from ferrule.resources.x_backend import XBackend
 
 (_SERVICES,) = Collection.of(Service)
 

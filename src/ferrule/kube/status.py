@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.kube.ack_states import RECONNECT_SECONDS
 from ferrule.kube.api import Api, ApiError, Collection, Json, timestamp
@@ -45,7 +46,7 @@ class _Stored(NamedTuple):
 def _stored(collection: Collection, raw: Json, written: Report | None = None) -> _Stored:
     metadata, status = raw["metadata"], msgspec.json.encode(raw.get("status") or {})
     version, generation = metadata["resourceVersion"], metadata.get("generation", 1)
-    return _Stored(collection, version, generation, status, written)
+    return _Stored(collection, version, generation, one_copy(status), written)
 
 
 class StatusWriter:

@@ -8,6 +8,7 @@ from http import HTTPStatus
 
 import msgspec
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.kube import api
 from ferrule.kube.api import Api, ApiError, Collection, Json
@@ -154,7 +155,7 @@ class Watch:
 
     def _ref_of(self, raw: Json) -> Ref:
         metadata = raw["metadata"]
-        return Ref(self.kind, metadata.get("namespace", ""), metadata["name"])
+        return Ref(self.kind, one_copy(metadata.get("namespace", "")), metadata["name"])
 
     async def _put(self, raw: Json) -> Ref:
         ref = self._ref_of(raw)

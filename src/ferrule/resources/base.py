@@ -1,7 +1,6 @@
 """The base classes of all kinds, object metadata, and helpers for validation."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence, Set
 from datetime import datetime
@@ -11,12 +10,14 @@ from typing import Annotated, Any, ClassVar, Self
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.resources.strings import NamespaceName, ObjectName
 
 GATEWAY_GROUP = "gateway.networking.k8s.io"
 EXPERIMENTAL_GROUP = "gateway.networking.x-k8s.io"
 FERRULE_GROUP = "ferrule.dev"
+SOLVER_LABEL = "acme.cert-manager.io/http01-solver"  # on cert-manager's routes and Ingresses
 
 Age = tuple[float, str]
 UNDATED = 2e11  # a timestamp after any real one, with room to order undated objects
@@ -42,6 +43,9 @@ class Metadata(Partial, frozen=True):
     generation: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
     creation_timestamp: Annotated[datetime, Meta(tz=True)] | None = None
 
+    def __post_init__(self) -> None:
+        share(self, "namespace")
+
 
 class AnnotatedMetadata(Metadata, frozen=True):
     """Keeps only the annotations that Ferrule reads, since others can be very large."""
@@ -53,6 +57,7 @@ class AnnotatedMetadata(Metadata, frozen=True):
         return bool(_READ_ANNOTATIONS.match(key))
 
     def __post_init__(self) -> None:
+        Metadata.__post_init__(self)
         if self.annotations is not None:
             annotations = self.annotations.items()
             kept = {key: value for key, value in annotations if self.is_read(key)}
@@ -87,7 +92,7 @@ class Resource(Partial, frozen=True):
     def age(self) -> Age:
         """Sorts the oldest first, then by name. An undated object is newer than any dated one."""
         created = self.metadata.creation_timestamp
-        return created.timestamp() if created else UNDATED, self.ref.path
+        return one_copy((created.timestamp() if created else UNDATED, self.ref.path))
 
     def validate(self) -> None:
         """Raises `ValueError` for a broken rule. Unlike `__post_init__`, it skips placeholders."""
@@ -132,10 +137,17 @@ class at_field:  # noqa: N801 (named as in contextlib; a class is faster than @c
 
 
 def share(struct: Partial, *fields: str) -> None:
-    """Interns these fields' strings to save memory: the decoder makes a copy for each object."""
+    """Saves memory on fields that many objects have in common: the decoder gives each a copy."""
     for field in fields:
-        if text := getattr(struct, field):
-            force_setattr(struct, field, sys.intern(text))
+        if value := getattr(struct, field):
+            force_setattr(struct, field, one_copy(value))
+
+
+def keep_labels(resource: Resource, *keys: str) -> None:
+    """Drops all other labels, for a kind with many objects. Helm's take more than a small spec."""
+    if labels := resource.metadata.labels:
+        kept = {key: labels[key] for key in keys if key in labels}
+        force_setattr(resource.metadata, "labels", kept or None)
 
 
 def require(holds: object, message: str) -> None:

@@ -15,6 +15,7 @@ from ferrule.resources.base import (
     Spec,
     at_field,
     field_value,
+    keep_labels,
     require,
     require_unique,
     share,
@@ -22,6 +23,7 @@ from ferrule.resources.base import (
 from ferrule.resources.strings import HOSTNAME, IPV4, Port
 
 SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+BACKEND_NAME_LABEL = "ferrule.dev/x-backend"
 _SERVING_SECRET_ANNOTATIONS = tuple(
     f"service.{stage}.openshift.io/serving-cert-secret-name" for stage in ("beta", "alpha")
 )
@@ -81,6 +83,7 @@ class ServiceSpec(Partial, frozen=True):
     external_traffic_policy: str | None = None
 
     def __post_init__(self) -> None:
+        share(self, "ports", "ip_families")
         if len(self.ports) > 1:
             require_unique((repr(port.name) for port in self.ports), "port name")
             require_unique((f"{port.port}/{port.protocol}" for port in self.ports), "port")
@@ -98,6 +101,9 @@ class ServiceMetadata(AnnotatedMetadata, frozen=True):
 class Service(Resource, frozen=True):
     metadata: ServiceMetadata
     spec: ServiceSpec = ServiceSpec()
+
+    def __post_init__(self) -> None:
+        keep_labels(self)
 
     @property
     def serving_secret(self) -> str:
@@ -131,7 +137,7 @@ class Endpoint(Partial, frozen=True):
     target_ref: EndpointTarget | None = None
 
     def __post_init__(self) -> None:
-        share(self, "zone")
+        share(self, "conditions", "zone")
 
 
 class EndpointPort(Partial, frozen=True):
@@ -146,6 +152,10 @@ class EndpointSlice(Resource, frozen=True):
     address_type: Literal["IPv4", "IPv6", "FQDN"]
     endpoints: Annotated[tuple[Endpoint, ...], Meta(max_length=1000)] = ()
     ports: tuple[EndpointPort, ...] = ()
+
+    def __post_init__(self) -> None:
+        keep_labels(self, SERVICE_NAME_LABEL, BACKEND_NAME_LABEL)
+        share(self, "ports")
 
     def validate(self) -> None:
         for index, endpoint in enumerate(self.endpoints):

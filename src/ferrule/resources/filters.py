@@ -11,6 +11,7 @@ from ferrule.resources.base import (
     require_union,
     require_unique,
     require_unique_names,
+    share,
 )
 from ferrule.resources.references import BackendRef, LocalRef
 from ferrule.resources.strings import (
@@ -30,6 +31,9 @@ HeaderList = Annotated[tuple[str, ...], Meta(max_length=64)]
 class Header(Spec, frozen=True):
     name: HeaderName
     value: RouteHeaderValue
+
+    def __post_init__(self) -> None:
+        share(self, "name")
 
 
 class HeaderModifier(Spec, frozen=True):
@@ -154,6 +158,7 @@ class Filter(Spec, frozen=True):
         if self.type not in FILTER_FIELDS:
             raise ValueError(f"`type` must be one of {', '.join(FILTER_FIELDS)}")
         require_union(self, self.type, FILTER_FIELDS)
+        share(self, "type")
 
     @property
     def auth(self) -> ExternalAuthFilter | LocalRef | None:

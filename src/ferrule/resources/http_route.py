@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
 from msgspec import Meta, convert
 
-from ferrule.resources.base import Metadata, Partial, Spec, require, require_unique_names
+from ferrule.resources.base import Metadata, Partial, Spec, require, require_unique_names, share
 from ferrule.resources.filters import Filters, Method, require_compatible
 from ferrule.resources.references import ParentRef
 from ferrule.resources.routes import GatewayRoute, Hostnames, RouteSpec, WeightedBackend
@@ -146,6 +146,7 @@ class RouteRule(BaseRule, frozen=True):
     retry: Retry | None = None
 
     def __post_init__(self) -> None:
+        share(self, "matches", "backend_refs")
         if not (filters := self.all_filters):
             return
         require_compatible(self.filters)

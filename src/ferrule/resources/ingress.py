@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal, Self
 from msgspec import Meta, convert
 
 from ferrule.resources.base import (
+    SOLVER_LABEL,
     AnnotatedMetadata,
     FailClosedResource,
     Metadata,
     Partial,
     Resource,
     Spec,
+    keep_labels,
     require,
 )
 from ferrule.resources.strings import HOSTNAME, ControllerName, Hostname, ObjectName, ReferencedName
@@ -148,6 +150,9 @@ class Ingress(FailClosedResource, frozen=True):
 
     metadata: AnnotatedMetadata
     spec: IngressSpec
+
+    def __post_init__(self) -> None:
+        keep_labels(self, SOLVER_LABEL)
 
     @property
     def annotations(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, convert, field
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.resources.base import GATEWAY_GROUP, Partial, Resource, Spec, require, share
 from ferrule.resources.strings import (
@@ -38,7 +39,7 @@ class ObjectRef(Spec, frozen=True, kw_only=True):
         share(self, "group", "kind", "namespace")
 
     def seen_from(self, namespace: str) -> Ref:
-        return Ref(self.kind, self.namespace or namespace, self.name)
+        return one_copy(Ref(self.kind, self.namespace or namespace, self.name))
 
 
 class SecretRef(ObjectRef, frozen=True, kw_only=True):

@@ -8,11 +8,14 @@ from msgspec import Meta
 
 from ferrule.resources.base import (
     GATEWAY_GROUP,
+    SOLVER_LABEL,
     FailClosedResource,
     Spec,
     at_field,
+    keep_labels,
     require,
     require_unique,
+    share,
 )
 from ferrule.resources.references import BackendRef, ParentRef
 from ferrule.resources.strings import Hostname
@@ -29,11 +32,17 @@ class RouteSpec(Spec, frozen=True, kw_only=True):
     parent_refs: ParentRefs = ()
     use_default_gateways: Literal["All", "None"] = "None"
 
+    def __post_init__(self) -> None:
+        share(self, "parent_refs")
+
 
 class GatewayRoute(FailClosedResource, frozen=True):
     group = GATEWAY_GROUP
 
     spec: Any  # a `RouteSpec` with `rules`
+
+    def __post_init__(self) -> None:
+        keep_labels(self, SOLVER_LABEL)
 
     @property
     def hostnames(self) -> tuple[str, ...]:

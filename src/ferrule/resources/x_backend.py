@@ -19,7 +19,6 @@ from ferrule.resources.strings import DomainName, LabelKey, LabelValue, Port
 from ferrule.resources.tls_policies import Validation
 
 # On the Service that Ferrule creates for an EndpointSelector, and so on its EndpointSlices.
-BACKEND_NAME_LABEL = "ferrule.dev/x-backend"
 
 
 class ExternalHostname(Spec, frozen=True):

@@ -9,6 +9,7 @@ from envoy.config.route.v3.route_components_pb2 import FilterConfig
 from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 from google.protobuf.message import Message
 
+from ferrule.core.copies import one_copy
 from ferrule.envoy.filters.newer_api import FilterChainConfig, FilterChainPerRoute
 from ferrule.envoy.resource import extension, packed
 
@@ -51,13 +52,8 @@ def named(
     name: str, configs: Iterable[Message], route_config: Message | None = None
 ) -> list[Filter]:
     on_route = () if route_config is None else tuple(packed(route_config).items())
-    return [Filter(name, _one_copy(tuple(packed(each).items())), on_route) for each in configs]
-
-
-@lru_cache(maxsize=256)
-def _one_copy(config: _Packed) -> _Packed:
-    """Thousands of cached hosts may refer to the same large filter."""
-    return config
+    # Thousands of cached hosts may refer to the same large filter.
+    return [Filter(name, one_copy(tuple(packed(each).items())), on_route) for each in configs]
 
 
 def numbered(filters: Iterable[Filter], level: str = "") -> tuple[tuple[str, Filter], ...]:

@@ -13,7 +13,7 @@ from ferrule.model.edits import Edits, HeaderEdits
 from ferrule.model.guards import CREDENTIAL_HEADERS
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Route
-from ferrule.resources.base import Resource
+from ferrule.resources.base import SOLVER_LABEL, Resource
 from ferrule.translate.base.gateway_config import restrictions_of
 
 _CHALLENGE_REQUEST = (
@@ -25,7 +25,7 @@ _NO_CREDENTIALS = Edits(HeaderEdits(remove=CREDENTIAL_HEADERS))
 
 
 def has_solver_label(resource: Resource) -> bool:
-    return (resource.metadata.labels or {}).get("acme.cert-manager.io/http01-solver") == "true"
+    return (resource.metadata.labels or {}).get(SOLVER_LABEL) == "true"
 
 
 def only_for_challenges(world: World, gateway: Ref, route: Route) -> Route:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from ferrule.core.copies import one_copy
 from ferrule.model.headers import CONTROL_HEADERS
 from ferrule.resources.strings import HEADER_NAME
 from ferrule.translate.base.diagnostics import unsupported
@@ -30,4 +31,4 @@ def editable(name: str) -> str:
         raise unsupported("The Host header can only be set, and only on a request.")
     if name in _FRAMING_HEADERS:
         raise unsupported(f"The header {name} is the proxy's to manage.")
-    return name
+    return one_copy(name)

@@ -5,12 +5,12 @@ on its listener, and on its Gateway.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.incremental import World, derived
 from ferrule.model.actions import Backend, Closed, Forward, Mirror, Respond, Session, hops_of
@@ -58,18 +58,6 @@ from ferrule.translate.policies.traffic_settings import ResolvedTraffic, resolve
 
 _Policies = Sequence[ResolvedTraffic]  # the most specific first
 _Carrier = TypeVar("_Carrier", Backend, Mirror)
-_T = TypeVar("_T")
-
-
-@lru_cache(maxsize=256)
-def _interned(value: Any) -> Any:
-    return value
-
-
-def _shared(value: _T) -> _T:
-    """Routes under the same policies get equal values, and sharing one object saves memory."""
-    shared: _T = _interned(value)
-    return shared
 
 
 def _policies(world: World, levels: Sequence[Level]) -> list[ResolvedTraffic]:
@@ -108,7 +96,7 @@ def _with_pool(
         names = (port.name for port in service.spec.ports if port.port == number) if service else ()
         # No port has the name "-", so Envoy is then given the number as a port of the Pods.
         pool = replace(pool, health_check=replace(check, port=(number, next(iter(names), "-"))))
-    return replace(carrier, hop=replace(hop, pool=_shared(pool))), [*settings.values()]
+    return replace(carrier, hop=replace(hop, pool=one_copy(pool))), [*settings.values()]
 
 
 def _cap_body_limit(world: World, settings: Merged, outer: Sequence[Level]) -> None:
@@ -138,7 +126,7 @@ def _forward(
         settings.pop("loadBalancing.hashOn", None)
     forwarding = traffic_merge.merged_forwarding(action.forwarding, settings, hashes)
     mirrors = (_with_pool(world, m, route.origin, own, outer)[0] for m in forwarding.mirrors)
-    forwarding = _shared(replace(forwarding, mirrors=tuple(mirrors)))
+    forwarding = one_copy(replace(forwarding, mirrors=tuple(mirrors)))
     of_pools = [
         setting
         if all(setting in others for _, others in pooled) or not isinstance(backend.hop, Hop)
@@ -210,7 +198,7 @@ def _with_traffic(
         shown += settings.values()
     route = with_header_edits(route, _filters(settings, shown), own, by_backend, outer)
     route = without_forgeries(route, _identities(world, route, own_levels + outer_levels))
-    return replace(route, traffic=_shared(route.traffic)), problems
+    return replace(route, traffic=one_copy(route.traffic)), problems
 
 
 def _lost_removals(policy: ResolvedTraffic) -> Problem:

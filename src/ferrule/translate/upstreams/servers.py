@@ -13,9 +13,15 @@ from ferrule.model.hops import Address, Plaintext, Protocol, Refused, Security, 
 from ferrule.model.hostnames import ip_of, is_local
 from ferrule.model.pools import UNSET_POOL, CircuitBreakers, Pool
 from ferrule.resources.base import EXPERIMENTAL_GROUP
-from ferrule.resources.core import SERVICE_NAME_LABEL, EndpointSlice, Service, ServicePort
+from ferrule.resources.core import (
+    BACKEND_NAME_LABEL,
+    SERVICE_NAME_LABEL,
+    EndpointSlice,
+    Service,
+    ServicePort,
+)
 from ferrule.resources.references import BackendRef
-from ferrule.resources.x_backend import BACKEND_NAME_LABEL, XBackend
+from ferrule.resources.x_backend import XBackend
 from ferrule.translate.base import grants
 from ferrule.translate.base.annotations import contour
 from ferrule.translate.base.gateway_config import restrictions_of

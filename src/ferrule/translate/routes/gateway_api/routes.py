@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.incremental import World
 from ferrule.model.actions import Closed
@@ -114,7 +115,7 @@ def translate_route(world: World, ref: Ref, route: GatewayRoute) -> Translation:
         all_problems += problems
 
     status = RouteStatus(tuple(parents))
-    report = Report(route.metadata.generation, status, tuple(dict.fromkeys(all_problems)))
+    report = one_copy(Report(route.metadata.generation, status, tuple(dict.fromkeys(all_problems))))
     return Translation(placements, services, report if parents or all_problems else None)
 
 

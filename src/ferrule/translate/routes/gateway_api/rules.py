@@ -1,10 +1,12 @@
 """Translates the rules of an HTTPRoute or a GRPCRoute, before any policy applies."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from msgspec.structs import replace
 
+from ferrule.core.copies import one_copy
 from ferrule.model.actions import MILLION, Action, Backend, Closed, Forward, Mirror
 from ferrule.model.edits import NO_EDITS, UNEDITED, Edits
 from ferrule.model.guards import Guard
@@ -180,7 +182,7 @@ class _RuleTranslator:
         forwarding = forwarding_of(
             self._resolver.world, self._route, self._index, tuple(mirrors), self._closed_status
         )
-        return forward_or_closed(Forward(tuple(weighted), path, forwarding))
+        return one_copy(forward_or_closed(Forward(tuple(weighted), path, forwarding)))
 
 
 _COMPARE = {
@@ -207,6 +209,7 @@ def _headers(matches: Iterable[HeaderMatch | MetadataMatch]) -> tuple[tuple[str,
     return tuple(headers.items())
 
 
+@lru_cache(maxsize=256)  # a route asks twice, and many routes have the same matches
 def _http_match(spec: RouteMatch) -> tuple[Match, Precedence]:
     query = tuple((param.name, _pattern(param)) for param in spec.query_params)
     match = Match(_path(spec.path), spec.method, _headers(spec.headers), query)
