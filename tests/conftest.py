@@ -1,4 +1,4 @@
-"""Shared fixtures. `make test-cluster` runs the tests that use `cluster`, `make test` the rest."""
+"""Shared fixtures. `make test-cluster` runs the tests that use `sandbox`, `make test` the rest."""
 
 import contextlib
 
@@ -91,8 +91,14 @@ def translated():
         yield calls
 
 
+@pytest.fixture(scope="session")
+def sandbox():
+    """For a test that needs a network and mounts of its own."""
+    assert IN_SANDBOX
+
+
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(sandbox):
     with Cluster() as started:
         yield started
 
@@ -106,7 +112,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("browser")
 
     def belongs(item):
-        return ("cluster" in item.fixturenames) == IN_SANDBOX
+        return ("sandbox" in item.fixturenames) == IN_SANDBOX
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
