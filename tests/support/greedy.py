@@ -5,6 +5,7 @@ from tests.support.apis import FRONT
 from tests.support.auth import builders as auth
 from tests.support.httpproxy import builders as contour
 from tests.support.ingress import builders as ingress
+from tests.support.patches import envoy_patch, stamp
 from tests.support.traffic import edits, traffic_policy
 
 NAME, HOST, SERVICE = "greedy/big", "big.test", "app"
@@ -110,6 +111,12 @@ def _except_paths():
     return _with_policy(auth.auth_policy, addresses={"allow": ["127.0.0.0/8"]}, exceptPaths=paths)
 
 
+def _patched(length):
+    """Each of four patches adds a header of this length to every route."""
+    stamps = (stamp(value) for value in long_headers(4, length).values())
+    return [route(prefixes(128), EXACT_HOSTS), envoy_patch(NAME, "HTTPRoute/big", *stamps)]
+
+
 def _numbered(count):
     return [f"/big/{number}" for number in range(count)]
 
@@ -138,6 +145,9 @@ SHAPES = {
     "TrafficPolicy with 16 long headers": lambda: _with_policy(
         traffic_policy, requestHeaders=edits(set=long_headers())
     ),
+    "EnvoyPatch with 4 short headers": lambda: _patched(20),
+    "EnvoyPatch with 4 headers of 1 KB": lambda: _patched(1000),
+    "EnvoyPatch with 4 headers of 16 KB": lambda: _patched(16_000),
     "Ingress with 1,000 paths": lambda: ingress_paths(_numbered(1000)),
     "Ingress with 10,000 paths": lambda: ingress_paths(_numbered(10_000)),
     "Ingress with 500 hosts": lambda: ingress_hosts(500),
@@ -147,6 +157,10 @@ SHAPES = {
     ),
     "Ingress with 500 hosts and 1,000 addresses": lambda: ingress_hosts(
         500, notes=ingress.nginx(whitelist_source_range=",".join(_networks(1000)))
+    ),
+    "HTTPProxy with 1,000 routes": lambda: proxy_routes(_numbered(1000)),
+    "HTTPProxy with 340 routes that follow redirects": lambda: proxy_routes(
+        _numbered(340), internalRedirectPolicy={}
     ),
     "HTTPProxy with 4,900 routes": lambda: proxy_routes(_numbered(4900)),
     "HTTPProxy with 128 regexes of 60 classes": lambda: proxy_routes(

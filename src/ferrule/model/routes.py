@@ -85,6 +85,10 @@ class Route(Value, frozen=True):
         has_auth = not all(isinstance(guard, silent) for guard in self.guards)
         return has_auth or any(edits.written for edits in self.request_edits())
 
+    @property
+    def follows_redirects(self) -> bool:
+        return isinstance(self.action, Forward) and self.action.forwarding.redirects is not None
+
     def request_edits(self) -> Iterator[HeaderEdits]:
         """Those of its policies, its own, and those of each backend."""
         if self.traffic:

@@ -10,6 +10,7 @@ from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.matches import regex_error
 from ferrule.translate.base.placement import reports
 from ferrule.translate.base.quotas import Quotas
+from ferrule.translate.routes.httpproxy.actions import action_of
 from ferrule.translate.routes.index import within_quotas
 from ferrule.translate.routes.sizes import size_of
 from ferrule.xds_cache.output import resources
@@ -20,6 +21,7 @@ from tests.support.auth import builders as auth
 from tests.support.calls import calls_of
 from tests.support.httpproxy import builders as contour
 from tests.support.ingress import builders as ingress
+from tests.support.patches import envoy_patch, stamp
 from tests.support.traffic import edits, traffic_policy
 from tests.support.worlds import Translated, batch_of, ref
 
@@ -28,6 +30,7 @@ WITHIN = (
     "16 hosts, 128 matches, 16 short headers",
     "No hostname, 16 matches, 1,000 addresses",
     "Ingress with 500 hosts",
+    "HTTPProxy with 340 routes that follow redirects",
 )
 PAST = {
     "4 wildcards, 128 matches, 16 long headers": "objectSize",
@@ -297,6 +300,57 @@ def test_aliases_count_for_an_ingresss_quotas(quotas, figure):
     translated = Translated(front(**quotas), b.service("greedy/app", 1), aliased)
     ((message,),) = problems(translated).values()
     assert figure in message
+
+
+@pytest.mark.parametrize(
+    ("quotas", "figure"), [({"objectMatches": 29}, "30 matches"), ({"objectSize": "100Ki"}, "Size")]
+)
+def test_the_copies_for_internal_redirects_count(quotas, figure):
+    def found(**more):
+        proxy = greedy.proxy_routes([f"/{number}" for number in range(10)], **more)
+        return problems(Translated(front(**quotas), b.service("greedy/app", 1), proxy))
+
+    assert not found()
+    assert figure in str(found(internalRedirectPolicy={}))
+
+
+def test_a_proxy_that_is_included_too_often_is_refused_before_any_visit_is_translated():
+    includes = [contour.include("greedy/leaf", f"/{number}") for number in range(4)]
+    leaf = contour.proxy("greedy/leaf", *(contour.route("app", f"/{n}") for n in range(4)))
+    root = contour.root(greedy.NAME, includes=includes)
+    with calls_of(action_of) as calls:
+        translated = Translated(front(objectMatches=15), b.service("greedy/app", 1), root, leaf)
+    assert "16 matches" in problems(translated)["HTTPProxy greedy/leaf"][0]
+    assert not calls
+
+
+_LONG = "v" * 4000
+_PATCHES = {
+    "Route": stamp(_LONG),
+    "VirtualHost": stamp(_LONG, "VirtualHost"),
+    "Cluster": {"applyTo": "Cluster", "merge": {"metadata": {"filter_metadata": {_LONG: {}}}}},
+}
+
+
+@pytest.mark.parametrize("apply_to", _PATCHES)
+def test_a_patch_counts_for_its_route_unless_it_is_the_gateways(apply_to):
+    def found(name, target):
+        route = greedy.route([b.prefix("/")], name="ferrule-system/big")
+        patch = envoy_patch(name, target, _PATCHES[apply_to])
+        app = b.service("ferrule-system/app", 1)
+        return problems(Translated(front(objectSize="60Ki"), app, route, patch))
+
+    assert not found("ferrule-system/all", "Gateway/ingress")
+    assert "objectSize" in str(found("ferrule-system/own", "HTTPRoute/big"))
+
+
+def test_a_route_whose_patch_is_past_the_quota_is_closed_and_its_neighbour_is_not(ferrule, launch):
+    services = [b.service(f"{each}/app", launch(each).port) for each in ("shop", "greedy")]
+    route, patch = greedy.SHAPES["EnvoyPatch with 4 headers of 16 KB"]()
+    ferrule.start(front(), services, route, patch, open_site("route", "shop/big"))
+    assert "expand to at least" in ferrule.output
+    assert ferrule.outcome(f"{greedy.HOST}/big/7") == 500
+    assert ferrule.outcome(f"{greedy.HOST}/shop") == "shop"
 
 
 def _dated(api, namespace, year):

@@ -19,6 +19,7 @@ Regex = tuple[str, Place | None]
 _PER_REGEX = 100
 _PER_CHARACTER = 8
 _PER_INSTRUCTION = 2
+_LARGE_PROGRAM = 512  # further instructions count twice
 _PER_MALFORMED = 2000  # RE2 may compile thousands of instructions before it gives up
 # RE2 is asked which characters each different atom matches.
 _PER_ATOM = 800
@@ -43,7 +44,8 @@ def _charges(regex: str, place: Place | None, probed: set[tuple[str, bool]]) -> 
     atoms = {atom for atom in atoms if atom[0] not in PATH.normalised}
     probed |= atoms
     yield sum(_PER_SLOW_ATOM if is_slow_to_probe(*atom) else _PER_ATOM for atom in atoms)
-    yield _PER_INSTRUCTION * program_size(regex, place)
+    size = program_size(regex, place)
+    yield _PER_INSTRUCTION * (size + max(0, size - _LARGE_PROGRAM))
 
 
 def _prepared(regexes: Iterable[Regex], limit: int) -> tuple[int, list[Regex]]:

@@ -21,6 +21,7 @@ from ferrule.model.ports import Socket, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.resources.status import Problem
 from ferrule.translate.base.diagnostics import forward_or_closed
+from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.inputs import port_offset_of
 from ferrule.translate.base.patches import (
     Attached,
@@ -32,10 +33,17 @@ from ferrule.translate.base.patches import (
 )
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.base.policy_targets import levels_of, listener_levels, route_levels
+from ferrule.translate.base.quotas import past_object_size
 from ferrule.translate.listeners.conflicts import family_of
 from ferrule.translate.policies.route_guards import Guarded
 
 _PER_FILTER = "/typed_per_filter_config/"
+_MEMORY_PER_BYTE = 12  # of a patch: it is encoded and parsed, for a route and its `//` variant
+
+
+def patch_size(patches: Iterable[Patch]) -> int:
+    """What one copy of each adds to an object's size. Those on a Gateway count for nobody."""
+    return _MEMORY_PER_BYTE * sum(len(patch.text) for patch in patches if not patch.on_gateway)
 
 
 def _with_hops(value: Any, patch: Callable[[Hop], Hop | Refused]) -> Any:
@@ -180,9 +188,22 @@ def has_route_patch(world: World, listener: ListenerId, route: Route) -> bool:
     )
 
 
+def _within_size(world: World, listener: ListenerId, guarded: Guarded) -> Guarded:
+    """Closes the routes before their patches are tried, if those alone are past the quota."""
+    served = (route for route in guarded.routes if not isinstance(route.action, Closed))
+    patches = (patch for route in served for patch in _attached_to(world, listener, route).patches)
+    quotas = quotas_of(world, listener.gateway_port.gateway)
+    problem = past_object_size(patch_size(applying_to("Route", patches)), quotas, is_whole=False)
+    if problem is None:
+        return guarded
+    closed = [route.closed_by(problem) for route in guarded.routes]
+    return Guarded(closed, [*guarded.problems, problem])
+
+
 def with_patches(world: World, listener: ListenerId, guarded: Guarded) -> Guarded:
     if not (guarded.routes and has_patches(world)):
         return guarded
+    guarded = _within_size(world, listener, guarded)
     results = [_patched(world, listener, route) for route in guarded.routes]
     routes = [route for route, _ in results]
     origin, gateway = routes[0].origin, listener.gateway_port.gateway

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from ferrule.model.actions import Closed
 from ferrule.model.headers import never_arrives
+from ferrule.model.patches import applying_to, ordered
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match, Route
 from ferrule.resources.status import Problem
@@ -187,9 +188,16 @@ def with_widened_last(routes: list[Route]) -> list[Route]:
 
 
 def closed_by(routes: Iterable[Route], problem: Problem) -> list[Route]:
-    """Closes the routes. Those of logins are dropped: other objects under the policy bring them."""
+    """Closes the routes. Those of logins are dropped: other objects under the policy bring them.
+
+    A patch of the virtual host stays, since it may guard the host's other routes.
+    """
     return [
-        replace(route.closed_by(problem), traffic=None)
+        replace(
+            route.closed_by(problem),
+            traffic=None,
+            patches=applying_to("VirtualHost", route.patches),
+        )
         for route in routes
         if not route.precedence.is_login
     ]
@@ -254,5 +262,6 @@ def _merged(routes: Sequence[Route], match: Match) -> Route:
         with_match(first, match, routes),
         guards=tuple(dict.fromkeys(chain.from_iterable(route.guards for route in routes))),
         named_policies=tuple(sorted({ref for route in routes for ref in route.named_policies})),
+        patches=ordered(patch for route in routes for patch in route.patches),
         is_acme_challenge=False,
     )

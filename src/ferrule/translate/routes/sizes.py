@@ -15,6 +15,7 @@ from ferrule.model.actions import Closed, Forward
 from ferrule.model.edits import UNEDITED
 from ferrule.model.guards import ApiKey, BasicAuth, ExternalAuth, Guard, Jwt, Rules
 from ferrule.model.hops import Hop, Refused
+from ferrule.model.patches import Patch, applying_to
 from ferrule.model.patterns import Compare
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Match, Route
@@ -22,6 +23,7 @@ from ferrule.translate.base.matches import program_size
 from ferrule.translate.base.placement import Placement
 from ferrule.translate.base.policy_targets import listener_levels
 from ferrule.translate.base.regex_work import regexes_in
+from ferrule.translate.policies.patches import patch_size
 from ferrule.urls.percent_encoding import PATH
 
 _PER_ROUTE = 2048  # in the controller, however many hostnames it has
@@ -32,6 +34,7 @@ _PER_BYTE = 6  # of a setting, which is held in the model, in encoded form, and 
 _PER_REGEX = 2048
 _PER_INSTRUCTION = 24
 _INSTRUCTIONS_PER_ESCAPE = 6  # a character that may be percent-encoded is matched by a regex
+_PER_REDIRECT_TARGET = 12 << 10  # the tests that make a copy of a route match only redirects
 _SHARED_FILE = 8192  # a larger password file or key set is sent once, whoever uses it
 _RAREST_SHARED = 8  # a guard that over 1 in 8 routes have moves to their host
 _PATHS_IN_A_COPY = 8  # a route is repeated for each group of exempt paths
@@ -103,17 +106,24 @@ def _host_size(routes: Sequence[Route], inherited: Container[Ref | None]) -> int
     size = 0
     users: dict[Guard, int] = {}
     settings: set[object] = set()
+    host_patches: set[Patch] = set()
     for route in routes:
         is_closed = isinstance(route.action, Closed)
         guards = [g for g in route.guards if not (is_closed or _is_inherited(g, inherited))]
         size += _copy_size(route, guards)
+        if not is_closed and route.patches:
+            host_patches.update(applying_to("VirtualHost", route.patches))
+            if own := patch_size(applying_to("Route", route.patches)):
+                size += own + sum(map(_guard_size, guards))  # a patched route shares no filter
         for guard in guards:
             users[guard] = users.get(guard, 0) + 1
         if route.traffic:
             settings.update(s.value for s in route.traffic.settings if s.set_by not in inherited)
     for guard, count in users.items():
         size += _guard_size(guard) * (1 if count * _RAREST_SHARED > len(routes) else count)
-    return size + (_settings_size(*settings) if settings else 0)
+    if any(route.follows_redirects for route in routes):  # the host then has each route twice
+        size = 2 * size + _PER_REDIRECT_TARGET * len(routes)
+    return size + patch_size(host_patches) + (_settings_size(*settings) if settings else 0)
 
 
 def least_size(routes: int, hostnames: int) -> int:
@@ -136,4 +146,5 @@ def size_of(world: World, placements: Iterable[Placement]) -> int:
         for route in routes:
             if isinstance(route.action, Forward):
                 hops.update(backend.hop for backend in route.action.backends)
-    return size + _PER_HOP * len(hops)
+    patches = (patch for hop in hops if isinstance(hop, Hop) for patch in hop.patches)
+    return size + _PER_HOP * len(hops) + patch_size(patches)

@@ -19,6 +19,7 @@ from ferrule.translate.base.regex_work import Regex, regex_work
 from ferrule.urls.percent_encoding import PATH, QUERY
 
 _PLACES = {MatchCondition: PATH, QueryCondition: QUERY, HeaderCondition: None}
+_WITH_REDIRECTS = 3  # to follow redirects, a host needs a copy of each route with more conditions
 
 
 def _regexes(value: Struct | tuple[object, ...]) -> Iterator[Regex]:
@@ -47,6 +48,8 @@ def count_demand(world: World, ref: Ref) -> Demand:
     if proxy is None or gateway is None:
         return Demand()
     quotas = quotas_of(world, gateway)
-    matches = len(proxy.spec.routes) + (len(proxy.spec.includes) + 1) // 2
+    routes = proxy.spec.routes
+    weight = _WITH_REDIRECTS if any(route.internal_redirect_policy for route in routes) else 1
+    matches = weight * len(routes) + (len(proxy.spec.includes) + 1) // 2
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
     return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)

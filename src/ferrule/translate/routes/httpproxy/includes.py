@@ -111,6 +111,7 @@ def walk(world: World, root: HTTPProxy, diagnostics: DiagnosticsByProxy) -> Iter
         below: list[tuple[Visit, HTTPProxy]] = []
         proxies = {visit.ref: proxy for visit, proxy in level}
         sizes = {ref: _size(proxy) for ref, proxy in proxies.items()}
+        visits.update(visit.ref for visit, _ in level)
         for visit, proxy in sorted(level, key=lambda pair: (sizes[pair[0].ref], pair[0].position)):
             if sizes[visit.ref] > budget:
                 message = f"{root.ref} would have more than {MAX_ENTRIES} routes and includes."
@@ -120,7 +121,6 @@ def walk(world: World, root: HTTPProxy, diagnostics: DiagnosticsByProxy) -> Iter
                 yield visit._replace(closed=Closed("TooManyRoutes", Cause.OTHER, 502))
                 continue
             budget -= sizes[visit.ref]
-            visits[visit.ref] += 1
             if refusal := demand_of(world, visit.ref).refusal(visits[visit.ref]):
                 yield visit._replace(refusal=refusal)
                 continue

@@ -47,12 +47,26 @@ class Backends:
         secret = self._annotations.get(nginx.PROXY_SSL_SECRET)
         return secret.seen_from(self._consumer.owner.namespace) if secret else None
 
+    def __post_init__(self) -> None:
+        self._faultless: dict[tuple[IngressBackend, bool, Ref | None], Hop | Refused] = {}
+
     def hop(
         self,
         backend: IngressBackend,
         field: str,
         passthrough: bool = False,
         canary: Ref | None = None,
+    ) -> Hop | Refused:
+        """Paths with one backend share its hop, unless it has a problem to report under each."""
+        key, problems = (backend, passthrough, canary), self._diagnostics.problems
+        known = len(problems)
+        hop = self._faultless.get(key) or self._resolved(backend, field, passthrough, canary)
+        if len(problems) == known:
+            self._faultless[key] = hop
+        return hop
+
+    def _resolved(
+        self, backend: IngressBackend, field: str, passthrough: bool, canary: Ref | None
     ) -> Hop | Refused:
         world, consumer, diagnostics = self._world, self._consumer, self._diagnostics
         if backend.service is None:

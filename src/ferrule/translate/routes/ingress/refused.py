@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -49,8 +51,10 @@ def _paths(world: World, ingress: Ingress) -> Iterator[tuple[Path, bool, bool]]:
     for_nginx, namespace = is_for_nginx(ingress), ingress.metadata.namespace
     annotations = annotations_of(world, ingress)
     says_so = uses_regexes(annotations)
-    for path in () if annotations.get(nginx.CANARY) else paths_of(ingress):
-        yield path, for_nginx, says_so or (for_nginx and has_regexes(world, path.host, namespace))
+    paths = () if annotations.get(nginx.CANARY) else paths_of(ingress)
+    for hostname, of_host in groupby(paths, key=attrgetter("host")):
+        as_regexes = says_so or (for_nginx and has_regexes(world, hostname, namespace))
+        yield from ((path, for_nginx, as_regexes) for path in of_host)
 
 
 def ingress_refusal(world: World, ref: Ref) -> Problem | None:
