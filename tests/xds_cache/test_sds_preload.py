@@ -1,17 +1,19 @@
-"""Envoy still needs the clusters that load the secrets of FCDS filter chains."""
+"""Envoy still needs a cluster to load the secrets of FCDS filter chains, but only for a moment."""
 
 import asyncio
 
 import pytest
+import trustme
 
 from ferrule import xds_cache
+from ferrule.envoy.resource import XdsType
 from ferrule.xds.server import PrivateSocket, XdsServer
 from tests.support import builders as b
 from tests.support.running import PORT_OFFSET
 from tests.support.tls_hosts import ask, open_gateway, tls_host
 from tests.support.waiting import eventually
 from tests.support.worlds import Translated, ref
-from tests.support.xds import envoy_of
+from tests.support.xds import envoy_of, with_own_envoy
 
 GATEWAY = ref("Gateway ferrule-system/ingress")
 
@@ -20,7 +22,7 @@ GATEWAY = ref("Gateway ferrule-system/ingress")
 def test_a_later_chain_gets_its_certificate_only_through_a_preload_cluster(
     preloads, ferrule, app, ca, tmp_path_factory
 ):
-    """If this fails without the clusters, Envoy has been fixed: delete `tls._preload_cluster`."""
+    """If this fails without the cluster, Envoy has been fixed: delete `envoy/sds_preload.py`."""
 
     def resources(*hosts):
         built = Translated(
@@ -32,9 +34,10 @@ def test_a_later_chain_gets_its_certificate_only_through_a_preload_cluster(
             port_offset=PORT_OFFSET,
         )
         return {
-            key: resource
+            key: resource._replace(needs=())
+            if key[1] is XdsType.CHAIN and not preloads
+            else resource
             for key, resource in built.changes[xds_cache.resources].items()
-            if preloads or not resource.name.startswith("sds_preload/")
         }
 
     async def outcome_of_a_later_host(socket):
@@ -49,3 +52,29 @@ def test_a_later_chain_gets_its_certificate_only_through_a_preload_cluster(
 
     with envoy_of(GATEWAY, tmp_path_factory.mktemp("envoy")) as socket:
         assert (asyncio.run(outcome_of_a_later_host(socket)) == "app") == preloads
+
+
+def test_certificates_are_renewed_after_their_preload_cluster_has_gone(
+    ferrule, app, ca, tmp_path_factory
+):
+    def resources(issuer, *hosts):
+        return Translated(
+            open_gateway(),
+            b.service("app", app.port),
+            [b.tls_secret(host, issuer.issue_cert(f"{host}.test")) for host in hosts],
+            [tls_host("ListenerSet", host, host) for host in hosts],
+            bind=ferrule.address,
+            port_offset=PORT_OFFSET,
+        ).changes[xds_cache.resources]
+
+    def story(publish, admin):
+        assert ask(ferrule, ca, "first.test") == "app"
+        publish(resources(ca, "first", "later"))
+        eventually(lambda: ask(ferrule, ca, "later.test") == "app")
+        assert "sds_preload" not in admin("/config_dump?mask=dynamic_active_clusters").text
+        other = trustme.CA()
+        publish(resources(other, "first", "later"))
+        return [ask(ferrule, other, host) for host in ("first.test", "later.test")]
+
+    folder = tmp_path_factory.mktemp("envoy")
+    assert with_own_envoy(story, GATEWAY, resources(ca, "first"), folder) == ["app", "app"]

@@ -44,5 +44,6 @@ def tls_chain(
     )
     secrets = tls.server_secrets(settings) if settings else []
     if serves_http and (check := sni_binding.check_of(listener)):
-        secrets += tls.preloaded(revocation.ca_ids_secret(check))
-    return [XdsResource(XdsType.CHAIN, name, serialise(chain)), *secrets]
+        secrets.append(tls.secret_resource(revocation.ca_ids_secret(check)))
+    needs = tuple((secret.kind, secret.name) for secret in secrets)
+    return [XdsResource(XdsType.CHAIN, name, serialise(chain), needs), *secrets]

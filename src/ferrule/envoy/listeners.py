@@ -13,7 +13,8 @@ from ferrule.envoy.resource import FCDS_WARMUP, OFF, XdsResource, XdsType, exten
 from ferrule.model.ports import Listener, Port, StreamRoute
 
 _READ_SNI = extension("envoy.filters.listener.tls_inspector", TlsInspector())
-_FCDS = listener_pb2.Listener.FcdsConfig(config_source=resource.FROM_ADS)
+# However long its chains take to come, a port must not open without them.
+_FCDS = listener_pb2.Listener.FcdsConfig(config_source=resource.FROM_ADS_PATIENTLY)
 
 
 def port_of(listener_name: str) -> int:

@@ -2,16 +2,9 @@
 
 from typing import Any
 
-from envoy.config.cluster.v3.cluster_pb2 import Cluster
-from envoy.extensions.filters.http.credential_injector.v3.credential_injector_pb2 import (
-    CredentialInjector,
-)
-from envoy.extensions.filters.http.upstream_codec.v3.upstream_codec_pb2 import UpstreamCodec
-from envoy.extensions.http.injected_credentials.generic.v3.generic_pb2 import Generic
 from envoy.extensions.transport_sockets.tls.v3 import tls_pb2
 from envoy.extensions.transport_sockets.tls.v3.common_pb2 import CertificateValidationContext
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
-from envoy.extensions.upstreams.http.v3.http_protocol_options_pb2 import HttpProtocolOptions
 
 from ferrule.core.ref import Ref
 from ferrule.envoy.resource import (
@@ -28,7 +21,7 @@ from ferrule.model.hostnames import ip_of
 from ferrule.model.ports import ClientValidation, DownstreamTls
 from ferrule.model.tls_parameters import TlsParameters
 
-_SOCKET = "envoy.transport_sockets.tls"
+TLS_SOCKET = "envoy.transport_sockets.tls"
 _ALPN = {Protocol.HTTP1: ["http/1.1"], Protocol.HTTP2: ["h2"]}
 # Envoy's own lists lack P-384, P-521 and Ed25519, so peers with such keys fail their handshakes.
 _CURVES = ("X25519", "P-256", "P-384", "P-521")
@@ -61,7 +54,7 @@ def _server_secret_name(source: Ref) -> str:
     return f"server/{source.path}"
 
 
-def _resource(secret: Secret) -> XdsResource:
+def secret_resource(secret: Secret) -> XdsResource:
     return XdsResource(XdsType.SECRET, secret.name, serialise(secret))
 
 
@@ -76,7 +69,7 @@ def _secret(name: str, material: Roots | Identity) -> Secret:
 
 
 def named_secret(name: str, material: Roots | Identity) -> XdsResource:
-    return _resource(_secret(name, material))
+    return secret_resource(_secret(name, material))
 
 
 def hop_secret(material: Roots | Identity) -> XdsResource:
@@ -89,42 +82,8 @@ def client_roots_name(check: ClientValidation) -> str:
     return f"{CLIENT_CAS_PREFIX}{check.name}{revoked}"
 
 
-def _credential_injection(source: dict[str, Any]) -> HttpProtocolOptions:
-    """Options with which a cluster refers to a generic secret, as a TLS context cannot."""
-    injector = CredentialInjector(credential=extension("generic", Generic(credential=source)))
-    return HttpProtocolOptions(
-        explicit_http_config={"http_protocol_options": {}},
-        http_filters=[extension("injector", injector), extension("codec", UpstreamCodec())],
-    )
-
-
-def _preload_cluster(secret: Secret) -> XdsResource:
-    """An unused cluster that makes Envoy subscribe to a secret.
-
-    Envoy does not start SDS for a filter chain that comes by FCDS after start-up, but the chain
-    can use a secret that is already loaded. Clusters are sent before chains, so it always is.
-    """
-    cluster, source = Cluster(name=f"sds_preload/{secret.name}"), from_sds(secret.name)
-    if secret.HasField("generic_secret"):
-        options = _credential_injection(source)
-        cluster.typed_extension_protocol_options[options.DESCRIPTOR.full_name].Pack(options)
-    else:
-        common: dict[str, Any] = {"validation_context_sds_secret_config": source}
-        if secret.HasField("tls_certificate"):
-            common = {"tls_certificate_sds_secret_configs": [source]}
-        context = tls_pb2.UpstreamTlsContext(common_tls_context=common)
-        cluster.MergeFrom(Cluster(transport_socket=extension(_SOCKET, context)))
-    needs = ((XdsType.SECRET, secret.name),)
-    return XdsResource(XdsType.CLUSTER, cluster.name, serialise(cluster), needs)
-
-
-def preloaded(secret: Secret) -> list[XdsResource]:
-    """A secret that a filter chain uses, and the cluster that loads it beforehand."""
-    return [_resource(secret), _preload_cluster(secret)]
-
-
 def server_secrets(settings: DownstreamTls) -> list[XdsResource]:
-    """A filter chain's certificates and client CAs, and the clusters that preload them."""
+    """A filter chain's certificates and client CAs."""
     secrets = [_secret(_server_secret_name(ref), pair) for ref, pair in settings.certificates]
     if isinstance(check := settings.client_validation, ClientValidation) and check.roots:
         roots = _secret(client_roots_name(check), check.roots)
@@ -132,7 +91,7 @@ def server_secrets(settings: DownstreamTls) -> list[XdsResource]:
             roots.validation_context.crl.inline_bytes = check.revocations.pem
             roots.validation_context.only_verify_leaf_cert_crl = check.revocations.leaf_only
         secrets.append(roots)
-    return [resource for secret in secrets for resource in preloaded(secret)]
+    return list(map(secret_resource, secrets))
 
 
 def materials_of(tls: Tls) -> list[Roots | Identity]:
@@ -174,7 +133,7 @@ def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
         tls_certificate_sds_secret_configs=identities,
     )
     sni = "" if ip_of(verification.server_name) else verification.server_name
-    return extension(_SOCKET, tls_pb2.UpstreamTlsContext(sni=sni, common_tls_context=common))
+    return extension(TLS_SOCKET, tls_pb2.UpstreamTlsContext(sni=sni, common_tls_context=common))
 
 
 def _client_validation(check: ClientValidation) -> dict[str, Any]:
@@ -205,4 +164,4 @@ def downstream_socket(settings: DownstreamTls, serves_http: bool) -> dict[str, A
         disable_stateless_session_resumption=bool(check),
         disable_stateful_session_resumption=bool(check),
     )
-    return extension(_SOCKET, context)
+    return extension(TLS_SOCKET, context)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
 from ferrule.envoy.resource import Key, XdsResource, XdsType, opens_port
+from ferrule.envoy.sds_preload import ABSENT_SECRET
 
 # Envoy subscribes to every resource of these types. It subscribes to the others by name.
 WILDCARD_TYPES = (XdsType.CLUSTER, XdsType.SCOPE, XdsType.LISTENER)
@@ -93,7 +94,8 @@ class Ledger:
     def missing(self, kind: XdsType, update: Update) -> Update:
         """The part of an update that the proxy subscribes to and has not been sent."""
         held = self.held[kind]
-        is_chain = kind is XdsType.CHAIN  # a listener warms until its absent chains are removed
+        # A listener warms until its absent chains are removed, as a cluster does for a secret.
+        is_chain = kind is XdsType.CHAIN
         return {
             name: resource
             for name, resource in update.items()
@@ -101,7 +103,7 @@ class Ledger:
             and (
                 held.get(name) != resource.version
                 if resource
-                else is_chain or (name in held and kind in WILDCARD_TYPES)
+                else is_chain or name == ABSENT_SECRET or (name in held and kind in WILDCARD_TYPES)
             )
         }
 

@@ -3,7 +3,7 @@
 Changes go out in rounds. A round takes the store's state at one moment and sends it so that
 no resource refers to one that is not loaded, and a request meets the old routes or the new:
 
-1. clusters, and then the internal listeners that guards call;
+1. clusters, the secrets of filter chains, and then the internal listeners that guards call;
 2. new scopes, the route tables that they load, and the scopes that switch to those tables;
 3. the other tables, and then the scopes that switch to them or are removed;
 4. changes of client CAs, so that the routes already know of a CA that a connection records;
@@ -27,6 +27,7 @@ from functools import partial
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
 
+from ferrule.envoy import sds_preload
 from ferrule.envoy.clusters import endpoints
 from ferrule.envoy.resource import (
     CLIENT_CAS_PREFIX,
@@ -232,6 +233,8 @@ class Stream:
                 self._dirty[kind] |= names
             self._has_work.set()
             return
+        chains = self._chains_due(changed[XdsType.CHAIN], listeners)
+        await self._preload_secrets(chains)
         # Envoy treats its first LDS response as complete, so that one must not be sent early.
         if self._ledger.held[XdsType.LISTENER]:
             internal = {name: new for name, new in listeners.items() if new and new.is_internal}
@@ -242,7 +245,7 @@ class Stream:
         await self._send(XdsType.ROUTES, changed[XdsType.ROUTES])
         await self._send(XdsType.SCOPE, changed[XdsType.SCOPE])
         await self._send(XdsType.SECRET, new_cas)
-        await self._send_listeners(listeners, changed[XdsType.CHAIN], XdsType.LISTENER in owed)
+        await self._send_listeners(listeners, chains, XdsType.LISTENER in owed)
         self._is_starting &= XdsType.LISTENER not in owed
         # Last, because a slow proxy's routes may have used these clusters until this round.
         gone = {name: None for name, cluster in clusters.items() if not cluster}
@@ -259,15 +262,40 @@ class Stream:
                     await self._has_work.wait()
         return bool(refused) or any((kind, name) in self._send_alone for name in clusters)
 
+    def _chains_due(self, chains: Update, listeners: Update) -> Update:
+        """The changes of chains that go in this round. The others wait until they are asked for."""
+        if not chains:
+            return chains
+        due = dict(self._ledger.missing(XdsType.CHAIN, chains))
+        if self._replaces_listeners(listeners):
+            due |= {
+                n: new for n, new in chains.items() if n not in self._ledger.held[XdsType.CHAIN]
+            }
+        return due
+
+    def _replaces_listeners(self, listeners: Update) -> bool:
+        kind = XdsType.LISTENER
+        return bool(self._ledger.held[kind] and self._ledger.missing(kind, _present(listeners)))
+
+    async def _preload_secrets(self, chains: Update) -> None:
+        """Those that the proxy has are included, since their last user may be about to go."""
+        needs = {name for _, name in _needs(chains)}
+        if secrets := _present(self._current(XdsType.SECRET, sorted(needs))):
+            preload = sds_preload.cluster(filter(None, secrets.values()))
+            # `_load` would send the others again, and a newer client CA must wait for its routes.
+            lacking = (name for name in secrets if not self._ledger.wants(XdsType.SECRET, name))
+            preload = preload._replace(needs=tuple((XdsType.SECRET, name) for name in lacking))
+            await self._load(XdsType.CLUSTER, {preload.name: preload}, even_empty=False)
+
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
         if not (listeners or chains or even_empty):
             return
-        ledger = self._ledger
-        if ledger.held[XdsType.LISTENER] and ledger.missing(XdsType.LISTENER, _present(listeners)):
+        if self._replaces_listeners(listeners):
             await self._warm_chains(_present(chains))
         await self._send(XdsType.CHAIN, _present(chains))
         await self._send(XdsType.LISTENER, listeners, even_empty)
         await self._send(XdsType.CHAIN, chains)  # Envoy drains a chain only on an explicit removal
+        await self._send(XdsType.CLUSTER, {sds_preload.NAME: None})
 
     async def _warm_chains(self, chains: Update) -> None:
         """Loads new filter chains in a warm-up listener, and returns once the proxy has ACKed them.
