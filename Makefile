@@ -56,7 +56,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-bench: $(CLUSTER) .tools/bench.debian
+bench: $(CLUSTER) .tools/bench.debian .tools/nginx
 	$(SANDBOX) $(BIN)/python -m bench $(ARGS)
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -15,13 +15,14 @@ import trustme
 import yaml
 
 from bench import nginx_cluster, results, workload
-from bench.sampling import A_ROUND, PATIENCE, answers_before, cpu_seconds, seconds_of
+from bench.sampling import A_ROUND, PATIENCE, answers_before, await_idle, cpu_seconds, seconds_of
 from tests.support import builders as b
 from tests.support.running import Ferrule
 from tests.support.servers import Backend
 from tests.support.waiting import eventually
 
 _MOST_COMMANDS = 5
+_ROUTES_A_FILE = 100
 
 
 def _text(*objects):
@@ -116,6 +117,26 @@ def run(routes, budget, one_file=False):
         memory = psutil.Process(ferrule.process.pid).memory_info().rss
     median, p99 = results.median_and_p99(seconds)
     return results.Folder(median, p99, cpu / len(seconds), memory, cold_start, len(seconds), errors)
+
+
+def memory(routes, _):
+    """An API server takes ten minutes to store 50,000 routes and their statuses."""
+    with contextlib.ExitStack() as stack:
+        backend = Backend("bench")
+        stack.callback(backend.stop)
+        ferrule = Ferrule(Path(stack.enter_context(tempfile.TemporaryDirectory())), strict=False)
+        stack.callback(ferrule.stop)
+        ferrule.save(b.gateway())
+        for first in range(0, routes, _ROUTES_A_FILE):
+            numbers = range(routes)[first : first + _ROUTES_A_FILE]
+            apps = [(workload.service(n, backend.port), workload.route(n)) for n in numbers]
+            ferrule.save(file=f"apps-{first}.yaml", text=workload.documents(apps))
+        ferrule.start(ready=False, quiet=True)
+        eventually(ferrule.is_ready, PATIENCE)
+        ferrule.comes_to("bench", workload.hostname(routes - 1))
+        processes = psutil.Process(ferrule.process.pid), *ferrule.envoys()
+        await_idle(processes[0])
+        return results.Memory(*(each.memory_info().rss for each in processes))
 
 
 def _command(budget, *arguments, stderr=None):

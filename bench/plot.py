@@ -4,7 +4,12 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-_COLOURS = {"Ferrule": "#c2410c", "istiod": "#466bb0"}
+_COLOURS = {
+    "Ferrule": "#c2410c",
+    "istiod": "#466bb0",
+    "Envoy Gateway": "#9333ea",
+    "Contour": "#15803d",
+}
 # So that equal figures give an equal, small file.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "ferrule"}
 

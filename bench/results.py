@@ -59,6 +59,21 @@ class Memory(NamedTuple):
     envoy: _memory("One Envoy")
 
 
+class Burst(NamedTuple):
+    """A burst of new routes"""
+
+    routes: _count("Routes")
+    writes: _count("Writes of the Gateway")
+    counted: _seconds("Until it counts them all")
+
+
+class Workers(NamedTuple):
+    """200 connections over 8 workers"""
+
+    most: _count("The busiest has")
+    fewest: _count("The idlest has")
+
+
 class LongRun(NamedTuple):
     """Memory over many changes"""
 
@@ -137,6 +152,17 @@ class Requests(NamedTuple):
     ratio: Annotated[float, Column("Against minimal", "{:.2f}x")]
 
 
+class Throughput(NamedTuple):
+    """Throughput and latency on one core"""
+
+    traffic: Annotated[str, Column("Traffic")]
+    most: Annotated[float, Column("Most requests a second", "{:,.0f}")]
+    busy: Annotated[float, Column("Core in use", "{:.0%}")]
+    rate: _count("Fixed rate")
+    median: Annotated[float, Column("Median", "{:,.2f} ms", 1e-3)]
+    p99: Annotated[float, Column("p99", "{:,.2f} ms", 1e-3)]
+
+
 class AuthMethods(NamedTuple):
     """Envoy's CPU a request, by auth method"""
 
@@ -159,6 +185,12 @@ class MetricsMemory(NamedTuple):
     metrics: Annotated[str, Column("Metrics")]
     envoy: _memory("One Envoy")
     ratio: Annotated[float, Column("Against off", "{:.2f}x")]
+
+
+class Unfinished(NamedTuple):
+    """Peers that ran out of time"""
+
+    limit: Annotated[float, Column("Not done after", "{:,.0f} s")]
 
 
 class Result(NamedTuple):

@@ -1,85 +1,131 @@
 """Runs scenarios so that they share what is slow to set up, and so that one may fail alone."""
 
+import contextlib
+import functools
 import sys
 import time
 import traceback
 from collections import defaultdict
-from functools import partial
 
 from bench import report
 from bench.cluster import timing
 from bench.cluster.control_plane import BenchCluster
 from bench.cluster.session import Session
-from bench.results import Result
+from bench.requests.lineup import Lineup
+from bench.results import Result, Unfinished
+from bench.sampling import OutOfTimeError, time_limit
 from bench.scenarios import SCENARIOS
 
 _MOST_FAILED_STARTS = 2
 
 
 class Runner:
-    def __init__(self, ferrule, istiod, budget, sizes=None):
-        """Either controller may be `None`. `sizes` take the place of each scenario's own."""
-        self.results, self.failures = [], []
-        self._ferrule, self._istiod, self._budget = ferrule, istiod, budget
-        self._sizes = sizes
+    def __init__(self, ferrule, peers, budget, store):
+        """`ferrule` may be `None`."""
+        self.failures = []
+        self._ferrule, self._peers, self._budget, self._store = ferrule, peers, budget, store
         self._started = time.monotonic()
+        self._stack = contextlib.ExitStack()
 
-    def run(self, names):
-        plan = defaultdict(list)
-        for name, scenario in SCENARIOS.items():
-            if name in names:
-                for size in (any(scenario.sizes) and self._sizes) or scenario.sizes:
-                    plan[scenario.population, size].append(name)
-        for population, size in [key for key in plan if key[0] is None]:
-            self._without_cluster(plan.pop((population, size)), size)
-        if plan:
-            self._in_cluster(plan)
+    def run(self, wanted):
+        """`wanted` has pairs of a scenario's name and a size, or `None` for its own sizes."""
+        plan = defaultdict(lambda: defaultdict(set))
+        self._on_request = {pair for pair in wanted if pair[1]}
+        for name, size in wanted:
+            scenario = SCENARIOS[name]
+            for each in [size] if size and any(scenario.sizes) else scenario.sizes:
+                plan[scenario.population][each].add(name)
+        with self._stack:
+            # A cluster would compete for the cores with the scenarios that need none.
+            for population in sorted(plan, key=bool):
+                # From small to large, since a population only has to grow.
+                for size in sorted(plan[population], key=lambda size: size or 0):
+                    names = [name for name in SCENARIOS if name in plan[population][size]]
+                    self._among(population, size, names)
 
-    def _without_cluster(self, names, size):
-        for name in names:
-            try:
-                for whose, figures in SCENARIOS[name].measure(size, self._budget, self._istiod):
-                    self._record(Result(name, size, whose, figures))
-            except Exception:
-                self._fail(f"{name}, at size {size}")
-
-    def _in_cluster(self, plan):
-        with BenchCluster() as cluster:
-            # From small to large, since the populations have their Services in common.
-            for population, size in sorted(plan, key=lambda key: (key[0].routes_a_member, key[1])):
-                names = plan[population, size]
-                self._say(f"Loading {size:,} for {', '.join(names)}")
-                cluster.hold(population.objects(size))
-                for controller in filter(None, (self._ferrule, self._istiod)):
-                    left = [name for name in names if self._suits(controller, name, size)]
-                    self._in_sessions(partial(Session, cluster, controller, population, size), left)
+    def _among(self, population, size, names):
+        if population is None:
+            for name in names:
+                self._at_once(name, size, size)
+            return
+        in_turns = [name for name in names if not SCENARIOS[name].is_side_by_side]
+        for controller in filter(None, (self._ferrule, *self._peers)):
+            if left := [name for name in in_turns if self._suits(controller, name, size)]:
+                self._in_sessions(controller, controller.in_place_of(population), size, left)
+        for name in (name for name in names if name not in in_turns):
+            cluster = self._holding(population, size) if self._peers else None
+            attempt = functools.partial(self._attempt, name, size)
+            lineup = Lineup(population, size, bool(self._ferrule), self._peers, cluster, attempt)
+            self._at_once(name, size, lineup)
 
     def _suits(self, controller, name, size):
         scenario = SCENARIOS[name]
-        is_wanted = self._sizes or size not in scenario.too_slow_for_istiod
-        return controller is self._ferrule or (scenario.suits_istiod and is_wanted)
+        is_wanted = (name, size) in self._on_request or size not in scenario.too_slow_for_peers
+        return controller is self._ferrule or (controller.name in scenario.peers and is_wanted)
 
-    def _in_sessions(self, new_session, left):
-        """All in one session, but for a new one after each failure."""
-        failed_starts = 0
+    @functools.cached_property
+    def _cluster(self):
+        self._say("Starting the cluster")
+        crds = [crd for peer in self._peers for crd in peer.crds]
+        return self._stack.enter_context(BenchCluster(crds))
+
+    def _holding(self, population, size):
+        if self._cluster.hold(population, size):
+            self._say(f"Loaded {size:,}")
+        return self._cluster
+
+    def _at_once(self, name, size, subject):
+        try:
+            for whose, figures in SCENARIOS[name].measure(subject, self._budget):
+                self._record(Result(name, size, whose, figures))
+        except Exception:
+            self._fail(f"{name}, at size {size}")
+
+    def _in_sessions(self, controller, population, size, left):
+        """All in one session, but for a new one after a scenario that did not finish."""
+        cluster, failed_starts = self._holding(population, size), 0
         while left and failed_starts < _MOST_FAILED_STARTS:
-            session, name = new_session(), None
-            size, controller = session.size, session.controller.name
-            self._say(f"Starting {controller}")
+            self._say(f"Starting {controller.name}")
+            name = None
             try:
-                with session:
-                    timing.warm_up(session)
+                with contextlib.ExitStack() as stack:
+                    with self._limit_for(controller):
+                        session = Session(cluster, controller, population, size)
+                        timing.warm_up(stack.enter_context(session))
+                    self._say("Warmed up")
                     while left:
                         name = left.pop(0)
-                        for figures in SCENARIOS[name].measure(session, self._budget):
-                            self._record(Result(name, size, controller, figures))
-            except Exception:
-                failed_starts += name is None
-                what = name or f"a start for {', '.join(left)}"
-                self._fail(f"{what}, at size {size}, with {controller}")
+                        with self._limit_for(controller):
+                            for figures in SCENARIOS[name].measure(session, self._budget):
+                                self._record(Result(name, size, controller.name, figures))
+            except Exception as error:
+                self._give_up([name] if name else left, size, controller, error)
+                if not name:
+                    failed_starts += _MOST_FAILED_STARTS if isinstance(error, OutOfTimeError) else 1
+
+    @contextlib.contextmanager
+    def _attempt(self, name, size, peer):
+        self._say(f"Starting {peer.name}")
+        try:
+            with self._limit_for(peer):
+                yield
+        except Exception as error:
+            self._give_up([name], size, peer, error)
+
+    def _limit_for(self, controller):
+        return time_limit(0 if controller is self._ferrule else self._budget.limit)
+
+    def _give_up(self, names, size, controller, error):
+        """A peer that runs out of time has that as its result. Any other error is a failure."""
+        if not isinstance(error, OutOfTimeError):
+            self._fail(f"{', '.join(names)}, at size {size}, with {controller.name}")
+            return
+        self._say("\n".join(["Out of time", *getattr(error, "__notes__", ())]))
+        for name in names:
+            self._record(Result(name, size, controller.name, Unfinished(self._budget.limit)))
 
     def _record(self, result):
-        self.results.append(result)
+        self._store.add(result)
         self._say(report.row(result))
 
     def _fail(self, what):

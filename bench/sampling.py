@@ -1,6 +1,8 @@
 """How long to measure for, and the clocks to measure with."""
 
+import contextlib
 import itertools
+import signal
 import time
 from typing import NamedTuple
 
@@ -8,7 +10,6 @@ from tests.support.waiting import eventually
 
 PATIENCE = 480  # seconds, for a controller to write the status of 40,000 routes
 A_ROUND = 25  # additions before they are taken away again, so that 100 routes stay near 100
-_FEWEST_SAMPLES = 5
 _LONGEST_WAIT = 180
 _IDLE_SECONDS, _IDLE_SHARE = 0.2, 0.05
 
@@ -18,15 +19,35 @@ class Budget(NamedTuple):
 
     samples: int
     seconds: float
-    changes: int  # of the long run
+    fewest: int  # samples, however long they take
+    changes: int = 0  # of the long run
+    limit: float = 0  # seconds for a peer to start, or to finish a scenario, if it has a limit
 
-    def turns(self, fewest=_FEWEST_SAMPLES):
+    def turns(self, fewest=None):
+        fewest = fewest or self.fewest
         deadline = time.monotonic() + self.seconds
         turns = range(self.samples)
         return itertools.takewhile(lambda turn: turn < fewest or time.monotonic() < deadline, turns)
 
     def longer(self, factor):
         return self._replace(seconds=self.seconds * factor)
+
+
+class OutOfTimeError(Exception):
+    """Not a TimeoutError, which a probe would take for a connection that failed."""
+
+
+@contextlib.contextmanager
+def time_limit(seconds):
+    def interrupt(*_):
+        raise OutOfTimeError
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def answers_before(wanted, probe, shortest_pause=0.0002):

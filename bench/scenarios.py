@@ -5,11 +5,16 @@ from functools import partial
 from typing import NamedTuple
 
 from bench import folder, page, sharing, worst_object
-from bench.cluster import attachment, changes, churn, footprint, populations, timing
-from bench.cluster.controllers import Ferrule
+from bench.cluster import attachment, changes, churn, footprint, populations, timing, workers
 from bench.cluster.populations import ROUTES, Population
-from bench.requests import compare, metrics
+from bench.controllers.contour import Contour
+from bench.controllers.envoy_gateway import EnvoyGateway
+from bench.controllers.ferrule import Ferrule
+from bench.controllers.istiod import Istiod
+from bench.requests import compare, metrics, throughput
 
+PEERS = Istiod.name, EnvoyGateway.name, Contour.name
+_BUT_CONTOUR = Istiod.name, EnvoyGateway.name
 _BOTH_ENDS = (100, 5000)
 _MIDDLING, _LARGE = (1000,), (5000,)
 _CURVE = (100, 1000, 2500, 5000)
@@ -19,14 +24,16 @@ _NO_SIZE = (None,)
 class Scenario(NamedTuple):
     """With a population, `measure` takes a session and a budget, and yields figures.
 
-    With none it takes a size, a budget and any `Istiod`, and yields whose figures they are too.
+    With none it takes a size in place of the session, and yields whose figures they are too.
+    So does one that is side by side, which takes a `Lineup`.
     """
 
     measure: Callable
     sizes: tuple = _BOTH_ENDS
     population: Population | None = ROUTES
-    suits_istiod: bool = True
-    too_slow_for_istiod: tuple = ()  # sizes that it is given only on request
+    peers: tuple = PEERS  # those that have the feature
+    too_slow_for_peers: tuple = ()  # sizes that they are given only on request
+    is_side_by_side: bool = False
 
 
 def _timed(make=None, patience=1, **options):
@@ -50,7 +57,7 @@ def _with_proxies(count):
 
 
 def _from_a_folder(measure, sizes=_BOTH_ENDS):
-    return Scenario(lambda size, budget, _: [(Ferrule.name, measure(size, budget))], sizes, None)
+    return Scenario(lambda size, budget: [(Ferrule.name, measure(size, budget))], sizes, None)
 
 
 def _of_sharing(measure, usual_size):
@@ -62,6 +69,15 @@ def _of_sharing(measure, usual_size):
 
 def _page(size, *_):
     return ((Ferrule.name, figures) for figures in page.measure(size))
+
+
+def _side_by_side(measure, sizes, population=ROUTES):
+    return Scenario(measure, sizes, population, is_side_by_side=True)
+
+
+def _certificates(session, budget):
+    hosts = session.controller.in_place_of(populations.TLS_HOSTS)
+    return _timed(partial(changes.certificate, hosts))(session, budget)
 
 
 def _long_churn(session, budget):
@@ -76,33 +92,38 @@ SCENARIOS = {
     "memory": Scenario(footprint.memory, _CURVE),
     "churn": Scenario(_long_churn, _LARGE),
     "attached-routes": Scenario(attachment.measure, _LARGE),
+    "burst": Scenario(attachment.burst, _LARGE),
     "endpoint": Scenario(_timed(changes.endpoint)),
-    "tls-policy": Scenario(_timed(changes.tls_policy)),
-    "auth-policy": Scenario(_timed(changes.guard), suits_istiod=False),
-    "certificate": Scenario(_timed(changes.certificate)),
+    "tls-policy": Scenario(_timed(changes.tls_policy), peers=_BUT_CONTOUR),
+    "auth-policy": Scenario(_timed(changes.guard), peers=()),
+    "certificate": Scenario(_certificates),
     "deletion": Scenario(_timed(changes.deletion)),
     "wildcard": Scenario(_timed(changes.wildcard), _LARGE),
     "wildcard-over-all": Scenario(_timed(changes.wildcard_over_all, a_round=5), _LARGE),
+    "workers": Scenario(workers.measure, (100,)),
     "long-run": Scenario(footprint.long_run, _LARGE),
     "cold-start": Scenario(footprint.cold_start),
     **{f"proxies-{count}": _with_proxies(count) for count in (1, 10, 50)},
+    "shared-prefix": Scenario(_ADDITIONS, _LARGE, populations.SHARED_PREFIX),
     "one-hostname": Scenario(_ADDITIONS, _LARGE, populations.ONE_HOSTNAME),
     "one-prefix": Scenario(_ADDITIONS, _MIDDLING, populations.ONE_PREFIX),
     "hostnames": Scenario(_ADDITIONS, _MIDDLING, populations.PATTERNED_HOSTS),
-    "guards": Scenario(_ADDITIONS, _MIDDLING, populations.GUARDED, suits_istiod=False),
-    "ingress": Scenario(_ADDITIONS, _MIDDLING, populations.INGRESSES),
-    "httpproxy": Scenario(_ADDITIONS, _MIDDLING, populations.HTTP_PROXIES, suits_istiod=False),
+    "guards": Scenario(_ADDITIONS, _MIDDLING, populations.GUARDED, peers=()),
+    "ingress": Scenario(_ADDITIONS, _MIDDLING, populations.INGRESSES, (Istiod.name, Contour.name)),
+    "httpproxy": Scenario(_ADDITIONS, _MIDDLING, populations.HTTP_PROXIES, (Contour.name,)),
     "tls-host": Scenario(
-        _ADDITIONS, (1000, 2000), populations.TLS_HOSTS, too_slow_for_istiod=(1000, 2000)
+        _ADDITIONS, (1000, 2000), populations.TLS_HOSTS, too_slow_for_peers=(1000, 2000)
     ),
     "listener-sets": Scenario(
         _all_of(_timed(a_round=5), footprint.memory, footprint.cold_start),
         (250, 2500),
         populations.LISTENER_SETS,
-        too_slow_for_istiod=(2500,),
+        _BUT_CONTOUR,
+        too_slow_for_peers=(2500,),
     ),
     "run": _from_a_folder(folder.run),
     "run-one-file": _from_a_folder(partial(folder.run, one_file=True)),
+    "run-memory": _from_a_folder(folder.memory, (5000, 50_000)),
     "check": _from_a_folder(folder.check),
     "migrate": _from_a_folder(folder.migrate),
     "migrate-all": _from_a_folder(partial(folder.migrate, own_ports=True)),
@@ -112,9 +133,11 @@ SCENARIOS = {
     "shared-file": _of_sharing(sharing.shared_file, 200),
     "wide-routes": _of_sharing(sharing.wide_routes, 100),
     "worst-object": _of_sharing(worst_object.measure, 100),
-    "requests": Scenario(compare.one_route, _NO_SIZE, population=None),
+    "requests": _side_by_side(compare.every_traffic, (10, 500, 5000)),
+    "requests-shared-prefix": _side_by_side(compare.plain, _LARGE, populations.SHARED_PREFIX),
+    "crowded-host": _side_by_side(compare.plain, _LARGE, populations.ONE_HOSTNAME),
+    "throughput": _side_by_side(throughput.measure, (500,)),
     "auth-methods": Scenario(compare.by_auth_method, _NO_SIZE, population=None),
     "metrics-cpu": Scenario(metrics.cpu, _NO_SIZE, population=None),
     "metrics-memory": Scenario(metrics.memory, _LARGE, population=None),
-    "crowded-host": Scenario(compare.crowded_host, _LARGE, population=None),
 }

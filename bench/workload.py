@@ -1,6 +1,7 @@
 """Routes shaped like gateway-api-bench's: a hostname, two rules, two header filters, a Service."""
 
 import hashlib
+import json
 
 from tests.support import builders as b
 
@@ -29,3 +30,8 @@ def route(number, host=None, under="", parent="infra/edge"):
 
 def service(number, backend_port):
     return b.service(name(number), backend_port)
+
+
+def documents(objects):
+    """As YAML, which JSON is. PyYAML would take seconds to write thousands."""
+    return "".join(f"---\n{json.dumps(each)}\n" for each in b.flattened(objects))

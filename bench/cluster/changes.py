@@ -8,7 +8,7 @@ import trustme
 from bench import workload
 from bench.cluster import api, backends
 from bench.cluster.backends import FIRST, FIRST_BY_TLS, SECOND
-from bench.cluster.populations import ISSUER, ROUTES, TLS_HOSTS
+from bench.cluster.populations import ISSUER, ROUTES
 from bench.cluster.proxy import ProxyClient, Request
 from bench.workload import DOMAIN, hostname, name, slug
 from tests.support import builders as b
@@ -75,9 +75,9 @@ def guard(number):
     return _to_a_route(number, api.create(policy), 401)
 
 
-def certificate(number):
-    """The answer is the CA that a new connection's certificate comes from."""
-    old = TLS_HOSTS.request(number)
+def certificate(hosts, number):
+    """The answer is the CA of a new connection's certificate. `hosts` is a population."""
+    old = hosts.request(number)
     new = old._replace(tls=_NEXT_TRUST)
 
     def issuer(client):
@@ -88,4 +88,4 @@ def certificate(number):
         return None
 
     secret = b.tls_secret(name(number), _NEXT_CA.issue_cert(hostname(number)))
-    return Change(TLS_HOSTS.member(number), api.edit(secret), issuer, ("old",), "new")
+    return Change(hosts.member(number), api.edit(secret), issuer, ("old",), "new")

@@ -41,9 +41,9 @@ def _churn(numbers, stop):
     return None
 
 
-def _request(address, numbers, stop):
-    """Returns the outcome of each request."""
-    client, outcomes = ProxyClient(address), []
+def _request(like, numbers, stop):
+    """Returns the outcome of each request, which it sends as the client `like` would."""
+    client, outcomes = ProxyClient(like.address, like.port_offset), []
     for request in itertools.cycle(map(ROUTES.request, numbers)):
         outcomes.append(client.outcome(request))
         if stop.wait(_REQUEST_PAUSE):
@@ -60,7 +60,7 @@ def measure(session, budget):
         for change in churned:
             answers_before(FIRST, functools.partial(change.probe, client))
         with (
-            in_background(functools.partial(_request, client.address, numbers)) as finish_requests,
+            in_background(functools.partial(_request, client, numbers)) as finish_requests,
             in_background(functools.partial(_churn, numbers)) as finish_churn,
         ):
             samples = timing.time_each(session, batch, budget.turns())

@@ -43,10 +43,12 @@ def schemaless_crd(api_version, kind):
 class BenchCluster(Cluster):
     """With no node, kube-proxy or controller manager, which would compete for the cores."""
 
-    def __init__(self):
+    def __init__(self, crds=()):
+        """`crds` has the API version and kind of each that a peer needs."""
         super().__init__(channel="standard")
+        self._crds = [("projectcontour.io/v1", "HTTPProxy"), *crds]
         self._namespaces = set()
-        self._held = {}
+        self._held, self._population = {}, None
 
     def __enter__(self):
         super().__enter__()
@@ -61,7 +63,7 @@ class BenchCluster(Cluster):
         os.environ["GOGC"] = "400"
         self._start("etcd")
         self.start_api_server()
-        self.apply(schemaless_crd("projectcontour.io/v1", "HTTPProxy"))
+        self.apply([schemaless_crd(*each) for each in self._crds])
         self.install_gateway_api(self._channel)
         self.install_ferrule_crds()
         spec = {"controllerName": CONTROLLER}
@@ -75,15 +77,18 @@ class BenchCluster(Cluster):
         shutil.copy(layout.CA, _ACCOUNT / "ca.crt")
         (_ACCOUNT / "token").write_text(layout.ADMIN_TOKEN)
 
-    def hold(self, objects):
-        """Leaves these objects in the cluster, and writes only those that differ from the last."""
-        wanted = {api.url_of(each): each for each in b.flattened(objects)}
+    def hold(self, population, size):
+        """Writes only the objects that differ from the last population's. Says if any do."""
+        if self._population == (population, size):
+            return False
+        wanted = {api.url_of(each): each for each in b.flattened(population.objects(size))}
         spaces = set(map(api.namespace_of, wanted.values()))
         api.write_all(api.create, map(namespace, spaces - self._namespaces))
         self._namespaces |= spaces
         api.write_all(api.delete, _differing(self._held, wanted))
         api.write_all(api.create, _differing(wanted, self._held))
-        self._held = wanted
+        self._held, self._population = wanted, (population, size)
+        return True
 
     @contextlib.contextmanager
     def watching(self, manifest):

@@ -27,7 +27,7 @@ def memory(session, _):
 
 
 def cold_start(session, budget):
-    turns = range(min(_STARTS, budget.samples))
+    turns = itertools.islice(budget.longer(_STARTS * 2).turns(), _STARTS)
     ready, served = zip(*(session.start() for _ in turns), strict=True)
     yield results.ColdStart(statistics.median(ready), statistics.median(served), len(ready))
 

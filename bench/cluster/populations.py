@@ -36,7 +36,6 @@ class Population(NamedTuple):
     member: Callable[[int], list]
     request: Callable[[int], Request] = lambda number: Request(hostname(number))
     common: Callable[[], list] = list
-    routes_a_member: int = 1
 
     def objects(self, size):
         return [self.common(), *map(self.member, range(size))]
@@ -111,23 +110,34 @@ def _ingress(number):
     return ingress.ingress(name(number), *paths, host=host, notes=notes, ingressClassName=None)
 
 
-def _http_proxy(number):
+def _http_proxy(number, **host):
     app = name(number)
     headers = {
         "requestHeadersPolicy": contour.headers({"x-route": app}),
         "responseHeadersPolicy": contour.headers({"x-app": app}),
     }
     routes = (contour.route(app, "/api", **headers), contour.route(app))
-    return contour.root(app, *routes, host={"fqdn": hostname(number)})
+    return contour.root(app, *routes, host={"fqdn": hostname(number), **host})
+
+
+def _tls_proxy(number):
+    app = name(number)
+    return [
+        *backends.service(app),
+        b.tls_secret(app, _certificate(hostname(number))),
+        _http_proxy(number, tls={"secretName": app}),
+    ]
 
 
 ROUTES = _routes_at(hostname)
+SHARED_PREFIX = _routes_at("tenant-app-production-{}.example.com".format)
 PATTERNED_HOSTS = _routes_at(_patterned_host)
 ONE_HOSTNAME = _routes_at(lambda number: f"www.{DOMAIN}/{slug(number)}")
 ONE_PREFIX = _routes_at(lambda number: f"www.{DOMAIN}/api/v1/{slug(number)}")
 INGRESSES = Population(_with_service(_ingress))
 HTTP_PROXIES = Population(_with_service(_http_proxy))
 TLS_HOSTS = Population(_tls_host, _https_request)
+TLS_PROXIES = Population(_tls_proxy, _https_request)
 GUARDED = Population(
     _with_service(_guard, workload.route),
     lambda number: Request(hostname(number), _TOKEN),
@@ -137,5 +147,4 @@ LISTENER_SETS = Population(
     _listener_set,
     lambda number: Request(f"{hostname(number)}/{_ROUTES_A_SET - 1}", tls=_TRUST),
     _namespace_certificates,
-    _ROUTES_A_SET,
 )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import psutil
 
+from bench.sampling import answers_before
 from ferrule.envoy.bootstrap import FLAGS
 from ferrule.local.proxy import packaged_envoy
 from tests.support.cluster import layout
@@ -61,24 +62,35 @@ def pod_network(number):
         subprocess.run(["sh", "-ec", f"ip link delete {name}; ip netns delete {name}"], check=True)
 
 
-def envoy(network, bootstrap):
+def await_answer(process, probe, wanted):
+    def answer():
+        assert process.poll() is None, "it ended"
+        return probe()
+
+    answers_before(wanted, answer, shortest_pause=0.005)
+
+
+def envoy(bootstrap, *flags, network=None):
     command = (
-        *("nsenter", f"--net=/run/netns/{network}", packaged_envoy()),
-        *("--config-path", bootstrap, *FLAGS, "--log-level", "warn"),
+        *(("nsenter", f"--net=/run/netns/{network}") if network else ()),
+        *(packaged_envoy(), "--config-path", bootstrap, *FLAGS, *flags, "--log-level", "warn"),
         "--skip-deprecated-logs",  # as Istio's agent does, or each of its routes is a line
     )
     return running(command, bootstrap.parent)
 
 
 class ProxyClient:
-    def __init__(self, address):
-        self.address = address
-        self._kept_alive = Client(address, 80)
+    def __init__(self, address, port_offset):
+        self.address, self.port_offset = address, port_offset
+        self.port = 80 + port_offset
+        self._kept_alive = Client(address, self.port)
 
     def outcome(self, request):
         """The backend's name, the status, or `None` where the connection fails."""
         host = request.url.partition("/")[0]
-        client = Client(self.address, 443, request.tls, host) if request.tls else self._kept_alive
+        client = self._kept_alive
+        if request.tls:
+            client = Client(self.address, 443 + self.port_offset, request.tls, host)
         try:
             return client.ask(request.url, request.headers).outcome
         except (OSError, HTTPException):

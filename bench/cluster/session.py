@@ -6,10 +6,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.cluster import proxy
+from bench.cluster import api, proxy
 from bench.cluster.backends import FIRST
-from bench.sampling import answers_before, await_idle
-from tests.support.running import Client
+from bench.controllers.base import Task, await_ready
+from bench.sampling import await_idle
 
 
 class Session:
@@ -20,9 +20,11 @@ class Session:
         self._stack = contextlib.ExitStack()
 
     def __enter__(self):
-        with self._stack:
+        api.write_all(api.edit, [self.controller.gateway])
+        with contextlib.ExitStack() as on_error:
+            on_error.push(self)
             self.start()
-            self._stack = self._stack.pop_all()
+            on_error.pop_all()
         return self
 
     def __exit__(self, *error):
@@ -33,11 +35,11 @@ class Session:
         self._stack.close()
         self.envoys, self.clients = [], []
         self._folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
-        env = self.controller.prepare(self.cluster, self._folder)
+        prepared = self.controller.prepared(self.cluster, self._folder, Task(self.population))
+        command, env = self._stack.enter_context(prepared)
         started = time.perf_counter()
-        command = self.controller.command
         self.process = self._stack.enter_context(proxy.running(command, self._folder, env))
-        _await(self.process, self._readiness, 200)
+        await_ready(self.controller, self.process)
         ready = time.perf_counter() - started
         self.controller.finish_starting()
         self.await_idle()
@@ -46,31 +48,25 @@ class Session:
 
     def add_proxy(self):
         """Returns the seconds from the start of its Envoy to a 200 for the last route."""
-        network, address = self._stack.enter_context(proxy.pod_network(len(self.envoys)))
-        folder = self._folder / network
-        folder.mkdir()
-        bootstrap = self.controller.bootstrap(self.cluster, folder, address)
-        client = self._stack.enter_context(contextlib.closing(proxy.ProxyClient(address)))
-        last = self.population.request(self.size - 1)
-        started = time.perf_counter()
-        envoy = self._stack.enter_context(proxy.envoy(network, bootstrap))
-        _await(envoy, lambda: client.outcome(last), FIRST)
+        envoy, client, seconds = self._stack.enter_context(self.another_proxy())
         self.envoys.append(envoy)
         self.clients.append(client)
-        return time.perf_counter() - started
+        return seconds
+
+    @contextlib.contextmanager
+    def another_proxy(self, *flags):
+        """Yields its Envoy, a client, and the seconds that it took to serve the last route."""
+        with (
+            proxy.pod_network(len(self.envoys)) as (network, address),
+            tempfile.TemporaryDirectory(prefix="proxy-", dir=self._folder) as folder,
+            contextlib.closing(proxy.ProxyClient(address, self.controller.port_offset)) as client,
+        ):
+            bootstrap = self.controller.bootstrap(self.cluster, Path(folder), address)
+            last = self.population.request(self.size - 1)
+            started = time.perf_counter()
+            with proxy.envoy(bootstrap, *flags, network=network) as envoy:
+                proxy.await_answer(envoy, lambda: client.outcome(last), FIRST)
+                yield envoy, client, time.perf_counter() - started
 
     def await_idle(self):
         await_idle(self.process, *self.envoys)
-
-    def _readiness(self):
-        port, path = self.controller.readiness
-        with contextlib.suppress(OSError), contextlib.closing(Client("127.0.0.1", port)) as client:
-            return client.ask(f"localhost{path}").status
-
-
-def _await(process, probe, wanted):
-    def answer():
-        assert process.poll() is None, "it ended"
-        return probe()
-
-    answers_before(wanted, answer, shortest_pause=0.005)

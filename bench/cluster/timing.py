@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from bench import results
 from bench.cluster import api, changes
-from bench.sampling import A_ROUND, answers_before, cpu_seconds
+from bench.sampling import A_ROUND, Budget, answers_before, cpu_seconds
 
 # The kinds whose conditions a controller writes.
 _JUDGED = {"HTTPRoute", "HTTPProxy", "ListenerSet", "AuthPolicy", "BackendTLSPolicy"}
 _PAUSE_SECONDS = 0.01  # for a controller to see its own status write
-_WARM_UP = 3
+_WARM_UP = Budget(samples=3, seconds=1, fewest=1)
 
 
 class _Sample(NamedTuple):
@@ -36,11 +36,14 @@ def prepared(session, batch):
         api.write_all(api.delete, given)
 
 
-def _time(change, clients, writer, events):
+def _time(change, session, writer, events):
     method, manifest = change.write
-    probes = [functools.partial(change.probe, client) for client in clients]
+    probes = [functools.partial(change.probe, client) for client in session.clients]
     for probe in probes:
         answers_before(change.before[0], probe)
+    if session.controller.rest is not None:
+        session.await_idle()
+        time.sleep(session.controller.rest)
     name = f'"name":"{manifest["metadata"]["name"]}"'
     its_events = (line for line in events if name in line)
 
@@ -67,7 +70,7 @@ def time_each(session, batch, turns):
         session.cluster.watching(batch[0].write.manifest) as events,
     ):
         made = zip(batch, turns, strict=False)
-        return [_time(change, session.clients, writer, events) for change, _ in made]
+        return [_time(change, session, writer, events) for change, _ in made]
 
 
 def time_round(session, batch, turns):
@@ -98,8 +101,8 @@ def next_changes(session, count, make=None):
 
 def warm_up(session):
     """The first waits alone for every other status, which may outlast an idle connection."""
-    for count in (1, _WARM_UP):
-        time_round(session, next_changes(session, count), range(count))
+    time_round(session, next_changes(session, 1), range(1))
+    time_round(session, next_changes(session, _WARM_UP.samples), _WARM_UP.turns())
 
 
 def in_rounds(session, budget, make=None, a_round=A_ROUND):

@@ -87,7 +87,7 @@ def _tunnelled(proxy):
         with on_cpu(LOAD_CPU):
             stack.enter_context(proxies.envoy(tunnels))
         yield {
-            name: proxy._replace(address="127.0.0.1", port=port, host=host)
+            name: proxy._replace(address="127.0.0.1", port_offset=port - 80, host=host)
             for name, (host, port) in _OVER_TLS.items()
         }
 
@@ -108,7 +108,7 @@ def routes():
         methods = _methods(keys, provider)
         hosts = {name: f"method-{number:02}.bench.test" for number, name in enumerate(methods)}
         made = [
-            objects(Traffic.PLAIN, allowedListeners={"namespaces": {"from": "All"}}),
+            objects([Traffic.PLAIN], allowedListeners={"namespaces": {"from": "All"}}),
             _tls_hosts(),
             secret("keys", {"ada": "sesame"}),
             secret("client", {"client-secret": "hush"}),
@@ -120,7 +120,7 @@ def routes():
             host = hosts[name]
             made.append(b.route(host, b.rule("app"), host=host))
             made.append([auth_policy(host, f"HTTPRoute/{host}", **fields)] if fields else [])
-        ferrule, proxy = stack.enter_context(proxies.serving(made, Traffic.PLAIN))
+        ferrule, proxy = stack.enter_context(proxies.serving(made))
         yield {
             name: proxy._replace(
                 host=hosts[name],

@@ -6,11 +6,12 @@ from bench.requests.traffic import (
     AUTH_TIMEOUT,
     BACKEND_PORT,
     CA,
-    CERTIFICATE,
-    HOST,
     Traffic,
+    certificate,
 )
 from tests.support.kuadrant.proxy import socket_at, static_cluster, typed
+
+ADMIN_PORT = 18090  # of the servers
 
 
 def _text(blob):
@@ -21,15 +22,15 @@ def _tls(context, **fields):
     return {"name": "tls", "typed_config": typed(f"transport_sockets.tls.v3.{context}", **fields)}
 
 
-def _key_pair(certificate):
+def _key_pair(leaf):
     return {
-        "certificate_chain": _text(certificate.cert_chain_pems[0]),
-        "private_key": _text(certificate.private_key_pem),
+        "certificate_chain": _text(leaf.cert_chain_pems[0]),
+        "private_key": _text(leaf.private_key_pem),
     }
 
 
-def _server_tls(*protocols):
-    common = {"tls_certificates": [_key_pair(CERTIFICATE)], "alpn_protocols": protocols}
+def _server_tls(host, *protocols):
+    common = {"tls_certificates": [_key_pair(certificate(host))], "alpn_protocols": protocols}
     return _tls("DownstreamTlsContext", common_tls_context=common)
 
 
@@ -53,26 +54,29 @@ def _auth_cluster():
     return static_cluster("auth", AUTH_PORT, http2_protocol_options={}, transport_socket=tls)
 
 
-def minimal(traffic, port):
+def minimal(kinds, host, port_offset):
     """One route and Envoy's defaults: no log, no normalisation, no header removed."""
     server = {"envoy_grpc": {"cluster_name": "auth"}, "timeout": AUTH_TIMEOUT}
     asking = typed("filters.http.ext_authz.v3.ExtAuthz", grpc_service=server)
-    listener = _listener(
-        *("127.0.0.1", port, HOST, {"route": {"cluster": "app"}}),
-        filters=[asking] if traffic is Traffic.AUTH else [],
-        tls=_server_tls() if traffic is Traffic.TLS else None,
-    )
+    listeners = [
+        _listener(
+            *("127.0.0.1", traffic.port + port_offset, host, {"route": {"cluster": "app"}}),
+            filters=[asking] if traffic is Traffic.AUTH else [],
+            tls=_server_tls(host, "h2", "http/1.1") if traffic is Traffic.TLS else None,
+        )
+        for traffic in kinds
+    ]
     clusters = [static_cluster("app", BACKEND_PORT), _auth_cluster()]
-    return {"static_resources": {"listeners": [listener], "clusters": clusters}}
+    return {"static_resources": {"listeners": listeners, "clusters": clusters}}
 
 
-def tls_tunnels(address, port, hosts, certificate):
+def tls_tunnels(address, port, hosts, identity):
     """Wraps connections in TLS with a client certificate, which h2load cannot present.
 
     `hosts` has the SNI for each port to listen on. Every handshake is a full one.
     """
     common = {
-        "tls_certificates": [_key_pair(certificate)],
+        "tls_certificates": [_key_pair(identity)],
         "tls_params": {"tls_maximum_protocol_version": "TLSv1_3"},
     }
     listeners, clusters = [], []
@@ -102,8 +106,13 @@ def servers(addresses):
         for address in addresses
         for each in (
             _listener(address, BACKEND_PORT, "*", answer),
-            _listener(address, AUTH_PORT, "*", asking_backend, [framing], _server_tls("h2")),
+            _listener(
+                address, AUTH_PORT, "*", asking_backend, [framing], _server_tls(AUTH_HOST, "h2")
+            ),
         )
     ]
     clusters = [static_cluster("app", BACKEND_PORT)]
-    return {"static_resources": {"listeners": listeners, "clusters": clusters}}
+    return {
+        "admin": {"address": socket_at("127.0.0.1", ADMIN_PORT)},
+        "static_resources": {"listeners": listeners, "clusters": clusters},
+    }

@@ -26,15 +26,20 @@ def on_cpu(cpu):
         os.sched_setaffinity(0, _CPUS)
 
 
-def _is_served(proxy, traffic, requests):
+def h2load(proxy, traffic, *flags, path=PATH):
+    """Returns its report."""
     command = (
-        *("h2load", "--h1", f"--clients={CONNECTIONS}", f"--requests={requests}"),
+        *("h2load", f"--clients={CONNECTIONS}", *flags),
         *(f"--header={name}: {value}" for name, value in proxy.headers.items()),
-        f"--connect-to={proxy.address}:{proxy.port}",
-        f"{'https' if traffic is Traffic.TLS else 'http'}://{proxy.host}{PATH}",
+        f"--connect-to={proxy.address}:{proxy.port(traffic)}",
+        f"{'https' if traffic is Traffic.TLS else 'http'}://{proxy.host}{path}",
     )
     with on_cpu(LOAD_CPU):
-        report = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+
+
+def _is_served(proxy, traffic, requests):
+    report = h2load(proxy, traffic, "--h1", f"--requests={requests}")
     return f"status codes: {requests} 2xx" in report
 
 
@@ -47,6 +52,7 @@ def _turn(name, proxy, traffic):
 def measure(proxies, traffic, rounds):
     """By name: the median seconds, and the median of each round's ratio to the first proxy."""
     for proxy in proxies.values():
+        soon(partial(proxy.serves, traffic))
         soon(partial(_is_served, proxy, traffic, CONNECTIONS * 10))
     costs = {name: [] for name in proxies}
     shuffler = random.Random(0)

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from bench import results, workload
-from bench.requests import handwritten, proxies
-from bench.requests.measure import LOAD_CPU, PROXY_CPU, measure, on_cpu
+from bench.requests import proxies
+from bench.requests.measure import PROXY_CPU, measure, on_cpu
 from bench.requests.traffic import Traffic, objects
 from bench.sampling import PATIENCE
 from tests.support import builders as b
@@ -24,15 +24,13 @@ def _config(name):
     return b.gateway_config("infra/edge", metrics=_SETTINGS[name])
 
 
-def cpu(_, budget, __):
-    with contextlib.ExitStack() as stack:
-        with on_cpu(LOAD_CPU):
-            stack.enter_context(proxies.envoy(handwritten.servers(["127.0.0.1"])))
-        serving = partial(proxies.serving, traffic=Traffic.PLAIN)
-        made = objects(Traffic.PLAIN, **_GATEWAY)
+def cpu(_, budget):
+    with proxies.servers(), contextlib.ExitStack() as stack:
+        made = objects([Traffic.PLAIN], **_GATEWAY)
         with on_cpu(PROXY_CPU):
             running = {
-                name: stack.enter_context(serving([made, _config(name)]))[1] for name in _SETTINGS
+                name: stack.enter_context(proxies.serving([made, _config(name)]))[1]
+                for name in _SETTINGS
             }
         costs = measure(running, Traffic.PLAIN, budget.samples)
     for name, (cost, ratio) in costs.items():

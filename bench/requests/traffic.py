@@ -1,10 +1,12 @@
 """The traffic that every configuration serves, and the objects that ask for it."""
 
+import functools
 from enum import StrEnum
 
 import trustme
 
 from tests.support import builders as b
+from tests.support.running import trusting_client
 
 HOST, PATH = "checkout.shop.bench.test", "/api/items/42"
 AUTH_HOST = "auth.bench.test"
@@ -12,7 +14,8 @@ BACKEND_PORT, AUTH_PORT = 18080, 18443
 AUTH_TIMEOUT = "10s"  # so that a busy machine fails no request
 
 CA = trustme.CA()
-CERTIFICATE = CA.issue_cert(HOST, AUTH_HOST)
+TRUST = trusting_client(CA)
+certificate = functools.cache(CA.issue_cert)
 
 
 class Traffic(StrEnum):
@@ -25,13 +28,13 @@ class Traffic(StrEnum):
         return 443 if self is Traffic.TLS else 80
 
 
-def objects(traffic, **gateway):
+def objects(kinds, host=HOST, **gateway):
     """All but the call to the auth server, which each controller has its own way to ask for."""
-    certificates = ["site"] if traffic is Traffic.TLS else []
+    https = [b.listener("https", 443, certificates=["site"])] if Traffic.TLS in kinds else []
     return [
-        b.gateway(b.listener(port=traffic.port, certificates=certificates), **gateway),
-        b.tls_secret("infra/site", CERTIFICATE),
-        b.route("app", b.rule("app"), host=HOST),
+        b.gateway(b.listener(), *https, **gateway),
+        b.tls_secret("infra/site", certificate(host)),
+        b.route("app", b.rule("app"), host=host),
         b.service("app", BACKEND_PORT),
         b.service("auth", AUTH_PORT, app_protocol="kubernetes.io/h2c"),
         b.ca_bundle("roots", CA),

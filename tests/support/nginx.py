@@ -8,7 +8,7 @@ from tests.support.waiting import eventually
 
 _AROUND = """
 daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{}}
+events {{ worker_connections 1024; }}
 http {{
   access_log off; client_body_temp_path body; proxy_temp_path proxy;
   fastcgi_temp_path unused; scgi_temp_path unused; uwsgi_temp_path unused;

@@ -110,26 +110,31 @@ def kuadrant_operator(folder):
     )
 
 
-def envoy_gateway(folder, cluster, ca):
-    """It reads its keys from /certs, so `folder` is made its root."""
+def envoy_gateway_in(folder, binary, cluster, ca, kubernetes=None, **settings):
+    """Returns its command and environment. It reads /certs, so `folder` is made its root."""
     (folder / "certs").mkdir()
     certificate = ca.issue_cert("envoy-gateway")
     _saved(folder, "certs/tls.crt", certificate.cert_chain_pems[0])
     _saved(folder, "certs/tls.key", certificate.private_key_pem)
     _saved(folder, "certs/ca.crt", ca.cert_pem)
     (folder / "kubeconfig").write_text(cluster.kubectl("config", "view", "--flatten"))
-    kubernetes = {"leaderElection": {"disable": True}, "proxyTopologyInjector": {"disabled": True}}
+    alone = {"leaderElection": {"disable": True}, "proxyTopologyInjector": {"disabled": True}}
     config = {
         "apiVersion": "gateway.envoyproxy.io/v1alpha1",
         "kind": "EnvoyGateway",
-        "provider": {"type": "Kubernetes", "kubernetes": kubernetes},
-        "extensionApis": {"enableEnvoyPatchPolicy": True},
+        "provider": {"type": "Kubernetes", "kubernetes": alone | (kubernetes or {})},
         "logging": {"level": {"default": "error"}},
     }
-    (folder / "config.json").write_text(json.dumps(config))
-    shutil.copy(given("ENVOY_GATEWAY"), folder / "envoy-gateway")
+    (folder / "config.json").write_text(json.dumps(config | settings))
+    shutil.copy(binary, folder / "envoy-gateway")
     command = (shutil.which("chroot"), folder, "/envoy-gateway", "server", "-c", "/config.json")
-    return _running(ENVOY_GATEWAY_PORT, folder, *command, KUBECONFIG="/kubeconfig", HOME="/")
+    return command, {"KUBECONFIG": "/kubeconfig", "HOME": "/"}
+
+
+def envoy_gateway(folder, cluster, ca):
+    patches = {"extensionApis": {"enableEnvoyPatchPolicy": True}}
+    command, env = envoy_gateway_in(folder, given("ENVOY_GATEWAY"), cluster, ca, **patches)
+    return _running(ENVOY_GATEWAY_PORT, folder, *command, **env)
 
 
 @contextlib.contextmanager
