@@ -102,8 +102,8 @@ class StatusWriter:
     def _touch(self, ref: Ref) -> None:
         if self._touched is None:
             return
-        if (delay := self._pacer.delay(ref)) is not None:
-            self._queue.add_later(ref, delay)
+        if self._pacer.delay(ref) is not None:  # the pacer batches its changes
+            self._queue.add(ref)
         else:
             if not self._touched:
                 asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._take_touched)

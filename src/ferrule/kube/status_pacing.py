@@ -14,6 +14,7 @@ from ferrule.core.ref import Ref
 
 PAUSE_SECONDS = 0.5
 UNPAUSED_WRITES = 16  # then another pause shows whether the client still waits
+_TIMER_SECONDS = 0.001  # a shorter timer fires at once, and would be set again and again
 
 
 @dataclass(slots=True)
@@ -37,7 +38,7 @@ class Pacer:
         last = self._writes.get(ref)
         if last is None or (left := last.at + PAUSE_SECONDS - time.monotonic()) <= 0:
             return None
-        return 0 if last.unpaused_left else left
+        return 0 if last.unpaused_left else max(left, _TIMER_SECONDS)
 
     def note_change(self, ref: Ref) -> None:
         if self.delay(ref) is not None:
