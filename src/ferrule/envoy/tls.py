@@ -45,12 +45,15 @@ def _parameters(parameters: TlsParameters) -> dict[str, Any]:
 
 
 def hop_secret_name(material: Roots | Identity) -> str:
-    """Named by content, so a rotation makes a new cluster and reuses no old connection."""
+    """The SDS name of a CA bundle or a client certificate for connections to a server.
+
+    It is a hash of the content, so a rotation makes a new cluster and reuses no old connection.
+    """
     return f"{'roots' if isinstance(material, Roots) else 'client'}/{material.fingerprint}"
 
 
 def _server_secret_name(source: Ref) -> str:
-    """Named after its Secret, so a renewal changes no filter chain and drains no connection."""
+    """The SDS name of a listener's certificate. A renewal keeps it, so no connection drains."""
     return f"server/{source.path}"
 
 
@@ -77,7 +80,10 @@ def hop_secret(material: Roots | Identity) -> XdsResource:
 
 
 def client_roots_name(check: ClientValidation) -> str:
-    """New CAs keep the name, so they drain no connection. A new revocation changes it."""
+    """The SDS name of the CAs that verify clients.
+
+    Changing the CAs keeps the name, so no connection drains. Changing the CRL does not.
+    """
     revoked = f"/{check.revocations.fingerprint}" if check.revocations else ""
     return f"{CLIENT_CAS_PREFIX}{check.name}{revoked}"
 
@@ -95,10 +101,12 @@ def server_secrets(settings: DownstreamTls) -> list[XdsResource]:
 
 
 def materials_of(tls: Tls) -> list[Roots | Identity]:
+    """The CA bundle and the client certificate that a cluster needs as SDS secrets."""
     return [material for material in (tls.verification.roots, tls.identity) if material]
 
 
 def _host_matcher(name: str) -> dict[str, Any]:
+    """Matches a certificate's SAN against a hostname, a wildcard or an IP address."""
     if name.startswith("*"):
         return {"san_type": "DNS", "matcher": {"suffix": name[1:], "ignore_case": True}}
     address = ip_of(name)  # Envoy compares an address in its shortest form
@@ -118,6 +126,7 @@ def _validation(rules: CertificateValidationContext, roots_secret: str) -> dict[
 
 
 def upstream_socket(tls: Tls, protocol: Protocol) -> dict[str, Any]:
+    """The transport socket of a cluster that connects with TLS."""
     verification = tls.verification
     roots, pins = verification.roots, verification.pins
     # SNI only asks for a certificate. These are the names that the certificate is checked for.
@@ -148,6 +157,7 @@ def _client_validation(check: ClientValidation) -> dict[str, Any]:
 
 
 def downstream_socket(settings: DownstreamTls, serves_http: bool) -> dict[str, Any]:
+    """The transport socket of a filter chain that terminates TLS."""
     validation = settings.client_validation
     check = validation if isinstance(validation, ClientValidation) else None
     certificates = [from_sds(_server_secret_name(source)) for source, _ in settings.certificates]

@@ -38,7 +38,7 @@ class LastAccepted:
         if ref.kind == "EnvoyPatch":
             self.patches.restore(ref, [each for each in accepted if isinstance(each, EnvoyPatch)])
         else:
-            self._world.put(rules.recorded, ref, next(iter(accepted), None))
+            self._world.put(rules.accepted_elsewhere, ref, next(iter(accepted), None))
 
     def judge(self, batch: Batch) -> dict[Ref, Verdict]:
         """The verdicts on the batch's objects of these kinds, and on others that they affect."""
@@ -50,6 +50,6 @@ class LastAccepted:
         while news := self._world.commit()[final_verdicts]:
             refs.update(news)
             for ref, verdict in news.items():
-                self._world.put(rules.remembered, ref, verdict.accepted if verdict else None)
+                self._world.put(rules.accepted_here, ref, verdict.accepted if verdict else None)
         found = {ref: next(iter(final_verdicts.get(self._world, ref)), Verdict()) for ref in refs}
         return found | self.patches.judge(batch)

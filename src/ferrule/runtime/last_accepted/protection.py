@@ -45,7 +45,8 @@ _TLS_PROTOCOLS = ("HTTPS", "TLS")
 _PERMISSIVENESS = (False, None, True)
 
 
-def protected(kept: R, edit: Resource) -> R:
+def with_protection_of(kept: R, edit: Resource) -> R:
+    """The kept version, with each setting that the edit makes stricter."""
     namespace = kept.ref.namespace
     spec: Struct
     match kept, edit:
@@ -155,7 +156,7 @@ def _validation(old: FrontendValidation | None, new: FrontendValidation | None) 
 
 
 def _common(old: tuple[T, ...], new: tuple[T, ...]) -> tuple[T, ...]:
-    """If the edit replaces every item, its own apply, since an empty list would mean any."""
+    """The items in both. With none, the edit's own apply, since an empty list allows any."""
     return tuple(item for item in old if item in new) or new or old
 
 

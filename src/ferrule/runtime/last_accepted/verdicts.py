@@ -1,4 +1,8 @@
-"""Decides which version of a class, a Gateway, a ListenerSet or a GatewayConfig is in force."""
+"""Decides which version of a class, a Gateway, a ListenerSet or a GatewayConfig is in force.
+
+A valid edit is served and becomes the last accepted version. An invalid one leaves that version in
+force. The referrers of a GatewayConfig are the classes and Gateways whose `parametersRef` names it.
+"""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,9 +21,13 @@ from ferrule.resources.kinds import KINDS, Decoded, Invalid, in_force
 from ferrule.resources.listener_set import ListenerSet
 from ferrule.resources.status import Problem
 from ferrule.runtime.last_accepted.listeners import broken_listener
-from ferrule.runtime.last_accepted.protection import protected
+from ferrule.runtime.last_accepted.protection import with_protection_of
 from ferrule.runtime.last_accepted.repair import readable_part, without_harmless_errors
-from ferrule.translate.base.gateway_config import annotation_problem, fields_not_allowed, overreach
+from ferrule.translate.base.gateway_config import (
+    annotation_problem,
+    fields_not_allowed,
+    forbidden_settings,
+)
 from ferrule.translate.base.inputs import settings_of
 from ferrule.translate.base.parameters import invalid_parameters, named_config
 from ferrule.translate.base.proxy_settings import without_fields
@@ -34,6 +42,8 @@ _IGNORED = "The other settings are in force."
 
 
 class Verdict(Struct, frozen=True):
+    """Which version of one object is served, and why the written one is not."""
+
     served: Decoded | None = None  # what translation sees
     accepted: Resource | None = None  # what to fall back on after a later edit
     refused: RefusedEdit | None = None
@@ -46,20 +56,25 @@ class Verdict(Struct, frozen=True):
         return (self.accepted, *self.earlier) if self.accepted else ()
 
     def __hash__(self) -> int:
-        return hash(self.refused is None)  # some resources hold dicts, and a key has one verdict
+        """Resources that hold dicts have no hash. A weak one will do: each key has one verdict."""
+        return hash(self.refused is None)
 
 
-written: Table[Ref, Decoded] = Table("written")
-remembered: Table[Ref, Resource] = Table("remembered")  # accepted by this process
-recorded: Table[Ref, Resource] = Table("recorded")  # accepted by an earlier or another one
+written: Table[Ref, Decoded] = Table("written")  # each object as it is now in the source
+accepted_here: Table[Ref, Resource] = Table("accepted_here")  # by this process
+accepted_elsewhere: Table[Ref, Resource] = Table("accepted_elsewhere")  # from a saved record
 verdicts: Output[Ref, Verdict] = Output("verdicts")
 
-_users: Index[Ref, Ref] = Index("users")  # the classes and Gateways that name each GatewayConfig
+_referrers: Index[Ref, Ref] = Index("referrers")  # by GatewayConfig
 
 
-def _last(world: World, kind: type[R], ref: Ref) -> R | None:
-    """Only a GatewayConfig outlives its deletion. Any other object starts afresh."""
-    known = (remembered.get(world, ref), recorded.get(world, ref))
+def _last_accepted(world: World, kind: type[R], ref: Ref) -> R | None:
+    """The newest accepted version of the object.
+
+    A deleted GatewayConfig keeps its last version. Any other object loses it when it is deleted,
+    even if one of the same name is then created.
+    """
+    known = (accepted_here.get(world, ref), accepted_elsewhere.get(world, ref))
     versions = [version for version in known if isinstance(version, kind)]
     if not versions:
         return None
@@ -68,10 +83,12 @@ def _last(world: World, kind: type[R], ref: Ref) -> R | None:
     if kind is GatewayConfig:
         return last
     created = last.metadata.creation_timestamp
-    return last if current and _metadata(current, last).creation_timestamp == created else None
+    return (
+        last if current and _current_metadata(current, last).creation_timestamp == created else None
+    )
 
 
-def _metadata(current: Decoded | None, last: Resource) -> Metadata:
+def _current_metadata(current: Decoded | None, last: Resource) -> Metadata:
     """The edit's metadata, since status must name the generation that it is about."""
     if resource := in_force(current):
         return resource.metadata
@@ -84,43 +101,53 @@ def _metadata(current: Decoded | None, last: Resource) -> Metadata:
     return last.metadata
 
 
-def _kept(current: Decoded | None, last: Resource, problem: Problem) -> Verdict:
-    served = replace(last, metadata=_metadata(current, last))
+def _keep_last(current: Decoded | None, last: Resource, problem: Problem) -> Verdict:
+    """Refuses the edit, and serves the last accepted version with any protection that it adds."""
+    served = replace(last, metadata=_current_metadata(current, last))
     if edit := readable_part(current, last):
-        served = protected(served, edit)
+        served = with_protection_of(served, edit)
     return Verdict(served, last, RefusedEdit((problem, replace(problem, message=KEPT))), True)
 
 
-@for_each(remembered, recorded, writes=[_users])
+@for_each(accepted_here, accepted_elsewhere, writes=[_referrers])
 def _note_config_in_use(world: World, ref: Ref) -> Iterator[Entry]:
-    user = _last(world, KINDS[ref.kind], ref)
-    if isinstance(user, Gateway | GatewayClass) and isinstance(config := named_config(user), Ref):
-        yield _users.entry(config, ref)
+    referrer = _last_accepted(world, KINDS[ref.kind], ref)
+    if isinstance(referrer, Gateway | GatewayClass) and isinstance(
+        config := named_config(referrer), Ref
+    ):
+        yield _referrers.entry(config, ref)
 
 
 def _class_config(world: World, gateway: Gateway) -> GatewayConfig | None:
+    """The last accepted GatewayConfig of the Gateway's class."""
     class_ref = GatewayClass.named("", gateway.spec.gateway_class_name)
-    gateway_class = _last(world, GatewayClass, class_ref)
+    gateway_class = _last_accepted(world, GatewayClass, class_ref)
     ref = named_config(gateway_class) if gateway_class else None
-    return _last(world, GatewayConfig, ref) if isinstance(ref, Ref) else None
+    return _last_accepted(world, GatewayConfig, ref) if isinstance(ref, Ref) else None
 
 
-def _overreach(world: World, gateway: Gateway | None, config: GatewayConfig) -> str | None:
-    """What the GatewayConfig sets that the Gateway's class does not allow."""
-    return overreach(config, _class_config(world, gateway)) if gateway else None
+def _forbidden_by_class(world: World, gateway: Gateway | None, config: GatewayConfig) -> str | None:
+    """An error message if the GatewayConfig sets what the Gateway's class does not allow."""
+    return forbidden_settings(config, _class_config(world, gateway)) if gateway else None
 
 
 @derived
 def _judge_config(world: World, ref: Ref) -> Verdict:
-    """If its class withdraws a permission, a Gateway that was being served goes on without it."""
-    users = sorted(_users.get(world, ref))
-    last = _last(world, GatewayConfig, ref) if users else None
-    verdict = _judge_config_edit(world, ref, users, last)
-    config, gateways = verdict.served, [_last(world, Gateway, user) for user in users]
+    """Judges the GatewayConfig's edit, and then checks it against its Gateways' classes.
+
+    If a class stops allowing a field that was being served, only that field is dropped.
+    """
+    referrers = sorted(_referrers.get(world, ref))
+    last = _last_accepted(world, GatewayConfig, ref) if referrers else None
+    verdict = _judge_config_edit(world, ref, referrers, last)
+    config, gateways = (
+        verdict.served,
+        [_last_accepted(world, Gateway, referrer) for referrer in referrers],
+    )
     if not (isinstance(config, GatewayConfig) and gateways and all(gateways)):
         return verdict
     classes = [_class_config(world, gateway) for gateway in gateways if gateway]
-    if not all(messages := [overreach(config, of_class) for of_class in classes]):
+    if not all(messages := [forbidden_settings(config, of_class) for of_class in classes]):
         return verdict
     if last is None:
         return replace(verdict, accepted=None)
@@ -134,8 +161,9 @@ def _judge_config(world: World, ref: Ref) -> Verdict:
 
 
 def _judge_config_edit(
-    world: World, ref: Ref, users: Sequence[Ref], last: GatewayConfig | None
+    world: World, ref: Ref, referrers: Sequence[Ref], last: GatewayConfig | None
 ) -> Verdict:
+    """Keeps the last version if the new one is missing, invalid or newly forbidden by a class."""
     current = written.get(world, ref)
     config, refused = current, None
     if isinstance(current, Invalid) and (repaired := without_harmless_errors(current)):
@@ -144,32 +172,32 @@ def _judge_config_edit(
     if not isinstance(config, GatewayConfig):
         missing = Problem("Accepted", "Deleted", f"{ref} does not exist.")
         problem = current.problem if isinstance(current, Invalid) else missing
-        return _kept(current, last, problem) if last else Verdict(current)
-    for gateway in (_last(world, Gateway, user) for user in users):
-        message = _overreach(world, gateway, config)
-        if message and last and not _overreach(world, gateway, last):
-            return _kept(config, last, Problem("Accepted", "Invalid", message, "spec.proxy"))
-    return Verdict(config, config if users else None, refused)
+        return _keep_last(current, last, problem) if last else Verdict(current)
+    for gateway in (_last_accepted(world, Gateway, referrer) for referrer in referrers):
+        message = _forbidden_by_class(world, gateway, config)
+        if message and last and not _forbidden_by_class(world, gateway, last):
+            return _keep_last(config, last, Problem("Accepted", "Invalid", message, "spec.proxy"))
+    return Verdict(config, config if referrers else None, refused)
 
 
-def _config_problem(world: World, user: Gateway | GatewayClass) -> Problem | None:
+def _config_problem(world: World, referrer: Gateway | GatewayClass) -> Problem | None:
     """Why no version of the GatewayConfig that the object names can be served."""
-    ref = named_config(user)
+    ref = named_config(referrer)
     if not isinstance(ref, Ref):
         return ref
     if isinstance(_judge_config(world, ref).served, GatewayConfig):
         return None
-    return invalid_parameters(user, _fault_of(world, ref))
+    return invalid_parameters(referrer, _why_unusable(world, ref))
 
 
-def _fault_of(world: World, config: Ref) -> str:
+def _why_unusable(world: World, config: Ref) -> str:
     if isinstance(current := written.get(world, config), Invalid):
         return f"{config} is invalid: {current.problem.message}"
     return f"{config} is not accepted." if current else f"{config} does not exist."
 
 
-def _new_overreach(world: World, gateway: Gateway, last: Gateway) -> Problem | None:
-    """For an edit that adds a privileged annotation, or names another GatewayConfig."""
+def _newly_forbidden(world: World, gateway: Gateway, last: Gateway) -> Problem | None:
+    """The problem of an edit whose new annotations or GatewayConfig the class does not allow."""
     if gateway.spec.infrastructure.annotations != last.spec.infrastructure.annotations:
         of_class = _class_config(world, gateway)
         if problem := annotation_problem(gateway, of_class):
@@ -178,24 +206,29 @@ def _new_overreach(world: World, gateway: Gateway, last: Gateway) -> Problem | N
     if not isinstance(ref, Ref) or ref == named_config(last):
         return None
     config = _judge_config(world, ref).served
-    message = _overreach(world, gateway, config) if isinstance(config, GatewayConfig) else None
+    message = (
+        _forbidden_by_class(world, gateway, config) if isinstance(config, GatewayConfig) else None
+    )
     return invalid_parameters(gateway, message) if message else None
 
 
-def _accepted_user(world: World, user: Gateway | GatewayClass) -> Verdict:
-    """A deleted GatewayConfig has no status, so those that name it say that it is kept."""
-    ref = named_config(user)
+def _accept_referrer(world: World, referrer: Gateway | GatewayClass) -> Verdict:
+    """Accepts a class or a Gateway, and reports on it if its GatewayConfig is an old version.
+
+    The GatewayConfig may have been deleted, and then has no status of its own.
+    """
+    ref = named_config(referrer)
     if isinstance(ref, Ref) and _judge_config(world, ref).is_kept:
-        problem = invalid_parameters(user, f"{_fault_of(world, ref)} {KEPT}")
-        return Verdict(user, user, RefusedEdit((problem,)))
-    return Verdict(user, user)
+        problem = invalid_parameters(referrer, f"{_why_unusable(world, ref)} {KEPT}")
+        return Verdict(referrer, referrer, RefusedEdit((problem,)))
+    return Verdict(referrer, referrer)
 
 
-def _kept_user(
+def _keep_last_referrer(
     world: World, current: Decoded, last: Gateway | GatewayClass, problem: Problem
 ) -> Verdict:
-    """If the edit names another GatewayConfig, the protection in that one applies as well."""
-    verdict, edit = _kept(current, last, problem), readable_part(current, last)
+    """Like `_keep_last`. If the edit names another GatewayConfig, its protection applies too."""
+    verdict, edit = _keep_last(current, last, problem), readable_part(current, last)
     old_ref = named_config(last)
     new_ref = named_config(edit) if isinstance(edit, Gateway | GatewayClass) else None
     if not isinstance(new_ref, Ref) or new_ref == old_ref or verdict.refused is None:
@@ -204,7 +237,7 @@ def _kept_user(
     if not isinstance(old, GatewayConfig):
         old = GatewayConfig(Metadata(new_ref.name, new_ref.namespace))
     new = readable_part(_judge_config(world, new_ref).served, old)
-    if new is None or (config := protected(old, new)) == old:
+    if new is None or (config := with_protection_of(old, new)) == old:
         return verdict
     return replace(verdict, refused=replace(verdict.refused, config=config))
 
@@ -216,13 +249,13 @@ def _judge_class(world: World, ref: Ref) -> Verdict:
         if not is_ours(world, current):
             return Verdict(current)
         if not (problem := _config_problem(world, current)):
-            return _accepted_user(world, current)
+            return _accept_referrer(world, current)
     elif isinstance(current, Invalid):
         problem = current.problem
     else:
         return Verdict()
-    last = _last(world, GatewayClass, ref)
-    return _kept_user(world, current, last, problem) if last else Verdict(current)
+    last = _last_accepted(world, GatewayClass, ref)
+    return _keep_last_referrer(world, current, last, problem) if last else Verdict(current)
 
 
 def _is_our_class(world: World, name: str) -> bool | None:
@@ -234,16 +267,17 @@ def _is_our_class(world: World, name: str) -> bool | None:
 
 
 def _gateway_problem(world: World, gateway: Gateway, last: Gateway | None) -> Problem | None:
+    """Why this version of the Gateway cannot be accepted, if so."""
     problem = _config_problem(world, gateway) or next(unsupported_settings(gateway), None)
     if problem or last is None:
         return problem
     listeners = last.spec.listeners, gateway.spec.listeners
-    return _new_overreach(world, gateway, last) or broken_listener(*listeners)
+    return _newly_forbidden(world, gateway, last) or broken_listener(*listeners)
 
 
 @derived
 def _judge_gateway(world: World, ref: Ref) -> Verdict:
-    current, last = written.get(world, ref), _last(world, Gateway, ref)
+    current, last = written.get(world, ref), _last_accepted(world, Gateway, ref)
     gateway = in_force(current) or last
     if current is None or not isinstance(gateway, Gateway):
         return Verdict(current)
@@ -261,12 +295,12 @@ def _judge_gateway(world: World, ref: Ref) -> Verdict:
         case _:
             problem = _gateway_problem(world, gateway, last)
     if problem is None:
-        return _accepted_user(world, gateway)
-    return _kept_user(world, current, last, problem) if last else Verdict(current)
+        return _accept_referrer(world, gateway)
+    return _keep_last_referrer(world, current, last, problem) if last else Verdict(current)
 
 
 def _judge_listener_set(world: World, ref: Ref) -> Verdict:
-    current, last = written.get(world, ref), _last(world, ListenerSet, ref)
+    current, last = written.get(world, ref), _last_accepted(world, ListenerSet, ref)
 
     def parent_of(listener_set: ListenerSet) -> Verdict:
         parent = listener_set.spec.parent_ref.seen_from(ref.namespace)
@@ -278,16 +312,16 @@ def _judge_listener_set(world: World, ref: Ref) -> Verdict:
         if last and can_stay and parent.served is None:
             message = f"{current.spec.parent_ref.seen_from(ref.namespace)} does not exist."
             problem = Problem("Accepted", "ParentNotAccepted", message, "spec.parentRef")
-            return _kept(current, last, problem)
+            return _keep_last(current, last, problem)
         if last and (broken := broken_listener(last.spec.listeners, current.spec.listeners)):
-            return _kept(current, last, broken)
+            return _keep_last(current, last, broken)
         return Verdict(current, current if parent.accepted else None)
     if isinstance(current, Invalid) and last:
-        return _kept(current, last, current.problem)
+        return _keep_last(current, last, current.problem)
     return Verdict(current)
 
 
-@for_each(written, remembered, recorded, writes=[verdicts])
+@for_each(written, accepted_here, accepted_elsewhere, writes=[verdicts])
 def _judge(world: World, ref: Ref) -> Iterator[Entry]:
     match ref.kind:
         case "GatewayConfig":

@@ -37,7 +37,7 @@ class ProxyDeployment(Struct, frozen=True):
 
 
 def _https_ports(world: World, plan: Plan) -> Iterator[int]:
-    """As for TCP, a port stays while its listener is broken, or while no Ingress has TLS."""
+    """The Gateway's HTTPS ports, even if a listener is broken or no Ingress has TLS yet."""
     listeners = (planned.attachable for planned in plan.listeners if planned.owns_hostname)
     yield from (each.id.gateway_port.port for each in listeners if each.protocol == "HTTPS")
     yield from https_ports.get(world, plan.gateway)

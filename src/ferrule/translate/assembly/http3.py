@@ -28,7 +28,7 @@ def advertised_port(world: World, https: GatewayPort) -> int:
 
 
 def port_conflicts(world: World, gateway: Ref) -> Iterator[tuple[Ref, Problem]]:
-    """Each is yielded with the GatewayConfig that asks for HTTP/3."""
+    """A problem for each HTTPS port that a UDP listener takes, and the GatewayConfig to tell."""
     configs = configs_of(world, gateway)
     found = configs.configuring(lambda spec: spec.http.http3)
     if not (found and http3_of(configs)):

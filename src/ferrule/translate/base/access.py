@@ -48,7 +48,7 @@ def _cover_all_addresses(networks: Iterable[Network]) -> bool:
 
 
 def refuses_strangers(guard: Guard, match: Match) -> bool:
-    """Auth with `failOpen` counts, because it refuses strangers as long as its server is up."""
+    """Whether the guard keeps unknown clients from this match. Auth with `failOpen` counts."""
     if is_skipped(guard, match) or is_balancer_check(guard):
         return False
     if isinstance(guard, IpFilter):

@@ -8,7 +8,10 @@ from ferrule.translate.base.gateway_config import configs_of
 
 @derived
 def contour_config_of(world: World, gateway: Ref) -> tuple[Ref, ContourSettings] | None:
-    """The class's win whole, so that a Gateway cannot drop a guard in them."""
+    """The `contour` settings in force, and their GatewayConfig.
+
+    The class's replace the Gateway's entirely, so that a Gateway cannot drop a guard in them.
+    """
     layers = reversed(configs_of(world, gateway).layers)
     return next(((it.ref, it.spec.contour) for it in layers if it.spec.contour), None)
 

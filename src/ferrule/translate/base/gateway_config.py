@@ -90,7 +90,7 @@ def fields_not_allowed(own: GatewayConfig, of_class: GatewayConfig | None) -> li
     return [] if is_same else forbidden_fields(own.spec.proxy, _proxy_of(of_class))
 
 
-def overreach(own: GatewayConfig, of_class: GatewayConfig | None) -> str | None:
+def forbidden_settings(own: GatewayConfig, of_class: GatewayConfig | None) -> str | None:
     """An error message if a Gateway's GatewayConfig sets what its class does not allow."""
     if not (fields := fields_not_allowed(own, of_class)):
         return None
@@ -123,7 +123,7 @@ def configs_of(world: World, ref: Ref) -> Configs:
         )
     if isinstance(own, Problem):
         return Configs(problems=(own,))
-    if own and (forbidden := overreach(own, of_class)):
+    if own and (forbidden := forbidden_settings(own, of_class)):
         return Configs(problems=(invalid_parameters(gateway, forbidden),))
     if problem := annotation_problem(gateway, of_class):
         return Configs(problems=(problem,))

@@ -23,7 +23,7 @@ _misdirected: Index[Ref, PolicyAttachment] = Index("misdirected_patches")
 
 
 class Outcome(NamedTuple):
-    """What a patch does on a Gateway. Most of the places that it matches have the same one."""
+    """A patch on a Gateway, with the fields that it changed or its error."""
 
     gateway: Ref
     patch: Patch
@@ -91,7 +91,10 @@ class Attached(NamedTuple):
 
 
 def attached(world: World, gateway: Ref, levels: Sequence[Level]) -> Attached:
-    """A patch may be a guard, so one that is broken closes its target, unless that is a Gateway."""
+    """The patches at these levels, and a problem for each EnvoyPatch that closes its target.
+
+    A patch may be a guard, so a broken one closes any target but a Gateway.
+    """
     patches: list[Patch] = []
     refusals = []
     for each in (each for level in of_kind(EnvoyPatch, levels) for each in level):

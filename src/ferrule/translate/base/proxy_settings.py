@@ -79,7 +79,7 @@ def _no_wider_exposure(own: ProxySettings, of_class: ProxySettings) -> Iterator[
 
 
 def without_fields(own: ProxySettings, paths: Collection[str]) -> ProxySettings | None:
-    """`None` if one of these privileged fields may be what keeps clients out."""
+    """The settings without these fields, or `None` if one of them may keep clients out."""
     if any(path == "patch" or path.startswith("service") for path in paths):
         return None
 
@@ -109,7 +109,10 @@ def _given(settings: Spec) -> dict[str, Any]:
 
 
 def _part(own: Part, of_class: Part) -> Part:
-    """The class's labels and annotations win: one may be what keeps a load balancer internal."""
+    """Merges a Gateway's settings over its class's.
+
+    The class's labels and annotations win, since one may keep a load balancer internal.
+    """
     return replace(
         replace(of_class, **_given(own)),
         labels=(own.labels or {}) | (of_class.labels or {}),

@@ -9,7 +9,7 @@ from ferrule.resources.status import Problem
 
 
 class RefusedEdit(Struct, frozen=True):
-    """The object's own table holds what is served in its place."""
+    """Why an edit was refused. Translation sees the last accepted version as the object."""
 
     problems: tuple[Problem, ...]
     # For a class or a Gateway whose edit names another GatewayConfig: the one that it had, with

@@ -13,7 +13,7 @@ _COOKIE_PATH = r"/[!-:<-~]*"
 
 
 def session_of(session: SessionPersistence, digest: str, backends: int = 1) -> Session:
-    """Each owner has its own session, so the default name has a `digest` of the owner's."""
+    """The model of `sessionPersistence`. `digest` makes the default name unique to its owner."""
     name = session.name or f"session-{digest[:12]}"
     if not re.fullmatch(HEADER_NAME, name):
         raise unsupported(f"{name!r} cannot name a cookie or a header.")

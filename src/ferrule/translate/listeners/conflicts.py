@@ -74,7 +74,7 @@ def _winner(claims: Collection[tuple[_Rank, T]]) -> T | None:
 
 @derived
 def family_of(world: World, gateway_port: GatewayPort) -> str | None:
-    """A port may have thousands of claims, so they are ranked only if their families differ."""
+    """Which family of protocols wins the port. Claims are ranked only if they disagree."""
     if len(families := _families.get(world, gateway_port)) == 1:
         return next(iter(families))
     return _winner(_family_claims.get(world, gateway_port))
@@ -92,7 +92,7 @@ def conflict_of(world: World, id: ListenerId, protocol: str) -> tuple[str, str] 
 
 
 def keeps_hostname(world: World, id: ListenerId, protocol: str) -> bool:
-    """If no listener wins a hostname, one still reserves it, to keep wider listeners from it."""
+    """Whether the listener reserves its hostname, even in a conflict, so no wildcard serves it."""
     family = FAMILIES[protocol]
     claims = _hostnames.get(world, (id.gateway_port, family, id.hostname))
     first = min(claims, key=lambda claim: (claim[0], claim[1].name), default=None)

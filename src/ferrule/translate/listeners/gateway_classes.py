@@ -108,7 +108,7 @@ def _features(world: World) -> tuple[Feature, ...]:
 
 
 def _supported_version(world: World) -> Iterator[Condition]:
-    """With any other version the class is still accepted, so that an upgrade stops nothing."""
+    """The SupportedVersion condition. It never refuses the class, so an upgrade stops nothing."""
     if release := gateway_api_release.get(world, None):
         version, channel = release
         message = f"Found Gateway API {version}, {channel} channel. Ferrule supports v1.2 to v1.7."

@@ -78,7 +78,10 @@ def record_of(gateway: Ref, hostname: str) -> tuple[Ref, str]:
 
 
 def _incumbent(world: World, hostname: str, claimants: set[str]) -> str | None:
-    """The last owner, if still a claimant. This reads a ConfigMap: use it on contested hosts."""
+    """The namespace that last owned the host, if it still claims it.
+
+    This reads a ConfigMap, so call it only for a host that several namespaces claim.
+    """
     gateway, known = ingress_gateway(world), [served_owners.get(world, hostname)]
     if gateway and settings_of(world).in_cluster:
         ref, key = record_of(gateway, hostname)

@@ -21,7 +21,10 @@ TLS_OPTIONS_HONOURED = "TLSOptionsHonoured"
 def with_listener_options(
     world: World, parent: Parent, tls: DownstreamTls, options: dict[str, str], field: str
 ) -> tuple[DownstreamTls, list[Problem]]:
-    """A Gateway's own listeners are limited by its class, and a ListenerSet's by both."""
+    """Applies a listener's `tls.options`, within the limits that it inherits.
+
+    The class limits a Gateway's listeners. The class and the Gateway limit a ListenerSet's.
+    """
     try:
         asked = from_listener_options(options)
     except ValueError as error:
@@ -46,7 +49,7 @@ def with_listener_options(
 
 
 def with_gateway_settings(world: World, gateway: Ref, tls: DownstreamTls) -> DownstreamTls:
-    """For the host of an Ingress or an HTTPProxy, which may have its own versions or ciphers."""
+    """Fits the TLS of an Ingress's or an HTTPProxy's host within the Gateway's TLS settings."""
     inherited = tls_settings_of(world, gateway).frontend
     if inherited == TlsSettings():
         return replace(tls, allows_fallback=False) if tls.parameters.ciphers else tls

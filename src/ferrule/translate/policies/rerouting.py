@@ -59,12 +59,15 @@ def with_rerouting(
 
 
 def is_second_choice(route: Route) -> bool:
-    """Whether the filters that run for this route are those of another."""
+    """Whether the route is reached only by routing again, after another route's filters ran."""
     return _IS_FILTERED in route.match.headers
 
 
 def _may_change(match: Match, settable: set[str]) -> bool:
-    """A negated test may come to pass when a forged header is removed."""
+    """Whether the listener's filters could change the result of one of the header tests.
+
+    A negated test always could, since the filters may remove a forged header.
+    """
     return any(
         name in settable or name in _EDITED_BY_PROXY or test.negated or test.missing_is_empty
         for name, test in match.headers
@@ -72,7 +75,7 @@ def _may_change(match: Match, settable: set[str]) -> bool:
 
 
 def _is_bare(route: Route, filters: Sequence[ExternalAuth]) -> bool:
-    """Whether only the listener's guards run on the route. Any new feature counts as more."""
+    """Whether the route needs no filter but the listener's guards. Unknown settings need one."""
     if route.origin.kind in ("Ingress", "HTTPProxy"):  # they get more routes and guards later
         return False
     if isinstance(action := route.action, Forward):

@@ -162,7 +162,7 @@ def _tls_settings(policy: AuthPolicy) -> Iterator[tuple[str, UrlTls | None]]:
 
 
 def stale_tls_problems(world: World, policy: AuthPolicy) -> Iterator[Problem]:
-    """For example, one expired CA among several. A guard reports its own fatal problems."""
+    """The policy's TLS problems that close nothing, such as one expired CA among several."""
     namespace = policy.ref.namespace
     for field, tls in _tls_settings(policy):
         if tls and tls.validation:

@@ -193,7 +193,10 @@ def _trusted_by(world: World, namespace: str, backend: Ref) -> Iterator[HeaderNa
 
 
 def strip_trusted_headers(world: World, route: Route) -> Route:
-    """It reads what all routes have recorded, so it belongs to a stage after them."""
+    """Makes the route remove the identity headers that other routes set for its backends.
+
+    It reads what all routes have recorded, so call it only from a later stage.
+    """
     if not isinstance(route.action, Forward):
         return route
     root = route.within[-1] if route.within else route.origin

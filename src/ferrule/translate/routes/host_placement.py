@@ -45,7 +45,7 @@ class Placed(NamedTuple):
 
 
 def missing_consent(world: World, claim: HostClaim, field: str) -> Problem | None:
-    """The message does not name the host's owner, which is another tenant."""
+    """The problem if another namespace owns the host. The message does not name that tenant."""
     guest = claim.owner
     if may_serve(world, claim.hostname, guest):
         return None
@@ -58,7 +58,7 @@ def missing_consent(world: World, claim: HostClaim, field: str) -> Problem | Non
 
 
 def host_conflict(world: World, claim: HostClaim, field: str) -> Problem | None:
-    """The message does not name the other object, which may be another tenant's."""
+    """Why the claim does not get its host, if so. The message names no other tenant's object."""
     if is_admitted(world, claim):
         return None
     if problem := missing_consent(world, claim, field):

@@ -64,11 +64,14 @@ Part = tuple[Ref, Ref]
 
 
 class Measured(NamedTuple):
+    """An object's translation, and the estimated bytes of each of its parts."""
+
     translation: Translation
     sizes: tuple[tuple[Part, int], ...]
 
 
 def _translate(world: World, ref: Ref) -> Translation:
+    """Translates the object with the code for its API."""
     found = find(world, ref)
     if isinstance(found, Ingress):
         refusal = ingress_refusal(world, ref)
@@ -98,7 +101,10 @@ def measure(world: World, ref: Ref) -> Measured:
 
 
 def namespace_claims(world: World, ref: Ref, measured: Measured) -> Iterator[tuple[Ref, Claim]]:
-    """The object's claim on each Gateway's quota. A refused one claims for its closed routes."""
+    """What the object takes of its namespace's quota on each Gateway.
+
+    One that is too large by itself takes only the size of its closed routes.
+    """
     for part, size in measured.sizes:
         gateway, origin = part
         quotas = quotas_of(world, gateway)
@@ -110,6 +116,8 @@ def namespace_claims(world: World, ref: Ref, measured: Measured) -> Iterator[tup
 
 
 class Checked(NamedTuple):
+    """An object's translation before and after the quotas, and why each part was refused."""
+
     asked: Translation  # as if no size had a quota
     served: Translation
     refusals: dict[Part, Problem]

@@ -51,6 +51,7 @@ def _escapable_size(text: str) -> int:
 
 
 def _match_size(match: Match) -> int:
+    """Of one copy of a match, with its compiled regexes."""
     path = match.path
     size = _PER_COPY + _PER_BYTE * len(path.value)
     if path.compare is not Compare.REGEX:
@@ -78,6 +79,7 @@ def _guard_size(guard: Guard) -> int:
 
 
 def _copy_size(route: Route, guards: Sequence[Guard]) -> int:
+    """Of one copy of a route on one hostname, without its guards' settings."""
     size, action = _match_size(route.match), route.action
     if isinstance(action, Closed):
         return size
@@ -103,6 +105,7 @@ def _is_inherited(guard: Guard, policies: Container[Ref | None]) -> bool:
 
 
 def _host_size(routes: Sequence[Route], inherited: Container[Ref | None]) -> int:
+    """Of the routes on one hostname. The `inherited` policies are free."""
     size = 0
     users: dict[Guard, int] = {}
     settings: set[object] = set()
@@ -132,6 +135,7 @@ def least_size(routes: int, hostnames: int) -> int:
 
 
 def size_of(world: World, placements: Iterable[Placement]) -> int:
+    """The estimated bytes of these placements, with a cluster for each of their hops."""
     size = 0
     hops: set[Hop | Refused] = set()
     for listener, hostnames, routes, _ in placements:

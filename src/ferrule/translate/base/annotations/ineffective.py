@@ -60,7 +60,7 @@ def lacks_root_path(ingress: Ingress) -> bool:
 
 
 def ineffective_guards(ingress: Ingress) -> Iterator[Problem]:
-    """Whoever wrote one of these may believe that it protects something."""
+    """A problem for each annotation that looks like a guard, but that ingress-nginx ignored."""
     texts = ingress.annotations
     found = dict(ineffective(texts))
     if SSL_PASSTHROUGH.key in texts and lacks_root_path(ingress):

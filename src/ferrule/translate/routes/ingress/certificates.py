@@ -25,7 +25,10 @@ FIRST = Precedence(path_type=-2)  # before a server's snippet too
 def certificate_routes(
     ingress: Ingress, annotations: Annotations, hostname: str
 ) -> Iterator[Route]:
-    """They test headers that the proxy sets from the certificate, and that no client can send."""
+    """Routes that refuse or redirect a client whose certificate fails the `auth-tls-*` checks.
+
+    They test headers that the proxy sets from the certificate, and that no client can send.
+    """
 
     def unless(rule: str, header: str, test: Pattern, action: Respond, edits: Edits) -> Route:
         match = on_host(hostname, EVERYTHING.path)

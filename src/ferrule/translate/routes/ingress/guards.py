@@ -82,7 +82,7 @@ def inherited_rules(servers: Sequence[Block]) -> list[tuple[AddressRule, ...]]:
 
 
 def _as_alternatives(methods: list[Guard]) -> list[Guard]:
-    """In nginx, an address that is merely not denied passes nothing. Such a list always applies."""
+    """The guards under `satisfy: any`. A list that only denies addresses still always applies."""
     denials = [guard for guard in methods if isinstance(guard, IpFilter) and not guard.allow]
     others = [guard for guard in methods if guard not in denials]
     return denials + [replace(guard, is_alternative=len(others) > 1) for guard in others]

@@ -223,7 +223,10 @@ def _index_guards(world: World, ref: Ref) -> Iterator[Entry]:
 
 
 def server_snippets(world: World, hostname: str, namespace: str) -> list[Block]:
-    """The oldest first. nginx would use only that one, but a later one may be a guard."""
+    """The `server-snippet`s of the host's Ingresses, the oldest first.
+
+    nginx would use only the oldest, but a later one may be a guard.
+    """
     found: list[tuple[str, Block]] = []
     for _, ref in sorted(_snippets.get(world, host_scope(hostname, namespace))):
         ingress = our_ingress(world, ref)
@@ -237,9 +240,9 @@ def server_snippets(world: World, hostname: str, namespace: str) -> list[Block]:
 
 
 def _untrusted(block: Block) -> Block:
-    """Another namespace must not admit a client, or set a header that backends trust.
+    """The snippet, limited to refusing requests, for the paths of Ingresses that do not own it.
 
-    The headers that it sets are removed, or else a client could send them.
+    The request headers that it would set are removed, or else a client could send them.
     """
     return replace(block, incoming=[(name, "") for name, _ in block.incoming], only_refuses=True)
 
@@ -250,7 +253,10 @@ def unmet_guard(world: World, hostname: str, namespace: str) -> HostWideGuard | 
 
 
 def _is_met(world: World, hostname: str, guard: HostWideGuard) -> bool:
-    """Any client CA or ciphers will do: nginx too takes a host's from the oldest Ingress."""
+    """Whether the host's TLS has the client CA or the ciphers that the annotation asks for.
+
+    They may come from another Ingress: nginx too takes a host's from the oldest.
+    """
     if guard.annotation not in (_CLIENT_CA, _CIPHERS):
         return False
     plan = secure_plan(world, hostname)

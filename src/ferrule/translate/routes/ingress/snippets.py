@@ -187,14 +187,17 @@ class SnippetRoutes:
         return sorted(matched, key=lambda each: each[3])
 
     def _match(self, path: Path, is_refused: bool) -> tuple[Match, Precedence]:
-        """The regexes of an Ingress that is past a quota are not compiled for its neighbours."""
+        """The path's match and rank. If its Ingress is past a quota, no regex is compiled."""
         if not is_refused:
             return match_of(path, True, self._as_regexes)[:2]
         pattern, precedence = unchecked_match(path, True, self._as_regexes)
         return without_regexes(Match(pattern)), precedence
 
     def _landing(self, scope: _Scope, step: Step, rewrite: Rewrite) -> Path:
-        """nginx routes a rewritten path anew. Envoy cannot, so the outcome must be plain to see."""
+        """The Ingress path that serves a request after this `rewrite`.
+
+        nginx routes a rewritten path again and Envoy cannot, so this raises unless it is certain.
+        """
         is_in_location = scope.path is None and len(scope.blocks) > 1
         require(not (is_in_location and rewrite.flag == "break"), "its location has no backend")
         target, steps = Target.of(rewrite), scope.blocks[-1].steps

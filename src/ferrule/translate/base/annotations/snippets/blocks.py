@@ -48,7 +48,7 @@ class Location(NamedTuple):
 
 @dataclass
 class Block:
-    """It is filled in while its snippet is read, and never changed afterwards."""
+    """The directives of a snippet, a `location` or an `if`. Only the reader changes it."""
 
     proxied: list[Header] = field(default_factory=list)  # proxy_set_header
     incoming: list[Header] = field(default_factory=list)  # more_set_input_headers
@@ -79,7 +79,7 @@ class Block:
 
     @property
     def routes(self) -> int:
-        """How many routes it makes of one."""
+        """The number of routes that each path becomes under this block."""
         return 1 + len(self.steps) + sum(location.block.routes for location in self.locations)
 
     @property
