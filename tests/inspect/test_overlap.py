@@ -73,18 +73,26 @@ def test_with_any_patterns_no_move_is_missed():
         assert {*moves(old, new)} >= tried(old, new), seed
 
 
+def test_a_regex_takes_the_escaped_form_of_its_letters():
+    exact = route(1, Match(Pattern(Compare.EXACT, "/%C3%89")))
+    regex = route(2, Match(Pattern(Compare.REGEX, "/É.*")))
+    assert (exact, regex) in moves([exact, regex], [regex])
+
+
 @pytest.mark.parametrize(
     "match",
     [
         lambda n: Match(Pattern(Compare.PREFIX, f"/api/{n}")),
         lambda n: Match(Pattern(Compare.REGEX, f"/api/{n}/.+")),
+        lambda n: Match(Pattern(Compare.REGEX, f"(?i)/app-{n}-v1(/|$)(.*)")),
         lambda n: Match(PATHS[0], headers=(("tenant", Pattern(Compare.EXACT, str(n))),)),
     ],
-    ids=["paths", "regexes", "headers"],
+    ids=["paths", "regexes", "rewrites", "headers"],
 )
 def test_the_work_grows_with_the_routes_of_a_host_and_no_faster(match):
     def calls(size):
-        old, new = ([route((side, n), match(n)) for n in range(size)] for side in "ab")
+        numbers = range(size, 2 * size)  # neither size finds the other's patterns in a cache
+        old, new = ([route((side, n), match(n)) for n in numbers] for side in "ab")
         counter = itertools.count()
         sys.setprofile(lambda *_: next(counter))
         try:

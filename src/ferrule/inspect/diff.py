@@ -79,6 +79,8 @@ class _Comparison:
             for route, had_auth in self._old_routes[key].items():
                 for identity in _identities(route):
                     self._gone[identity][route] = had_auth
+        # A wildcard's move recurs on every host under it, and only a site's TLS alters its effects.
+        self._known_effects: dict[tuple[Move, str, bool], list[Effect]] = {}
 
     def _earlier_routes(self, new: Route) -> dict[Route, bool]:
         if earlier_routes := self._old_routes.get((new.origin, new.match)):
@@ -126,7 +128,10 @@ class _Comparison:
             [Effect("weaker", text) for text in sharing_losses(old.ownership, new.ownership)],
         )
         for move in moves(old.routes, new.routes):
-            yield move, self._effects(move, new)
+            key = move, new.scheme, checks_clients(new.downstream_tls)
+            if key not in self._known_effects:
+                self._known_effects[key] = self._effects(move, new)
+            yield move, self._known_effects[key]
 
     def _effects(self, move: Move, site: Site) -> list[Effect]:
         old, new = move
@@ -236,17 +241,19 @@ def _listener_effects(old: Site, new: Site) -> Iterator[Effect]:
 
 def diff(old: Traffic, new: Traffic) -> list[Change]:
     """Lists the most serious changes first. Equal changes on several hosts or ports are merged."""
+    places: defaultdict[tuple[Move | None, tuple[Effect, ...]], list[str]] = defaultdict(list)
+    for where, move, found in _Comparison(old, new).differences():
+        if found:
+            places[move, tuple(found)].append(where)
     changes: dict[object, Change] = {}
-    for where, move, effects in _Comparison(old, new).differences():
-        if not effects:
-            continue
-        effects.sort(key=lambda effect: KINDS.index(effect.kind))
+    for (move, unsorted), wheres in places.items():
+        effects = sorted(unsorted, key=lambda effect: KINDS.index(effect.kind))
         was, now = (words.rule_words(route) if route else None for route in move or (None, None))
         requests = " and ".join(map(words.match_words, move.matches)) if move else None
         change = Change(
             effects[0].kind, [], requests, was, now, [effect.text for effect in effects]
         )
-        changes.setdefault((requests, was, now, *effects), change).where.append(where)
+        changes.setdefault((requests, was, now, *effects), change).where.extend(wheres)
     for change in changes.values():
         change.where = sorted({*change.where})
     return sorted(changes.values(), key=lambda c: (KINDS.index(c.kind), c.where, repr(c)))

@@ -5,6 +5,8 @@ another only if it provably does, so a regex may cause a false move but never a 
 """
 
 import functools
+import re
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -56,7 +58,7 @@ def _bounds(path: Pattern) -> tuple[bytes, bytes]:
         low, high = regex.possiblematchrange(200)
     except re2.error:
         return b"", _LAST
-    start = bytes(a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(low, high, strict=False)))
+    start = _common_start(low, high)
     first, last = low[len(start) :][:1], high[len(start) :][:1]
     if (first, high) == (b"/", start + b"0") and not regex.fullmatch(high.decode()):
         last = first  # RE2 gives /a0 as the upper bound of /a/.*, because "0" follows "/"
@@ -65,10 +67,20 @@ def _bounds(path: Pattern) -> tuple[bytes, bytes]:
     return start.lower() + first, start.lower() + last + _LAST
 
 
-def _prefix(path: Pattern) -> tuple[bytes, ...]:
-    """The complete segments that every matching path starts with."""
-    segments = _bounds(path)[0].split(b"/")[1:]
-    return tuple(segments if path.compare in (Compare.EXACT, Compare.PREFIX) else segments[:-1])
+@functools.lru_cache(maxsize=4096)
+def _prefix(path: Pattern) -> bytes:
+    """What every matching path starts with, once it is in lower case and ends in a slash.
+
+    It stops before anything that has two spellings.
+    """
+    low, high = _bounds(path)
+    is_whole = path.compare in (Compare.EXACT, Compare.PREFIX)
+    start = low + b"/" if is_whole else _common_start(low, high)
+    return re.split(rb"[%;\x80-\xff]|(?<=/)/", start)[0]
+
+
+def _common_start(one: bytes, other: bytes) -> bytes:
+    return bytes(a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(one, other, strict=False)))
 
 
 def paths_overlap(one: Pattern, other: Pattern) -> bool:
@@ -126,18 +138,19 @@ class _MatchIndex:
     """Indexes matches by path prefix and by one exact value, to avoid comparing all pairs."""
 
     def __init__(self, matches: Sequence[Match], positions: Sequence[int]) -> None:
-        self._positions: defaultdict[tuple[bytes, ...], dict[str, dict[str, list[int]]]]
+        self._positions: defaultdict[bytes, dict[str, dict[str, list[int]]]]
         self._positions = defaultdict(dict)
         for position in positions:
             name, value = next(iter(_exact_values(matches[position]).items()), ("", ""))
             by_value = self._positions[_prefix(matches[position].path)].setdefault(name, {})
             by_value.setdefault(value, []).append(position)
+        self._lengths = sorted({*map(len, self._positions)})
 
     def candidates(self, *matches: Match) -> Iterator[int]:
         """The positions of the matches that may overlap these, and whose prefix is no longer."""
         prefix = max((_prefix(match.path) for match in matches), key=len)
         values = {name: value for match in matches for name, value in _exact_values(match).items()}
-        for length in range(len(prefix) + 1):
+        for length in self._lengths[: bisect_right(self._lengths, len(prefix))]:
             for name, by_value in self._positions.get(prefix[:length], {}).items():
                 found = [by_value.get(values[name], [])] if name in values else by_value.values()
                 yield from (position for positions in found for position in positions)
