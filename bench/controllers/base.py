@@ -49,6 +49,10 @@ class Controller:
         """Writes what a proxy starts from, and names the first file."""
         raise NotImplementedError
 
+    def stand_down(self, process):
+        """Leaves the cores to its configured Envoy, which would reconnect if it were ended."""
+        process.suspend()
+
     def in_place_of(self, population):
         """The nearest population that it can serve."""
         return population

@@ -68,3 +68,8 @@ class EnvoyGateway(base.Controller):
             },
         }
         return base.write_bootstrap(folder, config)
+
+    def stand_down(self, process):
+        """It holds port 8080, which Contour's Envoy needs. Its own retries only one stream."""
+        process.kill()
+        process.wait()

@@ -76,8 +76,6 @@ class Lineup(NamedTuple):
             own = proxies.Proxy(envoy.pid, NODE_IP, peer.port_offset, self.host)
             for kind in kinds:
                 proxy.await_answer(envoy, partial(own.serves, kind), True)
-            # Its statuses would take the cores for a minute, and the next peer needs its ports.
-            process.kill()
-            process.wait()
+            peer.stand_down(process)
             await_idle(envoy)
             yield own
