@@ -112,7 +112,8 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("browser")
 
     def belongs(item):
-        return ("sandbox" in item.fixturenames) == IN_SANDBOX
+        # A file's own `cluster` fixture does not ask for `sandbox`.
+        return bool({"sandbox", "cluster"}.intersection(item.fixturenames)) == IN_SANDBOX
 
     config.hook.pytest_deselected(items=[item for item in items if not belongs(item)])
     items[:] = filter(belongs, items)
