@@ -22,7 +22,7 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
@@ -48,6 +48,7 @@ _RETRY_SECONDS = 1
 _WITHDRAWAL_SECONDS = 5  # how long routes wait for the patch of a refused cluster to be withdrawn
 # Cap on unacknowledged responses, plus one per secret. A warming cluster can delay ACKs by 15 s.
 MAX_UNANSWERED = 20_000
+BATCH_BYTES = 256 << 10
 
 
 class UnansweredError(Exception):
@@ -240,9 +241,9 @@ class Stream:
             internal = {name: new for name, new in listeners.items() if new and new.is_internal}
             await self._send(XdsType.LISTENER, internal)
         await self._load(XdsType.SCOPE, new_scopes, XdsType.SCOPE in owed)
-        await self._send(XdsType.ROUTES, new_tables)
+        await self._send_in_batches(XdsType.ROUTES, new_tables)
         await self._send(XdsType.SCOPE, onto_new_tables)
-        await self._send(XdsType.ROUTES, changed[XdsType.ROUTES])
+        await self._send_in_batches(XdsType.ROUTES, changed[XdsType.ROUTES])
         await self._send(XdsType.SCOPE, changed[XdsType.SCOPE])
         await self._send(XdsType.SECRET, new_cas)
         await self._send_listeners(listeners, chains, XdsType.LISTENER in owed)
@@ -292,9 +293,10 @@ class Stream:
             return
         if self._replaces_listeners(listeners):
             await self._warm_chains(_present(chains))
-        await self._send(XdsType.CHAIN, _present(chains))
+        await self._send_in_batches(XdsType.CHAIN, _present(chains))
         await self._send(XdsType.LISTENER, listeners, even_empty)
-        await self._send(XdsType.CHAIN, chains)  # Envoy drains a chain only on an explicit removal
+        # Envoy drains a chain only on an explicit removal.
+        await self._send_in_batches(XdsType.CHAIN, chains)
         await self._send(XdsType.CLUSTER, {sds_preload.NAME: None})
 
     async def _warm_chains(self, chains: Update) -> None:
@@ -307,7 +309,7 @@ class Stream:
         if lacking := {name: chain for name, chain in chains.items() if name not in held}:
             warmup = self._warmup_listener(lacking)
             await self._load(XdsType.LISTENER, {warmup.name: warmup}, even_empty=False)
-            nonce = await self._send(XdsType.CHAIN, lacking)
+            nonce = await self._send_in_batches(XdsType.CHAIN, lacking)
             await self._until(lambda: nonce not in self._ledger.unanswered, SUBSCRIBE_SECONDS)
 
     def _current(self, kind: XdsType, names: Iterable[str]) -> Update:
@@ -378,6 +380,16 @@ class Stream:
             }
         await self._send(kind, update)
 
+    async def _send_in_batches(self, kind: XdsType, update: Update) -> str | None:
+        """Envoy parses a whole response before it applies any of it, and keeps that memory.
+
+        Not for the wildcard types, since a starting Envoy takes their first response as complete.
+        """
+        nonce = None
+        for batch in _batches(update):
+            nonce = await self._send(kind, batch) or nonce
+        return nonce
+
     async def _send(self, kind: XdsType, update: Update, even_empty: bool = False) -> str | None:
         """Returns the nonce of the last response, if there was anything to send."""
         if not (update or even_empty):
@@ -398,6 +410,19 @@ class Stream:
             for response in responses:
                 await self._write(response)
         return responses[-1].nonce
+
+
+def _batches(update: Update) -> Iterator[Update]:
+    batch: dict[str, XdsResource | None] = {}
+    size = 0
+    for name, resource in update.items():
+        batch[name] = resource
+        size += len(resource.body) if resource else 0
+        if size >= BATCH_BYTES:
+            yield batch
+            batch, size = {}, 0
+    if batch:
+        yield batch
 
 
 def _present(update: Update) -> Update:

@@ -1,0 +1,57 @@
+"""Many chains and tables go out in several responses, and a proxy serves them all."""
+
+from collections import Counter
+
+from ferrule import xds_cache
+from ferrule.envoy.resource import XdsType
+from ferrule.xds import stream
+from ferrule.xds.ledger import Ledger
+from tests.support import builders as b
+from tests.support.running import PORT_OFFSET, Load, trusting_client
+from tests.support.waiting import eventually
+from tests.support.worlds import Translated, ref
+from tests.support.xds import with_own_envoy
+
+BATCH_BYTES = 4096
+HOSTS = [f"site-{number}.shop.test" for number in range(40)]
+
+
+def test_no_response_is_much_larger_than_a_batch_and_no_request_fails(
+    ferrule, app, launch, ca, monkeypatch, tmp_path_factory
+):
+    counts, respond = Counter(), Ledger.respond
+    before_last = []  # the bytes of each response, without its last resource
+
+    def recording(ledger, kind, update):
+        if kind in (XdsType.CHAIN, XdsType.ROUTES):
+            counts[kind] += 1
+            before_last.append(sum(len(each.body) for each in [*update.values()][:-1] if each))
+        return respond(ledger, kind, update)
+
+    certificate, trust = b.tls_secret("infra/cert", ca.issue_cert(*HOSTS)), trusting_client(ca)
+
+    def serving(hosts, name, server):
+        listeners = (b.listener(f"l{n}", 443, host, ["cert"]) for n, host in enumerate(hosts))
+        routes = [b.route(host, b.rule(name), host=host) for host in hosts]
+        objects = b.gateway(*listeners), certificate, b.service(name, server.port), routes
+        translated = Translated(*objects, bind=ferrule.address, port_offset=PORT_OFFSET)
+        return translated.changes[xds_cache.resources]
+
+    def answers(hosts):
+        return {ferrule.outcome(host, port=443, tls=trust, sni=host) for host in hosts}
+
+    def story(publish, _):
+        assert answers(HOSTS[:20]) == {"app"}
+        with Load(ferrule, HOSTS[0], port=443, tls=trust, sni=HOSTS[0]) as load:
+            publish(serving(HOSTS, "next", launch("next")))
+            eventually(lambda: answers(HOSTS) == {"next"})
+            load.runs_on()
+        return set(load.outcomes)
+
+    monkeypatch.setattr(stream, "BATCH_BYTES", BATCH_BYTES)
+    monkeypatch.setattr(Ledger, "respond", recording)
+    gateway, folder = ref("Gateway infra/edge"), tmp_path_factory.mktemp("envoy")
+    outcomes = with_own_envoy(story, gateway, serving(HOSTS[:20], "app", app), folder)
+    assert outcomes == {"app", "next"}
+    assert min(counts[XdsType.CHAIN], counts[XdsType.ROUTES]) > 4
+    assert max(before_last) < BATCH_BYTES
