@@ -31,6 +31,7 @@ class Slot(StrEnum):
 # Each is enabled only where a route, a host or a table gives it filters.
 HTTP_FILTERS = [extension(slot.value, FilterChainConfig()) | {"disabled": True} for slot in Slot]
 _DISABLED = packed(FilterConfig(disabled=True))
+_ENABLED = packed(FilterConfig(config={}))
 
 _Packed = tuple[tuple[str, Any], ...]  # the fields of an `Any`, in a form that can be hashed
 
@@ -81,3 +82,10 @@ def skipping(slot: Slot, names: Sequence[str], out_of: int) -> dict[str, Any]:
     if names and len(names) == out_of:
         return {slot.value: _DISABLED}
     return encode(slot, tuple((name, _IDLE) for name in names))
+
+
+def enabling(slot: Slot, names: Sequence[str], out_of: int) -> dict[str, Any]:
+    """Like `skipping`, for a route whose host has disabled the slot."""
+    if len(names) == out_of:
+        return {}
+    return skipping(slot, names, out_of) or {slot.value: _ENABLED}

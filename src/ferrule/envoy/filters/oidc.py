@@ -3,6 +3,7 @@
 import hmac
 import string
 from collections.abc import Iterable
+from functools import cache, lru_cache
 from urllib.parse import quote
 
 from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
@@ -49,15 +50,25 @@ def _logout_filters(route: Route) -> list[Filter]:
     """On a logout path, a filter that ends all sessions on the host. It runs before the guards."""
     path = route.match.path.value
     if any(isinstance(guard, Oidc) and guard.logout_path == path for guard in route.guards):
-        return named("logout", [lua_filter("logout", domains=list(route.cookie_domains))])
+        return _ending_sessions(route.cookie_domains)
     return []
+
+
+@lru_cache(maxsize=128)
+def _ending_sessions(cookie_domains: tuple[str, ...]) -> list[Filter]:
+    return named("logout", [lua_filter("logout", domains=list(cookie_domains))])
 
 
 def _callback_filters(route: Route) -> list[Filter]:
     """On a redirect path, filters that answer 503 if the token endpoint is down."""
     path = route.match.path.value
-    if not any(isinstance(guard, Oidc) and guard.redirect_path == path for guard in route.guards):
-        return []
+    if any(isinstance(guard, Oidc) and guard.redirect_path == path for guard in route.guards):
+        return _reporting_outages()
+    return []
+
+
+@cache
+def _reporting_outages() -> list[Filter]:
     # Lua cannot read why Envoy answered a request itself, so a header tells it.
     header = f"{PRIVATE_PREFIX}details"
     details = {"append": overwrite(header, "%RESPONSE_CODE_DETAILS%")}

@@ -6,10 +6,12 @@ same order as if it held them all, and one update of the table changes all three
 """
 
 from collections.abc import Collection, Container, Iterable, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from ferrule.core.copies import one_copy
 from ferrule.envoy.filters import body_limit, every_reading, filter_chain
 from ferrule.envoy.filters.filter_chain import Filter, Slot, numbered
 from ferrule.model.base import Value
@@ -19,6 +21,8 @@ from ferrule.model.base import Value
 _LARGE_BYTES = 4096
 _RAREST_IF_LARGE = 8
 _ORDER = {slot: number for number, slot in enumerate(Slot)}
+# Only two routes of a host run these. So the host disables them, and those routes enable them.
+_LOGIN_SLOTS = (Slot.CALLBACK, Slot.LOGOUT)
 
 
 class Use(NamedTuple):
@@ -98,12 +102,15 @@ def _holding(members: Sequence[Member]) -> dict[str, Any]:
     return config
 
 
-def _running_only(wanted: Container[Filter], inherited: Chain) -> dict[str, Any]:
+def _running_only(
+    wanted: Container[Filter], inherited: Chain, disabled: Container[Slot] = ()
+) -> dict[str, Any]:
     config: dict[str, Any] = {}
     for slot, members in groupby(inherited.members, attrgetter("slot")):
         in_slot = list(members)
         unwanted = [each.name for each in in_slot if each.filter not in wanted]
-        config |= filter_chain.skipping(slot, unwanted, out_of=len(in_slot))
+        skip = filter_chain.enabling if slot in disabled else filter_chain.skipping
+        config |= skip(slot, unwanted, out_of=len(in_slot))
     return config
 
 
@@ -117,7 +124,9 @@ def host_config(host: Usage, table: Chain) -> tuple[dict[str, Any], Chain]:
         return {}, NO_CHAIN
     kept = [each for each in table.members if each.filter in host]
     on_table = {each.filter for each in kept}
-    logins = [each for each in kept if _ORDER[each.slot] < _ORDER[Slot.TABLE]]
+    logins = [each for each in table.members if each.slot in _LOGIN_SLOTS]
+    if not any(each.filter in host for each in logins):
+        logins = []
     readings = [each for each in kept if each.slot is Slot.READINGS]
     kept = [each for each in kept if each.slot is Slot.TABLE]
     start = min((host[each.filter].position for each in kept), default=0)
@@ -133,19 +142,24 @@ def host_config(host: Usage, table: Chain) -> tuple[dict[str, Any], Chain]:
         else:
             after.append(Member(Slot.HOST, name, each))
     held = before + after + (readings if is_slot_free else [])
-    config = _running_only(on_table, table) | _holding(held)
-    return config, Chain((*logins, *before, *kept, *after, *readings))
+    config = _running_only(on_table - {each.filter for each in logins}, table) | _holding(held)
+    return config, one_copy(Chain((*logins, *before, *kept, *after, *readings)))
 
 
 def route_config(filters: Sequence[Filter], inherited: Chain) -> dict[str, Any]:
     """The per-filter configuration of a route that must run exactly these filters."""
-    own = numbered(filters)
     if not inherited.members:
-        return filter_chain.encode(Slot.ROUTE, own)
+        return filter_chain.encode(Slot.ROUTE, numbered(filters))
+    return _inheriting(tuple(filters), inherited)
+
+
+@lru_cache(maxsize=128)  # a Gateway's policy gives all its routes the same filters
+def _inheriting(filters: tuple[Filter, ...], inherited: Chain) -> dict[str, Any]:
+    own = numbered(filters)
     start, end = _inheritable(filters, inherited)
     return (
         filter_chain.encode(Slot.ROUTE_FIRST, own[:start])
-        | _running_only(filters[start:end], inherited)
+        | _running_only(filters[start:end], inherited, disabled=_LOGIN_SLOTS)
         | filter_chain.encode(Slot.ROUTE, own[end:])
     )
 
