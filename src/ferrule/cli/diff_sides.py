@@ -1,6 +1,5 @@
 """The two sides of a diff. Nothing is written to a cluster."""
 
-import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,6 @@ from ferrule.local.workspace import Workspace
 from ferrule.resources import documents
 from ferrule.resources.decode import decode, objects_in
 from ferrule.resources.kinds import KINDS, Batch, in_force
-from ferrule.runtime.process import long_lived
 from ferrule.translate.base.inputs import put_batch
 
 if TYPE_CHECKING:
@@ -33,14 +31,13 @@ def of_files(source: SourceFlags, old: Path, new: Path) -> tuple[Traffic, World]
     with progress("Reading the changed manifests"):
         after = Workspace([new], source.store(), like=before.folder)
     refuse_unreadable(after)
-    with long_lived():
-        batch = {**after.folder.catalogue.take_batch()}
-        changed = filter(None, map(in_force, batch.values()))
-        defined = {*before.refs(), *batch}
-        _put_and_commit(before.world, assumed_secrets(before.world, defined))
-        _put_and_commit(before.world, assumed_services(before.world, changed, defined))
-        traffic = Traffic(before.world)
-        _put_and_commit(before.world, dict.fromkeys(before.refs()) | batch)
+    batch = {**after.folder.catalogue.take_batch()}
+    changed = filter(None, map(in_force, batch.values()))
+    defined = {*before.refs(), *batch}
+    _put_and_commit(before.world, assumed_secrets(before.world, defined))
+    _put_and_commit(before.world, assumed_services(before.world, changed, defined))
+    traffic = Traffic(before.world)
+    _put_and_commit(before.world, dict.fromkeys(before.refs()) | batch)
     return traffic, before.world
 
 
@@ -84,6 +81,8 @@ def of_cluster(source: SourceFlags, paths: Sequence[Path]) -> tuple[Traffic, Wor
 
 
 async def _live_objects(api: "Api", written: dict[Ref, Json]) -> dict[Ref, Json | None]:
+    import asyncio  # a diff of files does without it
+
     from ferrule.kube.api import Collection
 
     slots = asyncio.Semaphore(_REQUESTS_AT_ONCE)

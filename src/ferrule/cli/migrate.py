@@ -11,6 +11,7 @@ from cyclopts import App
 
 from ferrule.cli.sources import SourceFlags, progress
 from ferrule.cli.usage import BAD_CONFIGURATION, FINE, IngressFlags, Paths, fail
+from ferrule.runtime.process import long_lived
 
 if TYPE_CHECKING:
     from ferrule.cli.printing import Terminal
@@ -30,6 +31,7 @@ _FATE_STYLES = {"not carried over": "yellow", "carried over": "green", "needs no
 
 
 @migrate.command
+@long_lived()
 def nginx(paths: Paths = (), /, *, source: SourceFlags = SourceFlags()) -> int:
     """Print the manifests that keep ingress-nginx's behaviour, and a report by host.
 
@@ -48,6 +50,7 @@ def nginx(paths: Paths = (), /, *, source: SourceFlags = SourceFlags()) -> int:
 
 
 @migrate.command
+@long_lived()
 def contour(paths: Paths = (), /, *, source: SourceFlags = SourceFlags()) -> int:
     """Print the manifests that keep Contour's behaviour, and a report by host.
 
@@ -71,7 +74,6 @@ def _migrate(planner: Planner, paths: Sequence[Path], source: SourceFlags) -> in
     from ferrule.migrate.output import as_yaml
     from ferrule.migrate.report import host_reports, own_problems
     from ferrule.migrate.trial import try_out
-    from ferrule.runtime.process import long_lived
     from ferrule.translate.base.inputs import IMPLICIT_GATEWAY
 
     source.require_paths_or_cluster(paths)
@@ -79,7 +81,7 @@ def _migrate(planner: Planner, paths: Sequence[Path], source: SourceFlags) -> in
     gateway = settings.ingress.gateway or IMPLICIT_GATEWAY.ref
     inventory = Inventory(_read(paths, source))
     try:
-        with progress("Planning"), long_lived():
+        with progress("Planning"):
             plan = planner(
                 inventory, gateway, () if classes == IngressFlags().ingress_class else classes
             )

@@ -8,9 +8,8 @@ from typing import Any, Literal, TextIO
 
 import msgspec
 import yaml
-from rich.console import Console
-from rich.style import Style
 
+from ferrule.cli.usage import may_be_terminal
 from ferrule.core.ref import Ref
 from ferrule.local.manifest import Finding
 from ferrule.resources.status import (
@@ -28,12 +27,24 @@ Part = str | tuple[str, str]  # text, or text and its style
 _TRUE_WHEN_BAD = ("PartiallyInvalid",)
 
 
+def _has_colour(file: TextIO) -> bool:
+    from rich.console import Console
+
+    return Console(file=file).color_system is not None
+
+
+def _styled(text: str, style: str) -> str:
+    from rich.style import Style
+
+    return Style.parse(style).render(text)
+
+
 class Terminal:
     """Writes styled lines directly, since rich's layout takes longer than a config update."""
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file or sys.stdout
-        self._in_colour = Console(file=self._file).color_system is not None
+        self._in_colour = may_be_terminal(self._file) and _has_colour(self._file)
 
     def line(self, *parts: Part) -> None:
         self._file.write("".join(map(self._render, parts)) + "\n")
@@ -42,7 +53,7 @@ class Terminal:
         text, style = (part, "") if isinstance(part, str) else part
         if not text.isprintable():  # a manifest must not inject terminal escape codes
             text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-        return Style.parse(style).render(text) if style and self._in_colour else text
+        return _styled(text, style) if style and self._in_colour else text
 
     def findings(self, findings: Iterable[Finding]) -> None:
         for finding in findings:

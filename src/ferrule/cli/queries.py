@@ -19,10 +19,12 @@ from ferrule.cli.usage import (
     PortOffset,
     Switch,
 )
+from ferrule.runtime.process import long_lived
 
 _Repeated = Annotated[tuple[str, ...], Parameter(negative=(), show_default=False)]
 
 
+@long_lived()
 def render(
     paths: Paths = (),
     /,
@@ -66,6 +68,7 @@ def render(
     return BAD_CONFIGURATION if findings else FINE
 
 
+@long_lived()
 def check(
     paths: Paths = (),
     /,
@@ -121,6 +124,7 @@ def check(
     return BAD_CONFIGURATION if findings else FINE
 
 
+@long_lived()
 def explain(
     url: str,
     paths: Paths = (),
@@ -197,6 +201,7 @@ def explain(
     return BAD_CONFIGURATION if answer.outcome == "closed" else FINE
 
 
+@long_lived()
 def hops(
     paths: Paths = (),
     /,
@@ -258,6 +263,7 @@ def hops(
     return BAD_CONFIGURATION if fails else FINE
 
 
+@long_lived()
 def diff(
     paths: Annotated[Paths, Parameter(help="OLD and NEW: each a file, a folder, or -.")] = (),
     /,

@@ -1,5 +1,6 @@
 """Reads the objects for a one-shot command, from files or from a cluster."""
 
+import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from ferrule.cli.usage import (
     Switch,
     WatchNamespaces,
     fail,
+    may_be_terminal,
 )
 
 if TYPE_CHECKING:
@@ -35,6 +37,9 @@ if TYPE_CHECKING:
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[str], None]]:
     """Shows a spinner if standard error is a terminal. Yields a function that sets its text."""
+    if not may_be_terminal(sys.stderr):
+        yield lambda _: None
+        return
     from rich.console import Console
 
     with Console(stderr=True, markup=False).status(doing) as status:

@@ -1,11 +1,12 @@
 """The flags and exit statuses that commands share."""
 
+import os
 import re
 import sys
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn, TextIO
 from urllib.parse import urlsplit
 
 from cyclopts import Parameter, validators
@@ -18,6 +19,11 @@ if TYPE_CHECKING:
 FINE, BAD_CONFIGURATION, USAGE_ERROR = 0, 1, 2
 CONTROLLER_NAME = "ferrule.dev/gateway-controller"
 NAMESPACE = "ferrule-system"
+
+
+def may_be_terminal(file: TextIO) -> bool:
+    """Where this is false, rich would draw nothing, and loading it takes a tenth of a short run."""
+    return file.isatty() or any(name in os.environ for name in ("FORCE_COLOR", "TTY_COMPATIBLE"))
 
 
 def fail(message: str, status: int) -> NoReturn:

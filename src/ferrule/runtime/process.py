@@ -1,6 +1,8 @@
-"""Signals, limits and garbage collection. They affect the whole process, so commands set them."""
+"""Signals, limits and garbage collection. They affect the whole process, so commands set them.
 
-import asyncio
+Every command loads this module, so it leaves asyncio to the functions that need it.
+"""
+
 import ctypes
 import gc
 import resource
@@ -18,12 +20,14 @@ _LARGE_BYTES = 300 << 10  # above the buffer that every TLS read asks for
 @contextmanager
 def long_lived() -> Iterator[None]:
     """Pauses the collector, and then freezes all objects, so that it never walks them."""
+    was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         gc.freeze()
-        gc.enable()
+        if was_enabled:
+            gc.enable()
 
 
 class Heap:
@@ -65,11 +69,15 @@ _SWEEP_SECONDS = 3600
 
 
 def on_stop_signal(action: Callable[[], object]) -> None:
+    import asyncio
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, action)
 
 
 async def manage_heap() -> None:
+    import asyncio
+
     heap = Heap()
     heap.install()
     while True:
