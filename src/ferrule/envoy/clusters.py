@@ -31,6 +31,7 @@ EDS_FROM_ADS = {"eds_config": resource.FROM_ADS}
 AddressLookup = Callable[[Server], Iterable[Address]]
 
 
+@lru_cache(maxsize=64)  # a host's routes mostly share a hop
 def cluster_name(hop: Hop) -> str:
     server, security = hop.server, hop.security
     secured = None

@@ -126,7 +126,7 @@ def _route(
     last = next((n for n, route in enumerate(matching, 1) if route.match.share == MILLION), None)
     winners, reached = matching[:last], 0
     patterns = {}
-    for pattern in reversed([*covering(request.host)]):
+    for pattern in reversed(covering(request.host)):
         for route in [*routes_at.get(world, (id, pattern))]:
             patterns[route.origin, route.precedence] = pattern
             yield

@@ -23,7 +23,7 @@ class Ownership(NamedTuple):
 
 def _reachable(hostname: str, routes: Iterable[Route | StreamRoute]) -> Steps[set[Ref]]:
     """The Ingresses and root HTTPProxies with a route that some request can reach."""
-    distant = list(covering(hostname))[1 if is_wildcard(hostname) else 2 :]
+    distant = covering(hostname)[1 if is_wildcard(hostname) else 2 :]
     unsatisfiable = {test for wildcard in distant for test in one_label(wildcard)}
     found: set[Ref] = set()
     for route in routes:

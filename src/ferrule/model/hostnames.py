@@ -1,6 +1,7 @@
 """Hostname patterns: an exact name, `*.suffix` for any depth under it, or `*` for every host."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import TypeVar
 
@@ -43,14 +44,15 @@ def intersection(one: str, other: str) -> str | None:
     return one if covers(other, one) else None
 
 
-def covering(pattern: str) -> Iterator[str]:
+@lru_cache(maxsize=16)  # assembling a host asks several times
+def covering(pattern: str) -> tuple[str, ...]:
     """Every pattern that covers this one, the most specific first, itself included."""
-    if pattern != ANY_HOST:
-        yield pattern
-        suffix = pattern.removeprefix("*.")
-        while suffix := suffix.partition(".")[2]:
-            yield f"*.{suffix}"
-    yield ANY_HOST
+    if pattern == ANY_HOST:
+        return (ANY_HOST,)
+    patterns, suffix = [pattern], pattern.removeprefix("*.")
+    while suffix := suffix.partition(".")[2]:
+        patterns.append(f"*.{suffix}")
+    return *patterns, ANY_HOST
 
 
 def most_specific(by_pattern: Mapping[str, T], name: str) -> T | None:

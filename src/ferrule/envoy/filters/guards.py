@@ -62,6 +62,9 @@ def cases(route: Route) -> Iterator[tuple[Route, list[Filter]]]:
     # sent. So that match is repeated once the header holds only the client's real address.
     of_address = [test for test in route.match.headers if test[0] == "x-forwarded-for"]
     first = named("X-Forwarded-For match", require_headers(of_address)) if of_address else []
+    if not route.guards:  # most routes, which have only one case
+        yield route, first + _enforce((), (), route.identity_patterns).filters
+        return
     for variant in grpc_bodies.variants(route):
         yield from _cases(variant, first)
 

@@ -147,7 +147,7 @@ def _wildcard_over(hostname: str) -> str | None:
 
 
 def _route_wildcards_over(world: World, hostname: str) -> list[str]:
-    return [name for name in list(covering(hostname))[1:-1] if _route_wildcards.get(world, name)]
+    return [name for name in covering(hostname)[1:-1] if _route_wildcards.get(world, name)]
 
 
 def _owning_claims(world: World, hostname: str) -> list[HostClaim]:

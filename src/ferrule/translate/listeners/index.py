@@ -133,7 +133,7 @@ def _place_secure_listener(world: World, hostname: str) -> Iterator[Entry]:
 
 def _entries(id: ListenerId, listener: Listener | None) -> Iterator[Entry]:
     yield listener_hostnames.entry((id.gateway_port, id.hostname), id)
-    for wider in list(covering(id.hostname))[1:]:
+    for wider in covering(id.hostname)[1:]:
         yield narrower_hostnames.entry((id.gateway_port, wider), True)
     if listener:
         yield served_listeners.entry(id, listener)

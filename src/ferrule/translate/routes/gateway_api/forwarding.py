@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ferrule.core.causes import Cause, Role
 from ferrule.incremental import World
@@ -102,16 +103,27 @@ def forwarding_of(
     timeouts, retry = _NO_TIMEOUTS, None
     if isinstance(rule, RouteRule):
         timeouts, retry = rule.timeouts or timeouts, _retry(rule)
+    session = _session(world, rule, route, index)
+    return _forwarding(timeouts, retry, session, mirrors, refusal_status)
+
+
+@lru_cache(maxsize=64)  # most rules have one of a few, and sharing it saves memory too
+def _forwarding(
+    timeouts: Timeouts,
+    retry: Retry | None,
+    session: Session | None,
+    mirrors: tuple[Mirror, ...],
+    refusal_status: int,
+) -> ForwardingPolicy:
     forwarding = ForwardingPolicy(
         timeout=milliseconds(timeouts.request),
         attempt_timeout=milliseconds(timeouts.backend_request),
         retry=retry,
-        session=_session(world, rule, route, index),
+        session=session,
         mirrors=mirrors,
         refusal_status=refusal_status,
         stated=("timeout",) if timeouts.request else (),
     )
-    # Most rules have the default, and sharing one object saves memory.
     return DEFAULT_FORWARDING if forwarding == DEFAULT_FORWARDING else forwarding
 
 

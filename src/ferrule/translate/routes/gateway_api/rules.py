@@ -102,7 +102,8 @@ class _RuleTranslator:
             for number, backend in enumerate(self._rule.backend_refs)
         }
         weights = [backend.weight for backend in backends.values()]
-        if not any(weights) or all(map(filters.only_edits_headers, backends.values())):
+        with_filters = [backend for backend in backends.values() if backend.filters]
+        if not any(weights) or all(map(filters.only_edits_headers, with_filters)):
             yield MILLION, self._route_to(backends, rule_filters)
             return
         bounds = pairwise(MILLION * upto // sum(weights) for upto in accumulate(weights, initial=0))
@@ -138,13 +139,12 @@ class _RuleTranslator:
             guards, edits = self._guards_and_edits(chain)
         except ProblemError as error:
             return self._closed(error.problem)
+        route = self._new_route(action, guards)
+        if not chain:
+            return route
         cors = [filters.cors_of(filter.cors) for filter in chain.values() if filter.cors]
-        return replace(
-            self._new_route(action, guards),
-            edits=edits,
-            cors=cors[-1] if cors else None,
-            named_policies=filters.named_policies(chain.values(), self._namespace) if chain else (),
-        )
+        policies = filters.named_policies(chain.values(), self._namespace)
+        return replace(route, edits=edits, cors=cors[-1] if cors else None, named_policies=policies)
 
     def _guards_and_edits(self, chain: _Filters) -> tuple[tuple[Guard, ...], Edits]:
         """Filters run in order, so request header edits before an auth filter become part of it."""
@@ -178,7 +178,8 @@ class _RuleTranslator:
         for field, backend in backends.items():
             hop = resolve(rule, backend, field, self._protocol)
             if backend.weight:
-                weighted.append(Backend(hop, backend.weight, filters.all_edits_of(backend.filters)))
+                edits = filters.all_edits_of(backend.filters) if backend.filters else UNEDITED
+                weighted.append(Backend(hop, backend.weight, edits))
         forwarding = forwarding_of(
             self._resolver.world, self._route, self._index, tuple(mirrors), self._closed_status
         )
