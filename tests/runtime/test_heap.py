@@ -34,12 +34,37 @@ large, small = zip(*[(b"l" * MIB + b".", bytearray(50_000)) for _ in range(50)])
 del large
 assert process.memory_info().rss - before < 10 * MIB
 """
+TRIMMING = """
+import psutil
+from ferrule.runtime.process import Heap
+
+heap, process, MIB = Heap(), psutil.Process(), 2**20
+heap.install()
+heap.trim()
+before = process.memory_info().rss
+gone, staying = zip(*[(b"g" * 100_000 + b".", bytearray(20_000)) for _ in range(500)])
+del gone
+assert process.memory_info().rss - before > 40 * MIB
+heap.trim()
+assert process.memory_info().rss - before < 20 * MIB
+"""
 WITHOUT_MALLOPT = """
 import ctypes
 from ferrule.runtime.process import Heap
 
 ctypes.CDLL = lambda name: object()
 Heap().install()
+Heap().trim()
+"""
+PAUSED_TWICE = """
+import gc
+from ferrule.runtime.process import long_lived
+
+with long_lived():
+    with long_lived():
+        pass
+    assert not gc.isenabled()
+assert gc.isenabled()
 """
 
 
@@ -49,6 +74,14 @@ def test_a_c_library_without_mallopt_will_do():
 
 def test_a_grown_heap_is_spared_by_collections_and_still_swept():
     subprocess.run([sys.executable, "-c", COLLECTING], check=True)
+
+
+def test_the_collector_stays_paused_until_the_outer_pause_ends():
+    subprocess.run([sys.executable, "-c", PAUSED_TWICE], check=True)
+
+
+def test_gaps_between_buffers_that_stay_are_given_back():
+    subprocess.run([sys.executable, "-c", TRIMMING], check=True)
 
 
 def test_large_buffers_are_given_back_from_among_small_ones_that_stay():

@@ -5,16 +5,19 @@ Every command loads this module, so it leaves asyncio to the functions that need
 
 import ctypes
 import gc
+import itertools
 import resource
 import signal
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 _SLOW_SECONDS = 0.005
 _OLDEST_GENERATION = 2
 _M_MMAP_THRESHOLD = -3
 _LARGE_BYTES = 300 << 10  # above the buffer that every TLS read asks for
+_GROWTH_TO_TRIM = 1.02
 
 
 @contextmanager
@@ -40,13 +43,22 @@ class Heap:
     def __init__(self) -> None:
         self._began = 0.0
         self._has_grown = False
+        self._libc = ctypes.CDLL(None)
+        self._trimmed_pages = 0
 
     def install(self) -> None:
         gc.callbacks.append(self._on_collection)
         # By default glibc raises this threshold when a large buffer is freed, and from then on
         # keeps such buffers' memory. Other C libraries may have no mallopt.
-        if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        if mallopt := getattr(self._libc, "mallopt", None):
             mallopt(_M_MMAP_THRESHOLD, _LARGE_BYTES)
+
+    def trim(self) -> None:
+        """Returns the gaps that lists and large responses leave. glibc frees only a heap's end."""
+        malloc_trim = getattr(self._libc, "malloc_trim", None)
+        if malloc_trim and _resident_pages() > self._trimmed_pages * _GROWTH_TO_TRIM:
+            malloc_trim(0)
+            self._trimmed_pages = _resident_pages()
 
     def sweep(self) -> None:
         """Frees reference cycles among frozen objects. This is one long pause, so do it rarely."""
@@ -65,7 +77,12 @@ class Heap:
             self._has_grown = True
 
 
-_SWEEP_SECONDS = 3600
+def _resident_pages() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1])
+
+
+_TRIM_SECONDS = 2
+_TRIMS_A_SWEEP = 1800
 
 
 def on_stop_signal(action: Callable[[], object]) -> None:
@@ -80,9 +97,11 @@ async def manage_heap() -> None:
 
     heap = Heap()
     heap.install()
-    while True:
-        await asyncio.sleep(_SWEEP_SECONDS)
-        heap.sweep()
+    for number in itertools.count(1):
+        await asyncio.sleep(_TRIM_SECONDS)
+        if number % _TRIMS_A_SWEEP == 0:
+            heap.sweep()
+        heap.trim()
 
 
 def raise_file_limit() -> None:
