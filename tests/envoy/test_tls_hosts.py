@@ -133,6 +133,19 @@ def test_sni_may_have_any_letter_case(edge, ca):
     assert ask(edge, ca, "Any.WIDE.test") == "wide"
 
 
+def test_a_connection_serves_its_host_in_any_letter_case_and_no_lookalike(edge, ca):
+    save_host(edge, ca, "ListenerSet", "kiosk-1")
+    comes_to("app", edge, ca, "kiosk-1.test")
+
+    def outcome(host):
+        with connection_to(edge, ca, "kiosk-1.test") as client:
+            return client.ask("/", {"host": host.encode()}).outcome
+
+    assert {*map(outcome, ["KIOSK-1.TEST", "Kiosk-1.test:443", "kioSk-1.tesT:1"])} == {"app"}
+    assert {*map(outcome, ["kiosk-1xtest", "akiosk-1.test", "kiosk-1.tests"])} == {404}
+    assert {*map(outcome, ["\N{KELVIN SIGN}iosk-1.test", "kio\u017fk-1.test"])} == {400}
+
+
 @pytest.mark.parametrize(
     "name", ["unknown.test", "server/default/steady", "tls/443/steady-ingress.test", "*", None]
 )

@@ -22,6 +22,13 @@ SCOPED_ROUTES: dict[str, Any] = {
 }
 # The regex for a longer name could pass the limit on the size of a regex in CEL.
 _LONGEST_COMPARED_NAME = 64
+# With (?i), k and s would also match the Kelvin sign and the long s.
+_LITERALS = str.maketrans({".": "[.]", "k": "(?-i:[kK])", "s": "(?-i:[sS])"})
+
+
+def _spellings(hostname: str) -> str:
+    """A regex for the name in either case, with any port. RE2 stores the name as one literal."""
+    return f"(?i)^{hostname.translate(_LITERALS)}(?::[0-9]+)?$"
 
 
 def header_format(port: int, hostname: str) -> str:
@@ -33,8 +40,7 @@ def header_format(port: int, hostname: str) -> str:
     )
     if shards.is_exact_name(hostname) and len(hostname) <= _LONGEST_COMPARED_NAME:
         # No other host is served here, so there is nothing to hash. That halves a chain's memory.
-        spellings = f"^{''.join(map(shards.one_of, hostname))}(?::[0-9]+)?$"
-        is_own = f"request.host=='{hostname}'||request.host.matches('{spellings}')"
+        is_own = f"request.host=='{hostname}'||request.host.matches('{_spellings(hostname)}')"
         by_host, shard = f"{is_own}?({by_method}):{misdirected}", str(shards.shard_of(hostname))
     else:
         by_host = f"request.host.matches('{SOUND_HOST}')?({by_method}):{ambiguous}"

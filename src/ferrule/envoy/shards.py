@@ -44,14 +44,14 @@ def shard_of(hostname: str) -> int:
     return even | odd << _BITS
 
 
-def one_of(characters: Iterable[str]) -> str:
+def _one_of(characters: Iterable[str]) -> str:
     """A regex that lists both cases, since (?i) would add Unicode's and make it too large."""
     return "[{}]".format("".join(char + char.upper() * char.isalpha() for char in characters))
 
 
 def _odd_parity(bit: int, start: int) -> str:
-    hit = one_of(char for char in _ALPHABET if _CODES[char] >> bit & 1)
-    miss = one_of(char for char in _ALPHABET if not _CODES[char] >> bit & 1)
+    hit = _one_of(char for char in _ALPHABET if _CODES[char] >> bit & 1)
+    miss = _one_of(char for char in _ALPHABET if not _CODES[char] >> bit & 1)
     skip = "[--9a-zA-Z]"
     even_count = f"(?:{miss}{skip}|{hit}{skip}(?:{miss}{skip})*{hit}{skip})*"
     return f"^{skip * start}{even_count}{hit}(?:{skip}{miss})*{skip}?(?::|$)"
