@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import takewhile
 
+from ferrule.core.copies import one_copy
 from ferrule.envoy.filters import oidc
 from ferrule.envoy.filters.filter_chain import Slot
 from ferrule.envoy.filters.sharing import Usage, Use
@@ -25,7 +26,7 @@ def filter_usage(routes: tuple[Route, ...]) -> Usage:
         logouts = [guard.logout_path for guard in route.guards if isinstance(guard, Oidc)]
         slot = Slot.LOGOUT if route.match.path.value in logouts else Slot.CALLBACK
         for position, each in enumerate(oidc.session_filters(route, [])):
-            usage[each] = Use(0, position, slot)
+            usage[each] = one_copy(Use(0, position, slot))
     return usage
 
 

@@ -51,6 +51,12 @@ NO_CHAIN = Chain()
 
 
 def usage_of(users: Iterable[Sequence[Filter]]) -> Usage:
+    """The result is shared between callers, which must not change it."""
+    return _usage_of(tuple(map(tuple, users)))
+
+
+@lru_cache(maxsize=32)  # under a Gateway's policy, most hosts have the same
+def _usage_of(users: tuple[tuple[Filter, ...], ...]) -> Usage:
     return total({each: _use(each, at) for at, each in enumerate(filters)} for filters in users)
 
 

@@ -159,6 +159,22 @@ def has_no_policy(world: World, listener: ListenerId, routes: Sequence[Route]) -
     return all(_has_no_policy(world, (listener, bucket_of(owner))) for owner in owners)
 
 
+@derived
+def _inherited_policies(world: World, key: tuple[ListenerId, bool]) -> EffectivePolicies:
+    """Those of every route on the listener that has none of its own."""
+    listener, is_exempt = key
+    return effective_policies(world, listener, listener_levels(world, listener), is_exempt)
+
+
+def _policies_of(
+    world: World, listener: ListenerId, route: Route, is_exempt: bool
+) -> EffectivePolicies:
+    if own := route_levels(world, route):
+        levels = own + listener_levels(world, listener)
+        return effective_policies(world, listener, levels, is_exempt)
+    return _inherited_policies(world, (listener, is_exempt))
+
+
 def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) -> Guarded:
     """The routes of one object on one listener, with the guards that policies put on them.
 
@@ -172,10 +188,9 @@ def guard_routes(world: World, listener: ListenerId, routes: Sequence[Route]) ->
     guarded: list[Route] = []
     problems: list[Problem] = []
     for route in routes:
-        levels = route_levels(world, route) + listener_levels(world, listener)
         # An ACME challenge skips auth, since a CA has no credentials, unless auth is required.
         is_exempt = route.is_acme_challenge and not requires_auth
-        effective = effective_policies(world, listener, levels, is_exempt)
+        effective = _policies_of(world, listener, route, is_exempt)
         route = _with_guards(route, effective, filters.guards)
         refusals = [*(replace(found, field="") for found in filters.problems), *effective.refusals]
         if requires_auth and not refusals and not isinstance(route.action, Closed):

@@ -58,6 +58,7 @@ from ferrule.translate.policies.traffic_settings import ResolvedTraffic, resolve
 
 _Policies = Sequence[ResolvedTraffic]  # the most specific first
 _Carrier = TypeVar("_Carrier", Backend, Mirror)
+_KINDS = (TrafficPolicy.__name__, XBackendTrafficPolicy.__name__)
 
 
 def _policies(world: World, levels: Sequence[Level]) -> list[ResolvedTraffic]:
@@ -207,6 +208,16 @@ def _lost_removals(policy: ResolvedTraffic) -> Problem:
     return Problem("ResolvedRefs", "InvalidTrafficPolicy", f"{message} {causes}")
 
 
+def _may_have_traffic_policy(
+    world: World, listener: ListenerId, routes: Sequence[Route], services: Iterable[Ref]
+) -> bool:
+    owners = {owner for route in routes for owner in (route.origin, *route.within)}
+    on_targets = (attachments_by_target.get(world, target) for target in (*owners, *services))
+    attached = (each.policy for each in chain(*listener_levels(world, listener), *on_targets))
+    named = (policy for route in routes for policy in route.named_policies)
+    return any(policy.kind in _KINDS for policy in chain(attached, named))
+
+
 def apply_policies(world: World, listener: ListenerId, routes: Sequence[Route]) -> Guarded:
     """The routes of one object on one listener, under all the policies that cover them."""
     guarded = guard_routes(world, listener, routes)
@@ -215,9 +226,11 @@ def apply_policies(world: World, listener: ListenerId, routes: Sequence[Route]) 
         attachments_by_target.get(world, service) for service in services
     ):
         return guarded
-    results = [_with_traffic(world, listener, r, route_levels(world, r)) for r in guarded.routes]
-    problems = chain(guarded.problems, *(problems for _, problems in results))
-    routes = [route for route, _ in results]
+    routes, problems = guarded.routes, iter(guarded.problems)
+    if _may_have_traffic_policy(world, listener, routes, services):
+        results = [_with_traffic(world, listener, r, route_levels(world, r)) for r in routes]
+        problems = chain(problems, *(found for _, found in results))
+        routes = [route for route, _ in results]
     if filters := filters_on(world, listener).guards:
         rerouted = [with_rerouting(r, filters, has_route_patch(world, listener, r)) for r in routes]
         problems = chain(problems, [NOT_BARE] if None in rerouted else [])
