@@ -29,6 +29,8 @@ LOOSE_TESTS = [
     Pattern(Compare.EXACT, "1", negated=True),
     Pattern(Compare.EXACT, "1", negated=True, missing_is_empty=True),
     Pattern(Compare.REGEX, "[13]"),
+    *(Pattern(Compare.REGEX, each) for each in ("1", "1.*", "2|3", "3+", ".*", "(?i)1a?")),
+    Pattern(Compare.REGEX, "1", negated=True),
 ]
 MATCHERS = [
     Matcher(parse_request(f"a.test{path}{more}", method, header))
@@ -86,8 +88,9 @@ def test_a_regex_takes_the_escaped_form_of_its_letters():
         lambda n: Match(Pattern(Compare.REGEX, f"/api/{n}/.+")),
         lambda n: Match(Pattern(Compare.REGEX, f"(?i)/app-{n}-v1(/|$)(.*)")),
         lambda n: Match(PATHS[0], headers=(("tenant", Pattern(Compare.EXACT, str(n))),)),
+        lambda n: Match(PATHS[0], headers=(("tenant", Pattern(Compare.REGEX, f"t{n:04}-.*")),)),
     ],
-    ids=["paths", "regexes", "rewrites", "headers"],
+    ids=["paths", "regexes", "rewrites", "headers", "header regexes"],
 )
 def test_the_work_grows_with_the_routes_of_a_host_and_no_faster(match):
     def calls(size):

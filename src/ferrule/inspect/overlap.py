@@ -4,14 +4,15 @@ Nothing is sampled. Two matches count as overlapping unless they provably do not
 another only if it provably does, so a regex may cause a false move but never a missed one.
 """
 
+import contextlib
 import functools
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, takewhile
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import re2
@@ -24,6 +25,7 @@ from ferrule.urls.matching import path_covers, path_passes
 EVERYTHING = Match(Pattern(Compare.PREFIX, "/"))
 _LAST = b"\xff"
 
+_T = TypeVar("_T")
 Tests = tuple[tuple[str, Pattern], ...]
 
 
@@ -101,9 +103,25 @@ def _implies(known: Pattern, asked: Pattern) -> bool:
     return known == asked or (_is_exact(known) and value_passes(asked, known.value))
 
 
-def _excludes(known: Pattern, asked: Pattern) -> bool:
+@functools.lru_cache(maxsize=4096)
+def _value_bounds(name: str, pattern: Pattern) -> tuple[bytes, bytes]:
+    """Lower and upper bounds of the values that pass a test."""
+    if _is_exact(pattern):
+        value = pattern.value.encode() + b"\0"  # so that it starts no longer value
+        return value, value
+    # A parameter's regex is rewritten for percent-encoding, so its own bounds prove nothing.
+    if pattern == Pattern(Compare.REGEX, pattern.value) and not name.startswith("?"):
+        with contextlib.suppress(re2.error):
+            low, high = re2.compile(pattern.value).possiblematchrange(200)
+            return low, high + b"\0"
+    return b"", _LAST
+
+
+def _excludes(name: str, known: Pattern, asked: Pattern) -> bool:
     if _is_exact(known):
         return not value_passes(asked, known.value)
+    if _value_bounds(name, known)[1] < _value_bounds(name, asked)[0]:
+        return True
     test = attrgetter("compare", "value", "ignore_case")
     return known.negated != asked.negated and test(known) == test(asked)
 
@@ -113,9 +131,10 @@ def _tests(match: Match) -> Tests:
     return (*match.headers, *((f"?{name}", pattern) for name, pattern in match.query), *method)
 
 
+@functools.lru_cache(maxsize=4096)  # a wildcard's routes meet again on every host under it
 def _overlap(one: Match, other: Match) -> bool:
     return paths_overlap(one.path, other.path) and not any(
-        name == other_name and (_excludes(a, b) or _excludes(b, a))
+        name == other_name and (_excludes(name, a, b) or _excludes(name, b, a))
         for name, a in _tests(one)
         for other_name, b in _tests(other)
     )
@@ -134,30 +153,56 @@ def covers(wide: Match, together: Sequence[Match]) -> bool:
     )
 
 
+class _ByStart(Generic[_T]):
+    """Entries by what their texts start with. Two overlap only if one start has the other."""
+
+    def __init__(self, entries: Mapping[bytes, _T]) -> None:
+        self._entries = entries
+        self._starts = sorted(entries)
+        self._lengths = sorted({*map(len, entries)})
+
+    def wider(self, start: bytes) -> list[_T]:
+        """Those whose start begins this one, or equals it."""
+        lengths = self._lengths[: bisect_right(self._lengths, len(start))]
+        return [found for n in lengths if (found := self._entries.get(start[:n])) is not None]
+
+    def overlapping(self, start: bytes) -> list[_T]:
+        if not start:
+            return [*self._entries.values()]
+        first, end = bisect_right(self._starts, start), bisect_left(self._starts, start + _LAST)
+        return self.wider(start) + [self._entries[each] for each in self._starts[first:end]]
+
+
 class _MatchIndex:
-    """Indexes matches by path prefix and by one exact value, to avoid comparing all pairs."""
+    """Indexes matches by how their path and one value start, to avoid comparing all pairs."""
 
     def __init__(self, matches: Sequence[Match], positions: Sequence[int]) -> None:
-        self._positions: defaultdict[bytes, dict[str, dict[str, list[int]]]]
-        self._positions = defaultdict(dict)
+        found: defaultdict[bytes, dict[str, dict[bytes, list[int]]]] = defaultdict(dict)
         for position in positions:
-            name, value = next(iter(_exact_values(matches[position]).items()), ("", ""))
-            by_value = self._positions[_prefix(matches[position].path)].setdefault(name, {})
-            by_value.setdefault(value, []).append(position)
-        self._lengths = sorted({*map(len, self._positions)})
+            name, start = next(iter(_value_starts(matches[position])), ("", b""))
+            by_start = found[_prefix(matches[position].path)].setdefault(name, {})
+            by_start.setdefault(start, []).append(position)
+        self._by_prefix = _ByStart(
+            {
+                prefix: {name: _ByStart(by_start) for name, by_start in by_name.items()}
+                for prefix, by_name in found.items()
+            }
+        )
 
     def candidates(self, *matches: Match) -> Iterator[int]:
         """The positions of the matches that may overlap these, and whose prefix is no longer."""
-        prefix = max((_prefix(match.path) for match in matches), key=len)
-        values = {name: value for match in matches for name, value in _exact_values(match).items()}
-        for length in self._lengths[: bisect_right(self._lengths, len(prefix))]:
-            for name, by_value in self._positions.get(prefix[:length], {}).items():
-                found = [by_value.get(values[name], [])] if name in values else by_value.values()
-                yield from (position for positions in found for position in positions)
+        prefix = max([_prefix(match.path) for match in matches], key=len)
+        starts = dict(chain.from_iterable(map(_value_starts, matches)))
+        for by_name in self._by_prefix.wider(prefix):
+            for name, by_start in by_name.items():
+                yield from chain.from_iterable(by_start.overlapping(starts.get(name, b"")))
 
 
-def _exact_values(match: Match) -> dict[str, str]:
-    return {name: pattern.value for name, pattern in _tests(match) if _is_exact(pattern)}
+@functools.lru_cache(maxsize=4096)
+def _value_starts(match: Match) -> list[tuple[str, bytes]]:
+    """What each tested value must start with, where that is known."""
+    starts = ((name, _common_start(*_value_bounds(name, test))) for name, test in _tests(match))
+    return [(name, start) for name, start in starts if start]
 
 
 class _Side:
