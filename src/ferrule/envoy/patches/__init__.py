@@ -5,9 +5,11 @@ messages that a value of the model will become, so that translation can try its 
 """
 
 import contextlib
+import copy
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any, TypeVar
 
 from google.protobuf import json_format
@@ -16,7 +18,13 @@ from msgspec.structs import replace
 
 from ferrule.envoy.filters.newer_api import as_dict, message_class, parse_dict
 from ferrule.envoy.patches.constraints import check
-from ferrule.envoy.patches.documents import Document, PatchError, changed_paths, edited
+from ferrule.envoy.patches.documents import (
+    Document,
+    PatchError,
+    changed_paths,
+    edited,
+    top_level_names,
+)
 from ferrule.envoy.resource import serialise
 from ferrule.model.patches import ApplyTo, Patches, applying_to
 
@@ -34,18 +42,26 @@ _RESERVED: dict[ApplyTo, tuple[str, ...]] = {
 
 def patched(message: M, apply_to: ApplyTo, patches: Patches) -> M:
     """Raises `PatchError` if one does not apply. Translation has marked those, to be skipped."""
-    for patch in applying_to(apply_to, patches):
-        body, _ = _apply(message.DESCRIPTOR.full_name, serialise(message), apply_to, patch.text)
-        message = message.FromString(body)
-    return message
+    kind, patches = message.DESCRIPTOR.full_name, applying_to(apply_to, patches)
+    reached = _reached(kind, tuple(patch.text for patch in patches))
+    body = _part(message, reached)
+    for patch in patches:
+        body, _ = _apply(kind, reached, body, apply_to, patch.text)
+    result = copy.copy(message)
+    for name in reached:
+        result.ClearField(name)
+    result.MergeFromString(body)
+    return result
 
 
 def try_patches(messages: Sequence[Message], patches: Patches) -> Patches:
     """Applies patches to messages of one type, and records on each its changes or its error."""
-    kind, bodies, results = messages[0].DESCRIPTOR.full_name, [*map(serialise, messages)], []
+    kind, results = messages[0].DESCRIPTOR.full_name, []
+    reached = _reached(kind, tuple(patch.text for patch in patches))
+    bodies = [_part(message, reached) for message in messages]
     for patch in patches:
         try:
-            edits = [_apply(kind, body, patch.apply_to, patch.text) for body in bodies]
+            edits = [_apply(kind, reached, body, patch.apply_to, patch.text) for body in bodies]
         except PatchError as error:
             results.append(replace(patch, error=str(error)))
         else:
@@ -55,11 +71,30 @@ def try_patches(messages: Sequence[Message], patches: Patches) -> Patches:
     return tuple(results)
 
 
-@lru_cache(maxsize=256)  # a message is patched on trial, and soon again to be sent
+@lru_cache(maxsize=64)
+def _reached(full_name: str, texts: tuple[str, ...]) -> frozenset[str]:
+    """The top-level fields that these patches read or write, and the others in their oneofs."""
+    names = {name for text in texts for name in top_level_names(json.loads(text))}
+    fields: Any = message_class(full_name).DESCRIPTOR.fields
+    named = [field for field in fields if {field.name, field.camelcase_name} & names]
+    oneofs = (field.containing_oneof.fields for field in named if field.containing_oneof)
+    return frozenset(field.name for field in chain(named, *oneofs))
+
+
+def _part(message: Message, names: Container[str]) -> bytes:
+    """The message with only these fields. Most routes have the same, and so share one result."""
+    fields = {field.name: value for field, value in message.ListFields() if field.name in names}
+    return serialise(type(message)(**fields))
+
+
+@lru_cache(maxsize=256)
 def _apply(
-    full_name: str, body: bytes, apply_to: ApplyTo, text: str
+    full_name: str, reached: frozenset[str], body: bytes, apply_to: ApplyTo, text: str
 ) -> tuple[bytes, tuple[str, ...]]:
-    """Replaces only the fields that change, since JSON drops those that the bindings lack."""
+    """Patches the `reached` fields of a message, and returns them with the paths that changed.
+
+    It replaces only the fields that change, since JSON drops those that the bindings lack.
+    """
     kind = message_class(full_name)
     message, reserved = kind.FromString(body), _RESERVED[apply_to]
     document = json.loads(json.dumps(as_dict(message)))  # an `Any` comes as an OrderedDict
@@ -76,7 +111,7 @@ def _apply(
         for name in fields:
             message.ClearField(name)
         parse_dict({name: after[name] for name in fields if name in after}, message)
-        _finish(message, reserved)
+        _finish(message, reached.difference(reserved))
     if "circuit_breakers" in fields:
         _keep_budget_intervals(kind.FromString(body), message)
     return serialise(message), tuple(changed_paths(before, after))
@@ -111,7 +146,7 @@ def _with_router_last(document: Document) -> Document:
     return document | {"http_filters": in_order}
 
 
-def _finish(message: Any, unchecked: Sequence[str] = ()) -> None:
+def _finish(message: Any, only: Container[str] | None = None) -> None:
     """Checks every message within, and packs each `Any` again so that it has the same bytes in
     every process. Envoy would drain a listener whose bytes changed when the controller restarted.
     """
@@ -121,7 +156,7 @@ def _finish(message: Any, unchecked: Sequence[str] = ()) -> None:
             _finish(inner)
             message.value = serialise(inner)
         return
-    check(message, unchecked)
+    check(message, only)
     for field, value in message.ListFields():
         if field.message_type:
             is_map = field.message_type.GetOptions().map_entry

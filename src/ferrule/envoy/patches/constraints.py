@@ -5,6 +5,7 @@ These are the common mistakes, found without a proxy. Envoy itself finds the oth
 
 import operator
 from collections.abc import Container
+from functools import cache
 from typing import Any
 
 from validate import validate_pb2
@@ -19,16 +20,15 @@ _LEAST_SIZES = ("min_len", "min_bytes", "min_items", "min_pairs")
 _MOST_SIZES = ("max_len", "max_bytes", "max_items", "max_pairs")
 
 
-def check(message: Any, unchecked: Container[str] = ()) -> None:
+def check(message: Any, only: Container[str] | None = None) -> None:
     """Raises `ValueError` for the first of the message's own fields that breaks a constraint."""
     descriptor = message.DESCRIPTOR
-    for oneof in descriptor.oneofs:
-        is_required = oneof.GetOptions().Extensions[validate_pb2.required]
-        if is_required and not message.WhichOneof(oneof.name):
+    for oneof in _required_oneofs(descriptor):
+        if not message.WhichOneof(oneof.name) and (only is None or oneof.fields[0].name in only):
             names = ", ".join(field.name for field in oneof.fields)
             raise ValueError(f"{descriptor.name} needs one of {names}")
-    for field in descriptor.fields:
-        if field.name not in unchecked and (fault := _fault(message, field)):
+    for field, limits in _limits_by_field(descriptor):
+        if (only is None or field.name in only) and (fault := _fault(message, field, limits)):
             raise ValueError(f"{descriptor.name}.{field.name} {fault}")
     if descriptor.full_name == "envoy.config.cluster.v3.CircuitBreakers":
         priorities = [threshold.priority for threshold in message.thresholds]
@@ -39,13 +39,27 @@ def check(message: Any, unchecked: Container[str] = ()) -> None:
             )
 
 
-def _fault(message: Any, field: Any) -> str | None:
+@cache
+def _required_oneofs(descriptor: Any) -> list[Any]:
+    return [it for it in descriptor.oneofs if it.GetOptions().Extensions[validate_pb2.required]]
+
+
+@cache
+def _limits_by_field(descriptor: Any) -> list[tuple[Any, dict[str, Any]]]:
+    """Only the fields that have a constraint."""
+    return [(field, limits) for field in descriptor.fields if (limits := _limits(field))]
+
+
+def _limits(field: Any) -> dict[str, Any]:
     rules: Any = field.GetOptions().Extensions[validate_pb2.rules]
     kind = rules.WhichOneof("type")
     limits = {rule.name: limit for rule, limit in getattr(rules, kind).ListFields()} if kind else {}
+    return limits | {"required": True} if rules.message.required else limits
+
+
+def _fault(message: Any, field: Any, limits: dict[str, Any]) -> str | None:
     if field.has_presence and not message.HasField(field.name):
-        is_required = rules.message.required or limits.get("required")
-        return "is required" if is_required and not field.containing_oneof else None
+        return "is required" if limits.get("required") and not field.containing_oneof else None
     value = _plain(getattr(message, field.name))
     if limits.get("ignore_empty") and not value:
         return None

@@ -44,6 +44,12 @@ def edited(document: Document, edit: Document | list[Document]) -> Document:
     return document
 
 
+def top_level_names(edit: Document | list[Document]) -> set[str]:
+    if isinstance(edit, dict):
+        return set(edit)
+    return {each[key].split("/")[1] for each in edit for key in ("path", "from") if key in each}
+
+
 def _merged(old: Any, new: Any) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in new:
