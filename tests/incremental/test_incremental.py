@@ -14,6 +14,7 @@ from ferrule.incremental import (
     World,
     derived,
     for_each,
+    pause_after,
 )
 
 team_of = Table("team_of")
@@ -21,6 +22,7 @@ salary_of = Table("salary_of")
 runs = []
 
 
+@pause_after
 @derived
 def band(world, person):
     runs.append(("band", person))
@@ -89,6 +91,35 @@ def test_work_done_in_parts_is_done_once_and_takes_in_later_writes(world):
         pass
     assert world.commit()[totals] == {"red": 18, "blue": 9, "green": 0}
     assert len(runs) == len(set(runs)) == 7
+
+
+def test_a_paused_rule_keeps_its_finished_values_and_takes_in_later_writes(world):
+    size = len(world)
+    for person in ("dee", "eve", "fay"):
+        world.put(team_of, person, "green")
+    while not any(name == "band" for name, _ in runs):
+        assert not world.advance(is_late=lambda: True)
+    (first,) = (person for name, person in runs if name == "band")
+    assert band(world, "stranger") == 0  # only `advance` pauses
+    world.put(salary_of, first, 500)
+    while not world.advance(is_late=lambda: True):
+        pass
+    assert world.commit()[totals] == {"green": 5}
+    assert sum(runs.count(("band", person)) for person in ("dee", "eve", "fay")) == 4
+
+    for person in ("dee", "eve", "fay"):
+        world.put(team_of, person, None)
+    world.put(salary_of, first, None)
+    world.commit()
+    assert len(world) == size
+
+
+def test_a_rule_pauses_only_a_few_times(world):
+    for person in range(100):
+        world.put(team_of, str(person), "green")
+    while not world.advance(is_late=lambda: True):
+        pass
+    assert 1 < runs.count(("total", "green")) < 20
 
 
 def test_work_stops_where_a_value_comes_out_equal(world):

@@ -61,7 +61,7 @@ PAST_A_LIMIT = {
     "matches.yaml": (as_yaml(route(matches=[{} for _ in range(600)])), "128 matches"),
     "includes.yaml": (fan_out("wide", contour.route("orders")), "more than 5000"),
     "includes-of-a-large-route.yaml": (
-        fan_out("heavy", contour.route(MANY_SERVICES), width=45, depth=2),
+        fan_out("heavy", contour.route(MANY_SERVICES), width=44, depth=2),
         "more than 5000",
     ),
     "conditions.yaml": (

@@ -1,5 +1,7 @@
 """The costliest single objects that we have found for a tenant to write. Each is valid."""
 
+import trustme
+
 from tests.support import builders as b
 from tests.support.apis import FRONT
 from tests.support.auth import builders as auth
@@ -53,6 +55,19 @@ def ingress_hosts(count, **more):
     paths = {"paths": [ingress.path("/big", SERVICE)]}
     hosts = [HOST, *(f"big-{number}.test" for number in range(count - 1))]
     return ingress.ingress(NAME, rules=[{"host": host, "http": paths} for host in hosts], **more)
+
+
+def _tls_hosts(count):
+    made = ingress_hosts(count, tls=[{"secretName": "certificate"}])
+    made["spec"]["tls"][0]["hosts"] = [rule["host"] for rule in made["spec"]["rules"]]
+    return [made, b.tls_secret("greedy/certificate", trustme.CA().issue_cert("*.test"))]
+
+
+def _own_clusters(count):
+    """Each route has another pool setting, and so another cluster."""
+    timeouts = ({"idleConnection": f"{number + 1}s"} for number in range(count))
+    routes = zip(_numbered(count), timeouts, strict=True)
+    return contour.root(NAME, *(contour.route(SERVICE, at, timeoutPolicy=t) for at, t in routes))
 
 
 def proxy_routes(conditions, **more):
@@ -151,6 +166,7 @@ SHAPES = {
     "Ingress with 1,000 paths": lambda: ingress_paths(_numbered(1000)),
     "Ingress with 10,000 paths": lambda: ingress_paths(_numbered(10_000)),
     "Ingress with 500 hosts": lambda: ingress_hosts(500),
+    "Ingress with 500 HTTPS hosts": lambda: _tls_hosts(500),
     "Ingress with 10,000 hosts": lambda: ingress_hosts(10_000),
     "Ingress with 1,000 CJK regexes": lambda: ingress_paths(
         cjk_regexes(128) * 8, "ImplementationSpecific", notes=ingress.nginx(use_regex="true")
@@ -159,6 +175,10 @@ SHAPES = {
         500, notes=ingress.nginx(whitelist_source_range=",".join(_networks(1000)))
     ),
     "HTTPProxy with 1,000 routes": lambda: proxy_routes(_numbered(1000)),
+    "HTTPProxy with 1,000 clusters": lambda: _own_clusters(1000),
+    "HTTPProxy with 1,000 routes of 16 services": lambda: contour.root(
+        NAME, *(contour.route([contour.to(SERVICE)] * 16, each) for each in _numbered(1000))
+    ),
     "HTTPProxy with 340 routes that follow redirects": lambda: proxy_routes(
         _numbered(340), internalRedirectPolicy={}
     ),

@@ -16,11 +16,12 @@ from tests.support.xds import with_own_envoy
 def test_a_route_moves_to_a_new_cluster_with_no_round_trip_and_fails_no_request(
     ferrule, app, launch, monkeypatch, tmp_path_factory
 ):
-    is_heard, handle = threading.Event(), Stream._handle_request
+    is_heard, run = threading.Event(), Stream.run
 
-    async def once_heard(stream, request):
-        await asyncio.to_thread(is_heard.wait, 60)
-        await handle(stream, request)
+    async def once_heard(requests):
+        async for request in requests:
+            await asyncio.to_thread(is_heard.wait, 60)
+            yield request
 
     def leading_to(name, server):
         objects = b.gateway(), b.service(name, server.port), b.route("app", b.rule(name))
@@ -38,7 +39,7 @@ def test_a_route_moves_to_a_new_cluster_with_no_round_trip_and_fails_no_request(
         return set(load.outcomes)
 
     is_heard.set()
-    monkeypatch.setattr(Stream, "_handle_request", once_heard)
+    monkeypatch.setattr(Stream, "run", lambda stream, requests: run(stream, once_heard(requests)))
     gateway, folder = ref("Gateway infra/edge"), tmp_path_factory.mktemp("envoy")
     outcomes = with_own_envoy(story, gateway, leading_to("app", app), folder)
     assert outcomes

@@ -346,7 +346,8 @@ spec:
                     pattern: ^(?:[0-9]{1,9}(?:Ki|Mi|Gi|k|M|G)?)$
                   objectMatches:
                     description: The matches of one route, paths of one Ingress, or routes of one HTTPProxy,
-                      where two includes count as one route. By default, 1,024.
+                      where each include, and each service after a route's first, counts as half a route.
+                      By default, 1,024.
                     type: integer
                     minimum: 1
                     maximum: 1000000000

@@ -12,7 +12,17 @@ the law raises `PipelineError`.
 """
 
 from ferrule.incremental.budget import Claim
-from ferrule.incremental.nodes import Budget, Entry, Index, Output, Table, Tally, derived, for_each
+from ferrule.incremental.nodes import (
+    Budget,
+    Entry,
+    Index,
+    Output,
+    Table,
+    Tally,
+    derived,
+    for_each,
+    pause_after,
+)
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 from ferrule.incremental.world import Changes, World
 
@@ -30,4 +40,5 @@ __all__ = [
     "World",
     "derived",
     "for_each",
+    "pause_after",
 ]

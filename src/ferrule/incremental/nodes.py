@@ -107,6 +107,8 @@ class Step(Node):
 class Derived(Step, Generic[K, V]):
     """A cached function. It must accept a key whose inputs have just been deleted."""
 
+    may_pause = False
+
     def __call__(self, world: World, key: K) -> V:
         value: V = world.read(self, key)
         return value
@@ -137,6 +139,16 @@ class Rule(Step):
 
 def derived(function: Callable[[World, K], V]) -> Derived[K, V]:
     return Derived(function)
+
+
+def pause_after(node: Derived[K, V]) -> Derived[K, V]:
+    """Lets `World.advance` stop after each new value, in the middle of the function that reads it.
+
+    That function starts again later, and finds the value cached. So use this where one reader
+    needs many slow values, and does little else.
+    """
+    node.may_pause = True
+    return node
 
 
 def for_each(

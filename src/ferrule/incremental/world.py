@@ -13,6 +13,16 @@ from ferrule.incremental.cell import Cell, Computed, members
 from ferrule.incremental.nodes import Budget, Derived, K, Node, Output, Rule, Table, Tally, V
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 
+_MAX_PAUSES = 16  # for one key, since each pause repeats the work that is not cached
+
+
+class _Pause(BaseException):
+    """Unwinds the functions that are running. It passes their `except Exception`."""
+
+
+def _never() -> bool:
+    return False
+
 
 class Changes:
     """What one commit did to the outputs. `None` stands for a removed key."""
@@ -47,6 +57,8 @@ class World:
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self.revision = 0  # counts commits
         self._demand: dict[Node, set[Hashable]] = {}  # keys that may have gained or lost use
+        self._is_late: Callable[[], bool] = _never  # set only while `advance` runs
+        self._pauses = 0  # since a key was last finished
 
     def __del__(self) -> None:
         """Breaks the cycles between cells, which the collector cannot see."""
@@ -81,18 +93,28 @@ class World:
         cell = self._cells[table].get(key)
         return bool(cell and cell.read_by)
 
-    def advance(self, most: int = sys.maxsize, is_late: Callable[[], bool] = lambda: False) -> bool:
+    def advance(self, most: int = sys.maxsize, is_late: Callable[[], bool] = _never) -> bool:
         """Does the next commit's work for at most `most` keys. Returns whether it has finished.
 
-        It starts no key once `is_late` says so. Until it has finished, indexes and derived
-        values may be stale, so read only tables.
+        Once `is_late` says so, it starts no key, and stops at the next `pause_after`. Until it has
+        finished, indexes and derived values may be stale, so read only tables.
         """
+        self._is_late = is_late
+        try:
+            return self._settle_in_order(most)
+        except _Pause:
+            self._pauses += 1
+            return False
+        finally:
+            self._is_late = _never
+
+    def _settle_in_order(self, most: int) -> bool:
         while self._dirty:
             node = min(self._dirty, key=self._pipeline.position.__getitem__)
             keys = self._dirty[node]
             while keys and most:
                 self._settle(node, keys)
-                most = 0 if is_late() else most - 1
+                most = 0 if self._is_late() else most - 1
             if keys:
                 return False
             del self._dirty[node]
@@ -114,9 +136,10 @@ class World:
                 self._run_rule(node, key)
             else:
                 self._recompute(self._cells[node][key])
-        except Exception:
+        except (Exception, _Pause):
             keys.add(key)
             raise
+        self._pauses = 0
 
     def items(self, node: Node) -> Iterator[tuple[Any, Any]]:
         cells = [*self._cells[node].values()]
@@ -130,6 +153,10 @@ class World:
         if type(node) is Derived:
             cell = Computed(node, key)
             cell.value = self._track(cell, node.function)
+            if node.may_pause and self._pauses < _MAX_PAUSES and self._is_late():
+                self._cells[node][key] = cell
+                self._maybe_unused.add(cell)
+                raise _Pause
         else:
             cell = Cell(node, key)
             if node in self._demand:
@@ -149,7 +176,7 @@ class World:
             if self._reading or cell.reads:
                 self._replace_reads(cell, self._reading)
             return value
-        except Exception:
+        except (Exception, _Pause):
             self._maybe_unused.update(self._reading)
             raise
         finally:

@@ -62,6 +62,7 @@ STAGES = {
         "ingress.neighbours",
         "rule_states",
         "host_placement",
+        "ingress.ingresses",
         "index",
         "fallthrough",
         "usage",

@@ -7,6 +7,7 @@ which records the problem for status, and then closes the route with `Route.clos
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -52,14 +53,19 @@ def reported_as(**fields: object) -> Iterator[None]:
         raise
 
 
+@dataclass(slots=True)
 class Diagnostics:
     """What translating one object finds, besides its routes."""
 
-    __slots__ = ("problems", "referenced")
+    problems: list[Problem]
+    referenced: set[Ref]  # the Services and other objects that it refers to
 
     def __init__(self) -> None:
-        self.problems: list[Problem] = []
-        self.referenced: set[Ref] = set()  # the Services and other objects that it refers to
+        self.problems, self.referenced = [], set()
+
+    def extend(self, other: "Diagnostics") -> None:
+        self.problems += other.problems
+        self.referenced |= other.referenced
 
     def attempt(self, build: Callable[[], T], **fields: object) -> T | Problem:
         """Returns what `build` returns, or records and returns the problem that it raises.

@@ -50,6 +50,8 @@ def count_demand(world: World, ref: Ref) -> Demand:
     quotas = quotas_of(world, gateway)
     routes = proxy.spec.routes
     weight = _WITH_REDIRECTS if any(route.internal_redirect_policy for route in routes) else 1
-    matches = weight * len(routes) + (len(proxy.spec.includes) + 1) // 2
+    halves = len(proxy.spec.includes) + sum(len(route.services[1:]) for route in routes)
+    halves += len(proxy.spec.tcpproxy.services) if proxy.spec.tcpproxy else 0
+    matches = weight * len(routes) + (halves + 1) // 2
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
     return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)

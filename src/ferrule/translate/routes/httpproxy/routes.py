@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived
+from ferrule.incremental import World, derived, pause_after
 from ferrule.model.actions import Action, Closed, Forward, ReplacePath
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.precedence import Precedence
@@ -43,6 +43,7 @@ from ferrule.translate.upstreams.tls.resolver import Consumer
 
 # Breaks a tie with an HTTPRoute or Ingress of the same age and name, whose rules count from 0.
 _BEFORE_OTHER_KINDS = -1
+_ROUTES_PER_PART = 128
 
 
 class Branch(NamedTuple):
@@ -51,6 +52,32 @@ class Branch(NamedTuple):
     referenced: frozenset[Ref] = frozenset()
 
 
+@derived
+def _with_both_endings(world: World, key: tuple[Ref, Match]) -> frozenset[str]:
+    """Each path /a for which a proxy, included under this match, has both /a and /a/."""
+    ref, outer = key
+    proxy = our_proxy(world, ref)
+    paths = {
+        narrowed(outer, route.conditions, "", Diagnostics(), False).match.path.value
+        for route in (proxy.spec.routes if proxy else ())
+    }
+    counts = Counter(path.rstrip("/") for path in paths)
+    return frozenset(path for path, count in counts.items() if count > 1)
+
+
+@pause_after
+@derived
+def _part_of(world: World, key: tuple[Visit, int]) -> tuple[list[Route], Diagnostics]:
+    """Translates some of a large proxy's routes, from the one with this number."""
+    visit, first = key
+    host, proxy, found = host_of(world, visit.root), our_proxy(world, visit.ref), Diagnostics()
+    if host is None or proxy is None or isinstance(host.settings, Problem):
+        return [], found
+    numbers = range(len(proxy.spec.routes))[first : first + _ROUTES_PER_PART]
+    return [*_Translator(world, host, host.settings, visit, found).routes(proxy, numbers)], found
+
+
+@pause_after
 @derived
 def branch_of(world: World, visit: Visit) -> Branch:
     """Cached, so that a change to one HTTPProxy translates none of the others again."""
@@ -63,8 +90,15 @@ def branch_of(world: World, visit: Visit) -> Branch:
     elif visit.refusal:
         diagnostics.problems.append(visit.refusal)
         routes = condensed([*_refused_routes(host, visit, proxy, Closed.by(visit.refusal))])
+    elif len(numbers := range(len(proxy.spec.routes))) <= _ROUTES_PER_PART:
+        translator = _Translator(world, host, host.settings, visit, diagnostics)
+        routes = [*translator.routes(proxy, numbers)]
     else:
-        routes = list(_Translator(world, host, host.settings, visit, diagnostics).routes(proxy))
+        routes = []
+        for first in numbers[::_ROUTES_PER_PART]:
+            part, found = _part_of(world, (visit, first))
+            routes += part
+            diagnostics.extend(found)
     if not routes:
         return Branch()
     may_permit = not contour_settings_of(world, host.ingress_ports.gateway).disable_permit_insecure
@@ -121,17 +155,11 @@ class _Translator(NamedTuple):
     visit: Visit
     diagnostics: Diagnostics
 
-    def routes(self, proxy: HTTPProxy) -> Iterator[Route]:
+    def routes(self, proxy: HTTPProxy, numbers: range) -> Iterator[Route]:
         decode_error, outer = decode_errors.get(self.world, proxy.ref), self.visit.match
-        routes, diagnostics = proxy.spec.routes, self.diagnostics
-        narrowings = [
-            narrowed(outer, route.conditions, f"spec.routes[{n}].conditions", diagnostics, False)
-            for n, route in enumerate(routes)
-        ]
-        paths = {match.path.value for match, _ in narrowings}
-        slash_variants = Counter(path.rstrip("/") for path in paths)
-        for index, (match, unusable) in enumerate(narrowings):
-            configured = routes[index]
+        for index in numbers:
+            configured, field = proxy.spec.routes[index], f"spec.routes[{index}].conditions"
+            match, unusable = narrowed(outer, configured.conditions, field, self.diagnostics, False)
             conditions = joined_conditions(self.visit.conditions, configured.conditions, unusable)
             visit = self.visit._replace(conditions=conditions)
             make = partial(self._route, visit, configured, index, match)
@@ -140,10 +168,8 @@ class _Translator(NamedTuple):
             if isinstance(built, Problem):
                 closed = bare_route(self.host, visit, str(index), match, Closed.by(built))
                 yield replace(closed, guards=broken_guards(self.settings.guards, configured))
-            elif slash_variants[match.path.value.rstrip("/")] == 1:
-                yield from self._with_and_without_slash(visit, built, match)
             else:
-                yield built
+                yield from self._with_and_without_slash(visit, built, match)
 
     def _route(self, visit: Visit, spec: ProxyRoute, index: int, match: Match) -> Route | Problem:
         world, host, settings, _, diagnostics = self
@@ -167,7 +193,9 @@ class _Translator(NamedTuple):
     def _with_and_without_slash(self, visit: Visit, route: Route, match: Match) -> Iterator[Route]:
         """Splits a prefix rewrite into /a/ and /a, so that it neither doubles nor loses a slash."""
         action, old = route.action, match.path.value.rstrip("/")
-        if not (old and isinstance(action, Forward) and isinstance(action.path, ReplacePath)):
+        if not (
+            old and isinstance(action, Forward) and isinstance(action.path, ReplacePath)
+        ) or old in _with_both_endings(self.world, (visit.ref, visit.match)):
             yield route
             return
         new = action.path.value.rstrip("/")

@@ -21,7 +21,7 @@ from ferrule.translate.base.placement import Placement, Translation
 from ferrule.translate.listeners.httpproxy_hosts import claimed_by, our_proxy
 from ferrule.translate.routes.host_placement import host_conflict, place_routes, place_stream
 from ferrule.translate.routes.httpproxy.conditions import EVERYTHING
-from ferrule.translate.routes.httpproxy.hosts import RootHost, host_of
+from ferrule.translate.routes.httpproxy.hosts import RootHost, demand_of, host_of
 from ferrule.translate.routes.httpproxy.includes import DiagnosticsByProxy, Visit, included, walk
 from ferrule.translate.routes.httpproxy.routes import bare_route, branch_of
 from ferrule.translate.routes.httpproxy.services import (
@@ -118,6 +118,8 @@ def place_tcp_proxy(
             proxy = included(world, chain, include.namespace, include.name, kind, _FIELD)
             chain = (proxy.ref, *chain)
             configured = _configured(proxy)
+        if refusal := demand_of(world, chain[0]).refusal():
+            raise ProblemError(refusal)
         backends = _backends(world, host, chain[0], configured, diagnostics[chain[0]])
     except ProblemError as error:
         diagnostics[chain[0]].problems.append(error.problem)
