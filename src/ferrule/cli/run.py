@@ -34,6 +34,7 @@ def run(
     port_offset: PortOffset = 0,
     admin_address: AdminAddress = "127.0.0.1:9900",
     envoy: Annotated[str | None, Parameter(validator=_must_be_executable)] = None,
+    state_dir: Path | None = None,
     ingress: IngressFlags = IngressFlags(),
     http_port: IngressPort = 8080,
     https_port: IngressPort = 8443,
@@ -50,6 +51,8 @@ def run(
     ----------
     envoy
         The Envoy binary to run instead of the packaged one.
+    state_dir
+        A folder that keeps the last accepted versions and OIDC discovery over a restart.
     """
     with long_lived():
         import asyncio
@@ -83,7 +86,7 @@ def run(
     async def serve() -> None:
         binary = Path(shutil.which(envoy) or envoy) if envoy else packaged_envoy()
         journal = Journal(workspace, settings)
-        await Runner(workspace, binary, journal).run(*host_and_port(admin_address))
+        await Runner(workspace, binary, journal, state_dir).run(*host_and_port(admin_address))
 
     try:
         with background_stdout():

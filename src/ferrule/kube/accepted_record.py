@@ -3,13 +3,10 @@
 The ConfigMaps are in the controller's own namespace. Anywhere else, a tenant could forge one.
 """
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from http import HTTPStatus
-from typing import Any
 
 import msgspec
-from msgspec.structs import fields
 
 from ferrule.core.ref import Ref
 from ferrule.kube.api import Api, ApiError, Collection, Json
@@ -18,7 +15,7 @@ from ferrule.kube.watch import Watch
 from ferrule.kube.work import WorkQueue
 from ferrule.resources.base import Resource
 from ferrule.resources.core import ConfigMap
-from ferrule.resources.kinds import KINDS
+from ferrule.runtime.last_accepted.records import as_text, from_texts, record_name
 
 _CONFIG_MAPS = Collection.of(ConfigMap)[0]
 _APPLY = "application/apply-patch+yaml"
@@ -73,8 +70,7 @@ class AcceptedRecord:
             self._queue = None
 
     def _record_of(self, ref: Ref) -> Ref:
-        hashed = hashlib.sha256(str(ref).encode()).hexdigest()[:32]
-        return ConfigMap.named(self._namespace, f"{self._installation}-accepted-{hashed}")
+        return ConfigMap.named(self._namespace, f"{self._installation}-{record_name(ref)}")
 
     def _see(self, record: Ref, raw: Json | None) -> None:
         before = self._stored.pop(record, None)
@@ -89,8 +85,7 @@ class AcceptedRecord:
         try:
             data = raw["data"]
             texts = [data["object"], *data.get("earlier", "").split("\n")]
-            kind = KINDS[data["kind"]]
-            versions = [msgspec.json.decode(text, type=kind) for text in texts if text]
+            versions = from_texts(data["kind"], texts)
         except (LookupError, msgspec.DecodeError) as error:
             about = {"object": record, "error": repr(error)}
             log.warning("The record of an accepted version cannot be read.", extra=about)
@@ -119,15 +114,3 @@ def _newest_that_fit(versions: Sequence[Resource]) -> list[Resource]:
     while len(kept) > 1 and sum(len(as_text(each).encode()) for each in kept) > _MAX_BYTES:
         kept.pop()
     return kept
-
-
-def as_text(version: Resource) -> str:
-    """The object as JSON without its defaults, so that a release with fewer fields can read it."""
-    return msgspec.json.encode(_without_defaults(version)).decode()
-
-
-def _without_defaults(value: Any) -> Any:
-    if isinstance(value, msgspec.Struct):
-        values = ((field, getattr(value, field.name)) for field in fields(value))
-        return {f.encode_name: _without_defaults(v) for f, v in values if v != f.default}
-    return [*map(_without_defaults, value)] if isinstance(value, tuple) else value

@@ -9,6 +9,7 @@ from typing import Protocol
 from ferrule.admin import Metrics, admin_server
 from ferrule.core.ref import Ref
 from ferrule.local.proxy import Fleet
+from ferrule.local.state import StateFolder
 from ferrule.local.watch import follow
 from ferrule.local.workspace import Workspace
 from ferrule.runtime.process import manage_heap, on_stop_signal
@@ -28,7 +29,9 @@ class Observer(Protocol):
 
 
 class Runner:
-    def __init__(self, workspace: Workspace, envoy: Path, observer: Observer) -> None:
+    def __init__(
+        self, workspace: Workspace, envoy: Path, observer: Observer, state_dir: Path | None = None
+    ) -> None:
         self._workspace = workspace
         self._envoy = envoy
         self._observer = observer
@@ -36,6 +39,9 @@ class Runner:
         self._metrics = Metrics()
         self._xds = XdsSink(workspace.world, self._metrics)
         self._reconciler = Reconciler(workspace, [self._xds, self], self._metrics)
+        self._state = state_dir and StateFolder(
+            state_dir, workspace.store, self._xds.discovery, observer.notice
+        )
 
     async def run(self, admin_host: str, admin_port: int) -> None:
         stopping = asyncio.Event()
@@ -63,6 +69,8 @@ class Runner:
                     self._fleet = fleet
                     self._observer.started()
                 running.append(tasks.create_task(follow(workspace.folder, reconciler.wake)))
+                if self._state:
+                    running.append(tasks.create_task(self._state.run()))
                 await stopping.wait()
                 self._observer.notice("Draining. Press Ctrl-C again to stop at once.")
                 async with reconciler.commit_lock:

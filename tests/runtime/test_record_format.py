@@ -3,9 +3,9 @@
 import msgspec
 import yaml
 
-from ferrule.kube.accepted_record import as_text
 from ferrule.resources.decode import decode
 from ferrule.resources.kept import KEPT_KINDS
+from ferrule.runtime.last_accepted.records import as_text
 from tests.support import builders as b
 from tests.support.paths import REPOSITORY
 
