@@ -149,6 +149,41 @@ def test_the_first_build_ends_with_the_oidc_answers_published(answer):
     assert b"log-in-here" in asyncio.run(scenario())
 
 
+def first_build(*objects):
+    """Returns the commits of a first build that takes many turns."""
+    commits = []
+
+    async def scenario():
+        controller = Watched(Mock(publish=commits.append))
+        work = controller.reconciler.run(), controller.xds.run(controller.reconciler)
+        async with asyncio.timeout(60), asyncio.TaskGroup() as group:
+            tasks = [*map(group.create_task, work)]
+            client = secret("shop/client", {"client-secret": "hush"})
+            controller.apply(gateway(), service("shop/app", 8000), client, *objects)
+            await controller.xds.first_build(controller.reconciler)
+            for task in tasks:
+                task.cancel()
+
+    asyncio.run(scenario())
+    return commits
+
+
+def test_the_first_commit_already_has_the_answer_of_a_prompt_provider(monkeypatch, answer):
+    monkeypatch.setattr(reconciler, "KEYS_PER_TURN", 1)
+    answer.set()
+    first, *_ = first_build(site("shop", oidc=LOGIN))
+    served = first.changes[xds_cache.resources].values()
+    assert any(b"log-in-here" in each.body for each in served)
+
+
+def test_the_first_build_ends_without_the_answer_of_a_silent_provider(monkeypatch, answer):
+    monkeypatch.setattr(reconciler, "KEYS_PER_TURN", 1)
+    monkeypatch.setattr(discovery, "_SETTLE_SECONDS", 0.01)
+    first, *_ = first_build(site("shop", oidc=LOGIN))
+    (problem,) = first.changes[reports][SHOP].problems
+    assert "has not answered yet" in problem.message
+
+
 def test_a_small_change_is_put_once_and_published_in_the_next_turn(monkeypatch):
     puts, put_batch = [], inputs.put_batch
 

@@ -59,6 +59,8 @@ class Discovery:
         self._restored: Mapping[str, Provider] = {}
         self._answers: dict[DiscoveryRequest, _Answer | None] = {}
         self._answered = asyncio.Event()
+        self._settle_by = 0.0  # by the event loop's clock
+        self._uncommitted: list[DiscoveryRequest] | None = None  # of `fetch_before_commit`
 
     @property
     def documents(self) -> dict[str, Provider]:
@@ -75,14 +77,34 @@ class Discovery:
 
     def take(self, changes: Changes) -> None:
         """Called after every commit."""
-        for request, endpoint in changes[discovery_requests].items():
-            self._answers.setdefault(request, None)
-            self._updates.put_nowait((request, endpoint))
+        # A request that was withdrawn before its commit is not among the changes.
+        withdrawn = dict.fromkeys(self._uncommitted or ())
+        self._uncommitted = []
+        for request, endpoint in (withdrawn | changes[discovery_requests]).items():
+            self._update(request, endpoint)
+
+    def _update(self, request: DiscoveryRequest, endpoint: ProviderEndpoint | None) -> None:
+        if request not in self._answers:
+            self._answers[request] = None
+            self._settle_by = asyncio.get_running_loop().time() + _SETTLE_SECONDS
+        self._updates.put_nowait((request, endpoint))
+
+    async def fetch_before_commit(self) -> None:
+        """Holds the first translation as soon as it has made its requests, until they settle.
+
+        Its routes would otherwise be encoded twice, first as closed, and take memory for both.
+        """
+        if self._uncommitted is None and self._world.is_settled(discovery_requests):
+            self._uncommitted = []
+            for request, _ in self._world.items(discovery_requests):
+                self._uncommitted.append(request)
+                self._update(request, *discovery_requests.get(self._world, request))
+            await self.settled()
 
     async def settled(self) -> None:
         """Waits briefly for the first fetches, so that a restart does not close OIDC routes."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_SETTLE_SECONDS):
+            async with asyncio.timeout_at(self._settle_by):
                 while None in self._answers.values():
                     self._answered.clear()
                     await self._answered.wait()

@@ -54,6 +54,10 @@ class Pipeline:
         elif isinstance(step, Derived):
             self._last_writer[step] = step
 
+    def is_final_at(self, reader: Node, source: Node) -> bool:
+        """Whether every step that changes `source` comes before `reader`."""
+        return self.position[self._last_writer[source]] < self.position[reader]
+
     def check_read(self, reader: Node, source: Node) -> None:
         """Raises unless `source` has its final value by the time that `reader` runs."""
         if isinstance(source, Table):

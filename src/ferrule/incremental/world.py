@@ -120,6 +120,10 @@ class World:
             del self._dirty[node]
         return True
 
+    def is_settled(self, index: Node) -> bool:
+        """Whether `advance` has got past the rules that write this index, so that it is current."""
+        return all(self._pipeline.is_final_at(step, index) for step in self._dirty)
+
     def commit(self) -> Changes:
         """If a function raises, nothing is lost: the next commit does the remaining work."""
         self.advance()

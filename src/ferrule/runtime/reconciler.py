@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from typing import Protocol
 
@@ -52,6 +52,7 @@ class Reconciler:
         self._has_work = asyncio.Event()
         self._next_published = asyncio.Event()
         self._is_built = False
+        self.between_turns: Callable[[], Awaitable[None]] | None = None  # may `put` more inputs
         self._expiry_timer: asyncio.TimerHandle | None = None
         self.commit_lock = asyncio.Lock()  # hold it to read the world with no translation under way
 
@@ -80,6 +81,8 @@ class Reconciler:
         while not self._translate_one_turn():
             await asyncio.sleep(0)
             await self._source.between_turns()
+            if self.between_turns:
+                await self.between_turns()
         if (commit := self._source.finish()) is None:
             return
         seconds = time.perf_counter() - started

@@ -83,7 +83,9 @@ class XdsSink:
 
     async def first_build(self, reconciler: Reconciler) -> None:
         """Await this before serving xDS, or a proxy would drop routes and close those with OIDC."""
+        reconciler.between_turns = self.discovery.fetch_before_commit
         await reconciler.catch_up()
+        reconciler.between_turns = None
         await self.discovery.settled()
         await reconciler.catch_up()
         self._has_started = True
