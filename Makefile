@@ -10,6 +10,8 @@ UNPACKED := .tools/nginx .tools/prometheus
 SANDBOX := tests/cluster/sandbox
 # Go fetches the version that conformance/go.mod asks for.
 export GOTOOLCHAIN := auto
+# Without cached bytecode, every process that a test starts would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-fast test-tools test-cluster image-test cluster conformance soak generate lint format bench
 

@@ -87,9 +87,9 @@ def _creates(results):
     return [e for e in results if e.scenario == "create" and isinstance(e.figures, Changes)]
 
 
-def main():
+def main(arguments=None):
     parser = _parser()
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     wanted, peers = _wanted(options), _peers(options)
     if min(options.samples, options.fewest) < 2:
         parser.error("--samples and --fewest must be at least 2")
@@ -119,4 +119,5 @@ def main():
     return 1 if runner.failures else 0
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

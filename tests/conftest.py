@@ -1,6 +1,7 @@
 """Shared fixtures. `make test-cluster` runs the tests that use `sandbox`, `make test` the rest."""
 
 import contextlib
+import gc
 
 import pytest
 import trustme
@@ -20,6 +21,9 @@ pytest_plugins = [
 ]
 
 ENVOY_FIXTURES = {"ferrule", "shared_ferrule", "second_ferrule", "cluster"}
+
+# With thousands of collected tests on the heap, the default would collect too often and too slowly.
+gc.set_threshold(50_000, 20, 100)
 
 
 @contextlib.contextmanager

@@ -21,7 +21,9 @@ SHOP = [b.service("shop/app", 1), of_contour("shop/app")]
 @pytest.fixture
 def run(command, tmp_path):
     def run(*objects, flags=()):
-        (tmp_path / "input.yaml").write_text(yaml.safe_dump_all(b.flattened(objects)))
+        (tmp_path / "input.yaml").write_text(
+            yaml.dump_all(b.flattened(objects), Dumper=yaml.CSafeDumper)
+        )
         try:
             return app(["migrate", "contour", str(tmp_path / "input.yaml"), *flags])
         except SystemExit as error:

@@ -25,7 +25,7 @@ SHOP = [b.service("shop/app", 1), ingress("shop/app", "app", ingressClassName="n
 def migrate(command, capsys, tmp_path):
     def run(*objects, flags=()):
         file = tmp_path / "input.yaml"
-        file.write_text(yaml.safe_dump_all(b.flattened(objects)))
+        file.write_text(yaml.dump_all(b.flattened(objects), Dumper=yaml.CSafeDumper))
         assert app(["migrate", "nginx", str(file), *flags]) == 0
         return Migrated(*capsys.readouterr())
 

@@ -12,7 +12,9 @@ from tests.support.ingress.nginx_install import nginx_install
 @pytest.fixture
 def migrate(capsys, tmp_path):
     def run(*objects):
-        (tmp_path / "input.yaml").write_text(yaml.safe_dump_all(b.flattened(objects)))
+        (tmp_path / "input.yaml").write_text(
+            yaml.dump_all(b.flattened(objects), Dumper=yaml.CSafeDumper)
+        )
         assert app(["migrate", "nginx", str(tmp_path)]) == 0
         output, report = capsys.readouterr()
         return list(yaml.safe_load_all(output)), report

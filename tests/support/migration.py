@@ -8,7 +8,7 @@ import yaml
 class Migrated:
     def __init__(self, output, report):
         self.output, self.report = output, report
-        self.manifests = list(yaml.safe_load_all(output))
+        self.manifests = list(yaml.load_all(output, yaml.CSafeLoader))
 
     @property
     def config(self):

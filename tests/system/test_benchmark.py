@@ -1,10 +1,13 @@
 """The benchmark still runs, at sizes too small to say anything of time."""
 
+import contextlib
+import io
 import subprocess
 import sys
 
 import pytest
 
+from bench.__main__ import main
 from bench.cluster import populations
 from bench.results import MIB, Memory, Result, Unfinished
 from bench.scenarios import PEERS, SCENARIOS
@@ -30,6 +33,17 @@ def cluster():
 def bench(*arguments, under=()):
     command = (*under, sys.executable, "-m", "bench", *arguments)
     return subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, timeout=900)
+
+
+def bench_here(*arguments):
+    """Like `bench`, in this process, for a command that measures nothing."""
+    output, errors = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(errors):
+        try:
+            status = main([*map(str, arguments)])
+        except SystemExit as error:
+            status = error.code
+    return subprocess.CompletedProcess(arguments, status, output.getvalue(), errors.getvalue())
 
 
 def rows(done):
@@ -94,7 +108,7 @@ def at_a_glance(file, *runs):
         store = Store(file)
         for result in run:
             store.add(result)
-    found = (list(row.values()) for row in rows(bench("--print", "--save", file)))
+    found = (list(row.values()) for row in rows(bench_here("--print", "--save", file)))
     return {title: cells for title, _, *cells in found}
 
 
@@ -132,6 +146,6 @@ def test_the_other_populations_are_valid(name):
 
 
 def test_an_unknown_scenario_is_refused_by_name():
-    done = bench("create", "crate")
+    done = bench_here("create", "crate")
     assert done.returncode == 2
     assert "there is no scenario crate" in done.stderr

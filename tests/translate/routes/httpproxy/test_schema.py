@@ -111,12 +111,18 @@ def variants(path, schema):
             yield original, changed
 
 
-def has_effect(world, original, changed):
-    inputs.put_batch(world, batch_of(changed))
-    sent = world.commit()[xds_cache.resources]
-    inputs.put_batch(world, batch_of(original))
-    world.commit()
-    return bool(sent)
+def effects_on(judged):
+    """A test of whether an edit changes what Envoy is sent. One commit also undoes the last."""
+    usual = judged.changes[xds_cache.resources]
+    sent = dict(usual)
+
+    def has_effect(original, changed):
+        inputs.put_batch(judged.world, batch_of(changed))
+        sent.update(judged.world.commit()[xds_cache.resources])
+        inputs.put_batch(judged.world, batch_of(original))
+        return any(resource != usual.get(key) for key, resource in sent.items())
+
+    return has_effect
 
 
 def test_every_field_has_an_effect_or_is_listed(ca):
@@ -125,14 +131,16 @@ def test_every_field_has_an_effect_or_is_listed(ca):
         valid = judged.condition(each["metadata"]["name"], each["kind"])
         assert (valid.errors, valid.warnings) == ((), ())
 
+    has_effect = effects_on(judged)
     listed = tuple(f"{each}." for each in (*UNUSED, *MOOT))
     silent = [
         path
         for path, schema in schema_fields().items()
         if not f"{path}.".startswith(listed)
-        and not any(has_effect(judged.world, *pair) for pair in variants(path, schema))
+        and not any(has_effect(*pair) for pair in variants(path, schema))
     ]
     assert silent == []
+    assert not has_effect(CONTOUR_OBJECTS[0], CONTOUR_OBJECTS[0])
 
 
 @pytest.mark.parametrize("path", UNUSED)

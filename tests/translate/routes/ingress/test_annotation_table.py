@@ -1,5 +1,7 @@
 """Every row of the annotation table does what it says, and an Ingress is read only once."""
 
+from functools import cache
+
 import pytest
 import trustme
 
@@ -148,13 +150,18 @@ def served(translation):
     return [{key: set(found) for key, found in index.items(translation.world)} for index in indexes]
 
 
+@cache
+def served_with(*annotations):
+    return served(translated(dict(annotations)))
+
+
 @pytest.mark.parametrize("key", sorted(TABLE.keys() - NEVER_VALID))
 def test_a_row_has_an_effect_unless_it_says_that_it_has_none(key):
     needs, value = CASES[key]
     annotated = translated(needs | {key: value})
     report = annotated.report("Ingress default/shop")
     assert report is None or report.problems == ()
-    assert (served(annotated) != served(translated(needs))) == TABLE[key].has_effect
+    assert (served(annotated) != served_with(*needs.items())) == TABLE[key].has_effect
 
 
 @pytest.mark.parametrize("key", sorted(key for key in TABLE if TABLE[key].parse is not str))
