@@ -26,7 +26,7 @@ _CLIENT_CERTIFICATE_ALERTS = ("CERTIFICATE", "UNKNOWN_CA", "ACCESS_DENIED", "DEC
 
 
 class _ProbeError(Exception):
-    """Its arguments are a short name for the failure, and a sentence that explains it."""
+    """A probe failed. The arguments are a short name for the failure, and an explanation."""
 
 
 def probe_all(

@@ -18,7 +18,7 @@ _PODS_AT_ONCE = 8
 
 
 class ProxyError(Exception):
-    """The message is for the user."""
+    """A proxy could not be asked. The message is for the user."""
 
 
 class Request(NamedTuple):

@@ -25,7 +25,10 @@ _RESOLVERS = ThreadPoolExecutor(1024, "discovery")
 
 
 class FetchError(Exception):
-    """Its text goes into status, so it quotes nothing that the server sent."""
+    """A document could not be fetched.
+
+    Its text goes into status, so it quotes nothing that the server sent.
+    """
 
 
 async def fetch_provider(request: DiscoveryRequest, endpoint: ProviderEndpoint) -> Provider:

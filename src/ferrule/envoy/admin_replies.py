@@ -36,7 +36,7 @@ def dynamic_resources(dump: Any) -> Iterator[Data]:
 
 
 class Endpoint(Struct):
-    """As all the proxies that were asked see it. A backend with none has a row with no address."""
+    """One endpoint, summed over the proxies. A backend with none has a row with no address."""
 
     backend: str
     address: str

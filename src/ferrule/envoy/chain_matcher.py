@@ -47,7 +47,7 @@ def by_sni(
     has_fallback: bool,
     fallback_for_unknown_names: bool,
 ) -> dict[str, Any]:
-    """The most specific hostname wins."""
+    """A matcher that chooses a filter chain by SNI. The most specific hostname wins."""
     any_name = _chain(chain_name(port, ANY_HOST) if ANY_HOST in wildcards else OWN_CHAIN)
     if has_fallback and fallback_for_unknown_names and ANY_HOST not in wildcards:
         any_name = _chain(chain_name(port, FALLBACK))

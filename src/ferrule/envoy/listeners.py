@@ -42,7 +42,7 @@ def fcds_warmup(chain_names: Iterable[str]) -> XdsResource:
 
 
 def plain_listeners(port: Port, listener: Listener) -> Iterator[XdsResource]:
-    """For a port without TLS. There is no SNI to choose by, so it has one filter chain."""
+    """The listeners of a port without TLS. With no SNI to choose by, each has one filter chain."""
     if port.socket.udp:
         route = listener.serves if isinstance(listener.serves, StreamRoute) else None
         udp_proxy = streams.udp_proxy(route)

@@ -31,7 +31,10 @@ def filter_usage(routes: tuple[Route, ...]) -> Usage:
 
 
 def without_redundant(routes: tuple[Route, ...]) -> tuple[Route, ...]:
-    """Each object under a policy brings four login routes, and most hosts need two in all."""
+    """The routes without the login routes that change no answer.
+
+    Each object under a policy brings four login routes, and most hosts need two in all.
+    """
     logins = _leading(routes)
     reachable: dict[Match, Route] = {}
     for route in logins:

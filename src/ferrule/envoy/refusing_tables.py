@@ -25,13 +25,13 @@ def _table(port: int, number: int, hosts: list[dict[str, Any]]) -> Iterator[XdsR
 
 
 def ambiguous(port: int) -> Iterator[XdsResource]:
-    """For a request whose host, path or method has two readings."""
+    """A table that answers 400, for a request whose host, path or method has two readings."""
     host = {"name": "any", "domains": [ANY_HOST], "routes": [_bad_request()]}
     return _table(port, shards.AMBIGUOUS, [host])
 
 
 def misdirected(port: int, listener_hostnames: Collection[str]) -> Iterator[XdsResource]:
-    """For a Host other than the connection's: 421 if another listener has it, and else 404."""
+    """A table for a Host other than the connection's: 421 if another listener has it, else 404."""
     unsound = _bad_request((":authority", Pattern(Compare.REGEX, SOUND_HOST, negated=True)))
     known = {"name": "known", "domains": sorted(listener_hostnames)}
     hosts: list[dict[str, Any]] = [known | {"routes": [unsound, sni_binding.misdirected()]}]

@@ -41,7 +41,7 @@ def tcp_proxy(route: StreamRoute, logs: Logs, checks_clients: bool) -> dict[str,
 
 
 def is_weighted(route: StreamRoute) -> bool:
-    """Envoy's UDP proxy takes one cluster, so several backends need one made of them all."""
+    """Whether the backends must be joined in one cluster, since the UDP proxy takes only one."""
     return len(route.backends) > 1
 
 
@@ -65,7 +65,10 @@ def udp_proxy(route: StreamRoute | None) -> dict[str, Any]:
 def weighted_cluster(
     route: StreamRoute, addresses: Iterable[tuple[Backend, Sequence[Address]]]
 ) -> tuple[XdsResource, XdsResource]:
-    """Each backend is a weighted locality. A refused backend's datagrams go to the discard port."""
+    """One cluster for several UDP backends, and its endpoints.
+
+    Each backend is a weighted locality. A refused backend's datagrams go to the discard port.
+    """
     name = _udp_cluster_name(route)
     cluster = Cluster(name=name, type=Cluster.EDS, eds_cluster_config=clusters.EDS_FROM_ADS)
     cluster.MergeFrom(pools.cluster_settings(DEFAULT_POOL, Protocol.UDP))

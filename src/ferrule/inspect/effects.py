@@ -81,7 +81,10 @@ def trusts_more(old: Roots, new: Roots) -> bool:
 
 
 def tls_parameter_effects(lead: str, old: TlsParameters, new: TlsParameters) -> Iterator[Effect]:
-    """It is weaker to allow an older version, or a cipher or a curve that a list left out."""
+    """Describes a change of TLS parameters.
+
+    It is weaker to allow an older version, or a cipher or a curve that a list left out.
+    """
     if old != new:
         lists = ((old.ciphers, new.ciphers), (old.curves, new.curves))
         is_wider = any(before and not (now and {*now} <= {*before}) for before, now in lists)

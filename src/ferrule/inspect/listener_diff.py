@@ -48,7 +48,10 @@ def downstream_tls_effects(
 
 
 def address_effects(old: ProxyOptions, new: ProxyOptions, has_ip_filters: bool) -> Iterator[Effect]:
-    """A trusted proxy can claim any client address, and so can pass any IP filter."""
+    """Describes a change of the trusted proxies.
+
+    A trusted proxy can claim any client address, and so can pass any IP filter.
+    """
     for source, before, now in (
         ("X-Forwarded-For", old.trusted_proxies, new.trusted_proxies),
         ("the PROXY protocol", old.proxy_protocol_senders, new.proxy_protocol_senders),

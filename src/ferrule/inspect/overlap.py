@@ -238,7 +238,10 @@ def _common_matches(old: Sequence[Route], new: Sequence[Route]) -> list[tuple[in
 
 
 def moves(old: Sequence[Route], new: Sequence[Route]) -> Iterator[Move]:
-    """Both lists are in order of precedence. Omits requests that stay on an unchanged route."""
+    """The pairs of an old and a new route between which requests may move.
+
+    Both lists are in order of precedence. Requests that stay on an unchanged route are left out.
+    """
     common = _common_matches(old, new)
     before, after = _Side(old, {a for a, _ in common}), _Side(new, {b for _, b in common})
     pairs = {(a, b) for a, b in common if old[a] != new[b]}

@@ -44,7 +44,7 @@ def parse_client(
     certificate_names: Iterable[str] = (),
     address: str | None = None,
 ) -> Client:
-    """A claim is NAME=VALUE, and is repeated to make a list."""
+    """The client that the flags describe. A claim is NAME=VALUE, and is repeated to make a list."""
     values: dict[str, set[str]] = defaultdict(set)
     for claim in claims:
         name, equals, value = claim.partition("=")

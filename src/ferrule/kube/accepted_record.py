@@ -24,7 +24,10 @@ _MAX_BYTES = 1_000_000  # a ConfigMap holds 1 MiB
 
 
 class AcceptedRecord:
-    """Every replica runs `watch`, and only the leader calls `run`."""
+    """Reads and writes the ConfigMaps.
+
+    Every replica runs `watch`, and only the leader calls `run`.
+    """
 
     def __init__(
         self,
@@ -43,7 +46,7 @@ class AcceptedRecord:
         self.watch = Watch(api, [_CONFIG_MAPS], namespace, self._see, labelSelector=selector)
 
     async def read_if_allowed(self) -> None:
-        """For a command, whose user may have no rights in the controller's namespace."""
+        """Reads the records once, unless the user has no rights in the controller's namespace."""
         try:
             await self.watch.list()
         except ApiError as error:
@@ -51,7 +54,7 @@ class AcceptedRecord:
                 raise
 
     def take(self, accepted: Mapping[Ref, Sequence[Resource]]) -> None:
-        """Each object's versions are the newest first. Only an EnvoyPatch has several."""
+        """Queues each object's versions, the newest first. Only an EnvoyPatch has several."""
         for ref, versions in accepted.items():
             record = self._record_of(ref)
             if versions:

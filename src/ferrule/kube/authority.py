@@ -36,7 +36,10 @@ def pair_in(secret: Json | None, certificate: str, key: str) -> KeyPair:
 
 
 class StoredAuthority:
-    """Any replica may create, renew or replace it. The API server lets the first one win."""
+    """The CA in its Secret.
+
+    Any replica may create, renew or replace it, and the first write wins.
+    """
 
     def __init__(self, api: Api, namespace: str, name: str) -> None:
         self._api = api

@@ -27,7 +27,10 @@ def unknown_field(decoded: Decoded | None) -> str | None:
 
 
 class CrdDefaults:
-    """A CRD is fetched only once one of its objects has an unknown field."""
+    """The defaults of each CRD.
+
+    A CRD is fetched only once one of its objects has an unknown field.
+    """
 
     def __init__(self, api: Api) -> None:
         self._api = api

@@ -16,7 +16,10 @@ _MAX_BYTES = 900 << 10  # a Secret holds 1 MiB
 
 
 class DiscoveryRecord:
-    """Every replica calls `restore`, and only the leader calls `run`."""
+    """Reads and writes the Secret.
+
+    Every replica calls `restore`, and only the leader calls `run`.
+    """
 
     def __init__(self, api: Api, namespace: str, name: str, discovery: Discovery) -> None:
         self._api = api
@@ -25,7 +28,7 @@ class DiscoveryRecord:
         self._discovery = discovery
 
     async def restore(self) -> None:
-        """Without a usable record, the documents are merely fetched as usual."""
+        """Loads the recorded documents. Without a usable record, they are fetched as usual."""
         try:
             secret = await self._api.find(self._path) or {}
             self._discovery.restore(

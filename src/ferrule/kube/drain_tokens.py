@@ -22,5 +22,5 @@ def drain_token(secret: Json | None, config_map: Json | None) -> str:
 
 
 def without_tokens(message: str) -> str:
-    """For a Gateway's status: the API server may quote the whole object that it refuses."""
+    """Redacts an error for a Gateway's status: the API server may quote all that it refuses."""
     return _TOKEN.sub("[redacted]", message)

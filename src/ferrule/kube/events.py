@@ -29,7 +29,7 @@ def _worth_events(ref: Ref, report: Report | None) -> tuple[Problem, ...]:
 
 
 class EventWriter:
-    """Every replica tracks the problems, and only the leader calls `run`."""
+    """Writes the Events. Every replica tracks the problems, and only the leader calls `run`."""
 
     def __init__(self, api: Api, controller_name: str) -> None:
         self._api = api

@@ -15,7 +15,7 @@ _LABELS = {"ferrule.dev/host-owners": "true"}
 
 
 class HostOwnerWriter:
-    """Every replica tracks the owners, and only the leader calls `run`."""
+    """Writes the ConfigMaps. Every replica tracks the owners, and only the leader calls `run`."""
 
     def __init__(self, api: Api, gateway: Ref | None) -> None:
         self._api = api

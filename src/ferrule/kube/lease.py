@@ -33,7 +33,9 @@ class Lease:
 
     @property
     def is_out_of_reach(self) -> bool:
-        """Every replica reads the Lease all the time, so this tells that the API server is lost."""
+        """Whether the API server is lost, judged by the last read of the Lease, which all replicas
+        poll.
+        """
         return time.monotonic() > self._read_at + 2 * _RENEW_SECONDS
 
     @property

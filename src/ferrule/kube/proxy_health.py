@@ -79,7 +79,7 @@ def available(workload: Json | None) -> int:
 
 
 def is_rolled_out(workload: Json) -> bool:
-    """As `kubectl rollout status` decides."""
+    """Whether all Pods are updated and available, as `kubectl rollout status` decides it."""
     status = workload.get("status", {})
     if workload["kind"] == "DaemonSet":
         wanted = status.get("desiredNumberScheduled", 0)

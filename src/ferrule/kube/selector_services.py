@@ -19,7 +19,7 @@ from ferrule.resources.x_backend import XBackend
 
 
 class SelectorServices:
-    """Every replica tracks the objects, and only the leader calls `run`."""
+    """Writes the Services. Every replica tracks the objects, and only the leader calls `run`."""
 
     def __init__(self, api: Api) -> None:
         self._api = api

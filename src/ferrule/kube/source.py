@@ -108,7 +108,10 @@ class ClusterSource:
         watches = [*self._watches, *self._on_demand.watches]
 
         async def start() -> None:
-            """Each page of routes is translated while the API server prepares the next."""
+            """Waits for the first lists.
+
+            Each page of routes is translated while the next is prepared.
+            """
             await all_listed([watch for watch in watches if watch.kind not in LONG_TO_LIST])
             self._learn_cluster_domains()
             self._on_change = on_change

@@ -50,7 +50,7 @@ def _stored(collection: Collection, raw: Json, written: Report | None = None) ->
 
 
 class StatusWriter:
-    """Every replica tracks the statuses, and only the leader calls `run`."""
+    """Writes the statuses. Every replica tracks the statuses, and only the leader calls `run`."""
 
     def __init__(self, api: Api, controller_name: str) -> None:
         self._api = api

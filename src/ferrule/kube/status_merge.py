@@ -58,7 +58,7 @@ def _ready(ancestors: list[Json], conditions: list[Json]) -> Json:
 
 
 def address_withdrawal(current: Json, ours: LoadBalancer) -> Json:
-    """For an object that is no longer ours. Its next controller's address is left alone."""
+    """A patch that takes our address off an object that is no longer ours, and leaves any other."""
     is_ours = current.get("loadBalancer") == _plain(msgspec.to_builtins(ours))
     return {"loadBalancer": {"ingress": None}} if ours.ingress and is_ours else {}
 

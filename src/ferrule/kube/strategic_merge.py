@@ -21,7 +21,10 @@ _MERGE_KEYS = {
 
 
 def patched(original: Any, patch: Any, path: tuple[str, str] = ("", "")) -> Any:
-    """`path` has the names of this field's parent and of the field. Neither input is changed."""
+    """The result of a strategic merge patch.
+
+    `path` has the names of this field's parent and of the field. Neither input is changed.
+    """
     key = _MERGE_KEYS.get(path) or _MERGE_KEYS.get(path[1])
     if key and _is_list_of_objects(patch):
         return _merged_list(original if _is_list_of_objects(original) else [], patch, key, path)

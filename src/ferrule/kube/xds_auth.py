@@ -22,7 +22,10 @@ class XdsAddressError(Exception):
 
 
 def proxy_identity(gateway: Ref, uid: str) -> str:
-    """With the UID, so that a deleted Gateway's certificate cannot serve a new one of that name."""
+    """The name in a proxy's certificate.
+
+    With the UID, it is of no use to a later Gateway of that name.
+    """
     return f"{_PROXY_PREFIX}{gateway.path}/{uid}"
 
 

@@ -12,7 +12,7 @@ _SCRIPT = 'exec 3<&0; { read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 & exec "$
 
 @asynccontextmanager
 async def child_process(*command: str, **streams: Any) -> AsyncIterator[asyncio.subprocess.Process]:
-    """The child gets its own session, so that Ctrl-C reaches only the parent, which drains it."""
+    """Runs a child in its own session, so that Ctrl-C reaches only the parent, which drains it."""
     process = await asyncio.create_subprocess_exec(
         *("/bin/sh", "-c", _SCRIPT, "ferrule-child", *command),
         stdin=asyncio.subprocess.PIPE,

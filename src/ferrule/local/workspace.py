@@ -49,7 +49,7 @@ class Workspace:
         return _in_order(self.each_finding())
 
     def each_finding(self) -> Iterator[Finding]:
-        """In no order. The files may change while the caller iterates."""
+        """Yields every finding, in no order. The files may change while the caller iterates."""
         yield from [*self.folder.bad_files.values()]
         catalogue = self.folder.catalogue
         refs = catalogue.suspects | problem_counts.counts(self.world).keys()

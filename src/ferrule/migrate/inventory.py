@@ -30,7 +30,7 @@ class Inventory:
                 self._by_kind[ref.kind][ref] = found
 
     def all(self, kind: type[R]) -> list[R]:
-        """In order of namespace and name."""
+        """The objects of one kind, in order of namespace and name."""
         return cast("list[R]", [*self._by_kind[kind.__name__].values()])
 
     def find(self, kind: type[R], ref: Ref | None) -> R | None:

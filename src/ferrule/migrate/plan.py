@@ -59,7 +59,10 @@ def denial_of(ref: Ref) -> Ref:
 
 
 class Plan:
-    """The GatewayConfig has the ingress Gateway's name, so the implicit Gateway finds it."""
+    """The manifests that a migration will print.
+
+    The GatewayConfig has the ingress Gateway's name, so the implicit Gateway finds it.
+    """
 
     def __init__(self, controller: str, gateway: Ref) -> None:
         self.controller = controller

@@ -42,7 +42,10 @@ class Settings(Generic[T]):
         self._fates.update(dict.fromkeys(keys, ("not carried over", advice)))
 
     def needless(self, *keys: str) -> None:
-        """For settings that change no request. It leaves a key that has a fate as it is."""
+        """Marks settings as needing nothing, since they change no request.
+
+        An earlier verdict stays.
+        """
         for key in keys:
             self._fates.setdefault(key, ("needs nothing", ""))
 

@@ -40,7 +40,10 @@ class Mirror(Value, frozen=True):
 
 
 class RetryOn(Enum):
-    """The values are Envoy's `retry_on` conditions, which Contour's users also write."""
+    """When to retry.
+
+    The values are Envoy's `retry_on` conditions, which Contour's users also write.
+    """
 
     CONNECT = "connect-failure"
     RESET = "reset"

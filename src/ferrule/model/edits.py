@@ -43,7 +43,10 @@ class Variable(Enum):
 
 
 class RequestHeader(Value, frozen=True):
-    """Names are lower-case, of letters, digits, `-` and `_`, or pseudo-headers such as `:path`."""
+    """Stands for the value of a request's header.
+
+    Names are lower-case, of letters, digits, `-` and `_`, or pseudo-headers such as `:path`.
+    """
 
     name: str
     otherwise: str = ""  # the header to use if the first is missing

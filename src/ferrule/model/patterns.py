@@ -16,7 +16,10 @@ class Compare(Choice):
 
 
 class Pattern(Value, frozen=True):
-    """A path can use only the first four comparisons, and only the last two options."""
+    """A test of a path, a header or a parameter.
+
+    A path can use only the first four comparisons, and only the last two options.
+    """
 
     compare: Compare
     value: str = ""  # empty only for EXACT and PRESENT

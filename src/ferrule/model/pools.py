@@ -21,7 +21,7 @@ class Balancing(Enum):
 
 
 class CircuitBreakers(Value, frozen=True):
-    """Each proxy counts on its own. A limit is below 2**32, and 0 means that it is unset."""
+    """Limits that each proxy counts on its own. A limit is below 2**32, and 0 means unset."""
 
     connections: int = 0
     pending_requests: int = 0

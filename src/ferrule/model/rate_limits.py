@@ -8,7 +8,7 @@ from ferrule.model.patterns import Pattern
 
 
 class Unit(Enum):
-    """The values are in seconds."""
+    """The period of a limit, in seconds."""
 
     SECOND = 1
     MINUTE = 60
@@ -27,7 +27,7 @@ class Constant(Value, frozen=True):
 
 
 class PerClientAddress(Value, frozen=True):
-    """Its descriptor key is remote_address."""
+    """Counts each client address apart. The descriptor's key is remote_address."""
 
 
 class PerHeader(Value, frozen=True):

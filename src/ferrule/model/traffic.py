@@ -9,7 +9,7 @@ from ferrule.model.edits import NO_EDITS, HeaderEdits
 
 
 class Encoding(Enum):
-    """In order of preference."""
+    """The compressions of a response, in order of preference."""
 
     ZSTD = "zstd"
     BROTLI = "brotli"

@@ -76,7 +76,7 @@ def names_in(certificate: x509.Certificate) -> list[str]:
 
 
 def seconds_until_due(certificate: x509.Certificate) -> float:
-    """A certificate is due for renewal halfway through its life."""
+    """The time until renewal, which is due halfway through a certificate's life."""
     issued = certificate.not_valid_before_utc + _CLOCK_SKEW
     due = issued + (certificate.not_valid_after_utc - issued) / 2
     return (due - datetime.now(UTC)).total_seconds()

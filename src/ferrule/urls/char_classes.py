@@ -105,7 +105,10 @@ def _listed(ascii: Iterable[str]) -> str:
 
 
 def unescaped(characters: Characters) -> list[str]:
-    """Envoy reads bytes, so a class can match only all non-ASCII characters or none."""
+    """A regex for one of these characters, written without percent-encoding.
+
+    Envoy reads bytes, so a class can match only all non-ASCII characters or none.
+    """
     if characters.has_all_non_ascii:
         return [f"[^{_listed(ASCII - characters.ascii)}]"]
     return [f"[{_listed(characters.ascii)}]"] if characters.ascii else []

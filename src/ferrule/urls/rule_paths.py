@@ -21,7 +21,7 @@ def segments_of(path: str) -> list[str]:
 
 
 def can_match(path: str) -> bool:
-    """Requests are matched without their dot segments and parameters."""
+    """Whether any request can have this path, once its dot segments and parameters are removed."""
     return ";" not in path and not {".", ".."} & {*map(unquote, segments_of(path))}
 
 

@@ -22,7 +22,7 @@ HTTP_FILTER = extension(_NAME, skipped_if(_IS_UPGRADE, FilterChainConfig())) | {
 
 @lru_cache(maxsize=16)
 def per_route(max_bytes: int, inherited: int = 0) -> dict[str, Any]:
-    """For the `typed_per_filter_config` of a route or a route table. 0 sets no limit."""
+    """A body limit, for the `typed_per_filter_config` of a route or a table. 0 sets none."""
     if max_bytes == inherited:
         return {}
     if not max_bytes:

@@ -36,7 +36,10 @@ def _reads_body(guard: Guard) -> bool:
 
 
 def variants(route: Route) -> Iterator[Route]:
-    """An upgraded request's body never ends, so it gets a route that does not wait for it."""
+    """The route, preceded by a copy for upgrade requests if a guard reads the body.
+
+    An upgraded request's body never ends, so that copy does not wait for it.
+    """
     if any(map(_reads_body, route.guards)):
         headers = (*route.match.headers, ("upgrade", Pattern(Compare.PRESENT)))
         guards = (

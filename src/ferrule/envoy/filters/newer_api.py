@@ -90,7 +90,10 @@ def with_new_fields(message: Message, **fields: Any) -> Message:
 
 
 def add_budget_interval(retry_budget: Message, milliseconds: int) -> None:
-    """A cluster is no extension, so it has no JSON form here. The field is added as bytes."""
+    """Sets a retry budget's interval, which the bindings lack.
+
+    A cluster is not an extension, so it cannot be a `TypedStruct`. The field is added as bytes.
+    """
     interval = Duration()
     interval.FromMilliseconds(milliseconds)
     tag = b"\x1a"  # protobuf's tag of RetryBudget.budget_interval

@@ -30,7 +30,10 @@ def editing(edits: Edits) -> list[Filter]:
 
 
 def replacing_errors(service: ErrorService | None) -> list[Filter]:
-    """Lua cannot expand Envoy's format strings, so a filter leaves their values in the response."""
+    """Filters that replace an error's body with the error service's.
+
+    Lua cannot expand Envoy's format strings, so a filter leaves their values in the response.
+    """
     if service is None:
         return []
     values = {name: format_of(text) for name, text in service.headers}

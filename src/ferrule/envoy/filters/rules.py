@@ -62,7 +62,10 @@ def _copy(source: str, target: str | None) -> list[Message]:
 
 
 def parts(guard: Rules) -> Parts:
-    """The access log shows the name of the RBAC policy that refused a request."""
+    """An RBAC filter that denies what the rules forbid.
+
+    The access log shows the name of the RBAC policy that refused a request.
+    """
     policies = {
         f"rules[{index}]": {"permissions": [{"any": True}], "principals": [principal]}
         for index, principal in enumerate(violations(guard))

@@ -51,7 +51,10 @@ NO_CHAIN = Chain()
 
 
 def usage_of(users: Iterable[Sequence[Filter]]) -> Usage:
-    """The result is shared between callers, which must not change it."""
+    """Counts the users of each filter.
+
+    The result is shared between callers, which must not change it.
+    """
     return _usage_of(tuple(map(tuple, users)))
 
 

@@ -31,7 +31,7 @@ def on_route(route: Route, socket: Socket, patches: Patches) -> Patches:
 
 
 def on_served_route(route: Route, socket: Socket, patches: Patches) -> Patches:
-    """For a route that its host has finished, and whose variants are therefore known."""
+    """Tries patches on a route that its host has finished, and on all its variants."""
     messages = [each for it in route_variants(route) for each in routes.standalone(it, socket)]
     return try_patches(messages, patches)
 

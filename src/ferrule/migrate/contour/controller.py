@@ -63,7 +63,10 @@ class Controller:
         return name.in_resource if self.is_resource else name.in_file
 
     def get(self, name: Name, kind: type[T], default: T) -> T:
-        """A flag wins over the file. Contour reads no such flag beside a ContourConfiguration."""
+        """A setting's value.
+
+        A flag wins over the file. Contour reads no such flag beside a ContourConfiguration.
+        """
         value: Any = self.document
         for step in self._key(name).split("."):
             value = value.get(step) if isinstance(value, dict) else None
@@ -130,7 +133,7 @@ class Controller:
         return [*self.proxies, *ingresses]
 
     def envoys(self) -> Workload | None:
-        """Their workload is not read, so it is described by the Service that selects it."""
+        """A stand-in for the Envoys' workload, made from the Service that selects them."""
         owner = self.workload.ref if self.workload else self.source
         namespace = self.get(names.SERVICE_NAMESPACE, str, owner.namespace if owner else "")
         name = self.get(names.SERVICE_NAME, str, "envoy")

@@ -33,7 +33,7 @@ def has_port_patches(world: World, gateway: Ref) -> bool:
 
 
 def with_chain_patches(world: World, id: ListenerId, listener: Listener) -> Listener:
-    """An HTTPS listener has a filter chain, and so a connection manager, of its own."""
+    """Tries the connection manager's patches on an HTTPS listener, which has one of its own."""
     tls, port = listener.downstream_tls, id.gateway_port
     patches = applying_to("HTTPConnectionManager", _patches_of(world, id))
     if not (patches and tls and listener.serves == "http"):

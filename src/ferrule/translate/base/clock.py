@@ -40,7 +40,7 @@ class Clock:
         world.put(inputs.clock, None, now)
 
     def set(self, now: datetime) -> None:
-        """The time may also go back, as when a machine's clock is corrected."""
+        """Moves the clock. It may also go back, as when a machine's clock is corrected."""
         self._update_moments()
         first, last = sorted(bisect_right(self._moments, time) for time in (self._now, now))
         for moment in self._moments[first:last]:

@@ -171,7 +171,10 @@ def is_implicit(world: World, gateway: Ref) -> bool:
 
 
 def port_offset_of(world: World, gateway: Ref) -> int:
-    """The implicit Gateway has no offset, because its flags name the ports to bind."""
+    """What is added to the Gateway's ports.
+
+    The implicit one's flags name its ports, so it has 0.
+    """
     return 0 if is_implicit(world, gateway) else settings_of(world).port_offset
 
 
@@ -180,7 +183,10 @@ def proxy_state_of(world: World, gateway: Ref) -> ProxyState:
 
 
 def bound_addresses(world: World, gateway: Ref) -> tuple[str, ...]:
-    """In a cluster, a Gateway's addresses are its Service's, and the proxy binds none of them."""
+    """The addresses on which the proxy listens.
+
+    In a cluster, a Gateway's addresses are its Service's, and the proxy binds none of them.
+    """
     given = settings_of(world)
     found = None if given.in_cluster else table(Gateway).get(world, gateway)
     configured = (

@@ -18,7 +18,7 @@ POLICY_TABLES = [table(kind) for kind in MERGE_RULES]
 
 
 def bucket_of(target: Ref) -> int:
-    """Objects are hashed into 256 buckets, so adding a policy invalidates one bucket of routes."""
+    """The object's bucket among 256, so that a new policy makes only one bucket's routes stale."""
     return zlib.crc32(f"{target.namespace}/{target.name}".encode()) % 256
 
 

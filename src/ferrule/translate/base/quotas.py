@@ -86,7 +86,7 @@ def past_hosts(count: int, quotas: Quotas) -> Problem | None:
 
 
 def beside_refused(ingress: Ref) -> Problem:
-    """For an object that could serve a host which a quota has taken from this Ingress."""
+    """The problem of an object that could serve a host which a quota took from this Ingress."""
     message = (
         f"{ingress} is past a quota, and this object could take its requests without its guards. "
         "Split that Ingress, or have the quota raised in the class's GatewayConfig."

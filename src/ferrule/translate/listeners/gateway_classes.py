@@ -91,7 +91,7 @@ IMPLICIT_CLASS = "ferrule"
 
 
 def find_class(world: World, name: str) -> GatewayClass | None:
-    """In a folder, the class `ferrule` exists without a manifest."""
+    """The class of this name. In a folder, `ferrule` exists without a manifest."""
     found = table(GatewayClass).get(world, GatewayClass.named("", name))
     if found is None and name == IMPLICIT_CLASS and not settings_of(world).in_cluster:
         return GatewayClass(Metadata(name), GatewayClassSpec(settings_of(world).controller_name))

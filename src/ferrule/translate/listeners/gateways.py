@@ -41,7 +41,7 @@ def our_gateway(world: World, ref: Ref) -> Gateway | None:
 
 
 def gateway_problems(world: World, gateway: Gateway) -> Iterator[Problem]:
-    """Any of these keeps the whole Gateway from serving."""
+    """The problems that keep the whole Gateway from serving."""
     yield from configs_of(world, gateway.ref).problems
     yield from unsupported_settings(gateway)
 

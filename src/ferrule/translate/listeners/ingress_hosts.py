@@ -101,7 +101,10 @@ def trimmed_ingress(world: World, ref: Ref) -> Trimmed | None:
 
 
 def is_solver(ingress: Ingress) -> bool:
-    """Anyone can set cert-manager's label, so it counts only where all paths are challenges."""
+    """Whether the Ingress is a solver of ACME challenges.
+
+    Anyone can set cert-manager's label, so it counts only where all paths are challenges.
+    """
     return (
         has_solver_label(ingress)
         and not (ingress.spec.default_backend or ingress.spec.tls)

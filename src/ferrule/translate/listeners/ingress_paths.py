@@ -52,7 +52,10 @@ class Path(NamedTuple):
 
 
 def paths_of(ingress: Ingress) -> Iterator[Path]:
-    """A default backend is a path on each of its own hosts and, except for nginx, on any host."""
+    """The Ingress's paths.
+
+    A default backend is a path on each of its own hosts and, except for nginx, on any host.
+    """
     for host, path, field in ingress.paths():
         yield Path(host or ANY_HOST, path.path or "/", path.path_type, path.backend, field)
     if default := ingress.spec.default_backend:
@@ -118,7 +121,7 @@ def _pattern(text: str, type: str, never_regex: bool) -> Pattern:
 
 
 def as_nginx_reads(regex: str) -> str:
-    """nginx anchors a regex only at the start of the path, and ignores letter case."""
+    """The regex as nginx matches it: anchored only at the start, and in any letter case."""
     return f"(?i)(?:{regex}).*"
 
 

@@ -44,7 +44,10 @@ class Provider(Struct, frozen=True):
 
 
 class DiscoveryRequest(NamedTuple):
-    """The hop is no part of this key, so a fetched document is kept when the CA changes."""
+    """The key of a provider's document.
+
+    The hop is no part of this key, so a fetched document is kept when the CA changes.
+    """
 
     consumer: Consumer
     issuer: str

@@ -217,7 +217,7 @@ def with_patches(world: World, listener: ListenerId, guarded: Guarded) -> Guarde
 
 
 def with_listener_patches(world: World, listener: ListenerId, route: Route | None) -> Route | None:
-    """For a route of the listener's own, whose guards must call the same clusters as the others."""
+    """Patches the hops of a listener's own route, so that its guards call the others' clusters."""
     if route is None or not has_patches(world):
         return route
     patcher = _Patcher(world, listener)

@@ -94,7 +94,10 @@ _CLAIMS = ":claims"  # a pseudo-header that stands for all the claims of a token
 
 
 def with_limits(auth: Sequence[Guard], limits: Sequence[Guard], origin: Ref) -> tuple[Guard, ...]:
-    """A limit runs after auth, so that it can count by the verified identity. See `_position`."""
+    """The auth guards and the rate limits, in the order in which they run.
+
+    A limit runs after auth, so that it can count by the verified identity. See `_position`.
+    """
     places = [(_position(limit, auth, origin), 0, limit) for limit in limits]
     places += [(index, 1, guard) for index, guard in enumerate(auth)]
     return tuple(guard for *_, guard in sorted(places, key=lambda place: place[:2]))

@@ -257,7 +257,7 @@ def with_stream_traffic(
 
 @derived
 def not_found_route(world: World, key: tuple[ListenerId, bool]) -> Route | None:
-    """Envoy's own 404 runs no filter. This one is for a listener with filters or such policies.
+    """A 404 route that runs a listener's filters and policies, which Envoy's own 404 does not.
 
     The key says whether the host has an open route. If not, no auth server's cluster may exist.
     """

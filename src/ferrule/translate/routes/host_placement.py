@@ -97,7 +97,7 @@ def place_routes(
         placed.problems.extend([*guarded.problems, *port_problems(world, listener.gateway_port)])
 
     def on_tls(route: Route) -> Iterator[Route]:
-        """A route is closed if its host's TLS asks less of clients than its own would."""
+        """Closes the route if its host's TLS asks less of clients than its own would."""
         if own_validation and own_validation != host_validation:
             yield replace(route, action=_NO_CLIENT_VALIDATION)
         else:

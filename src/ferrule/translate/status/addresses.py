@@ -24,7 +24,10 @@ class Assignment(NamedTuple):
 
 
 def assignment_of(world: World, gateway: Gateway, proxy: ProxyState) -> Assignment:
-    """Each request gets an address of its own. Unless one states a routability, all are listed."""
+    """The addresses that the Gateway's status lists, with their condition.
+
+    Each request gets an address of its own. Unless one states a routability, all are listed.
+    """
     available = [*_available(proxy, cluster_ips.get(world, gateway.ref) or ())]
     wanted, free = gateway.spec.addresses, [*available]
     listed, unmet = [], []

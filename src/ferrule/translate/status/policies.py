@@ -69,7 +69,10 @@ def policy_report(
     common: Sequence[Problem],
     targets: Iterable[tuple[Sequence[Ref], Sequence[Problem]]],
 ) -> Report:
-    """`targets` has each target's ancestors and problems. Every ancestor also gets `common`."""
+    """A policy's status.
+
+    `targets` has each target's ancestors and problems. Every ancestor also gets `common`.
+    """
     all_problems = list(common)
     by_ancestor: dict[Ref, list[Problem]] = {}
     for refs, problems in targets:

@@ -208,7 +208,9 @@ def find_target(
 def find_host(
     world: World, consumer: Consumer, at: Address, named_by: Ref | None = None, udp: bool = False
 ) -> Target | Refused:
-    """In a cluster, a name that leads to a Service is a reference to it, and needs its grant.
+    """The target that a hostname and a port lead to.
+
+    In a cluster, a name that leads to a Service is a reference to it, and needs its grant.
 
     Elsewhere it is one only if the files make it a valid one. Any other name goes to DNS.
     """

@@ -42,7 +42,10 @@ def host_variables(hostname: str) -> dict[str, str]:
 
 
 def url_variables(hostname: str) -> dict[str, str]:
-    """In a URL that is fixed, $http_host stands for the host too, without the client's port."""
+    """The nginx variables whose values follow from the hostname.
+
+    In a URL that is fixed, $http_host stands for the host too, without the client's port.
+    """
     names = ("host", "server_name", "http_host", "best_http_host")
     return {} if is_wildcard(hostname) else dict.fromkeys(names, hostname)
 
@@ -207,7 +210,7 @@ def request_header(text: str) -> str:
 
 
 def regex_search(text: str) -> str:
-    """Envoy's regexes must match a whole value, and nginx's any part of it."""
+    """A regex that matches a whole value, as Envoy needs, if nginx's would match any part."""
     regex = f".*(?:{text}).*"
     if error := regex_error(text) or regex_error(regex):
         raise ValueError(error)

@@ -54,7 +54,7 @@ class Annotation(Generic[T]):
         return Problem("Accepted", reason, message, self.field, self.on_failure.cause)
 
     def remark(self, complaint: str) -> Problem:
-        """For a part of the value that protects nothing, and is left out."""
+        """The problem for a part of the value that protects nothing, and is left out."""
         message = f"{self.key} {complaint}. That is ignored."
         return Problem(ANNOTATIONS_HONOURED, UNSUPPORTED, message, self.field)
 
@@ -101,7 +101,10 @@ class Annotations:
     def resolve(
         self, annotation: Annotation[T], resolver: Callable[[T], R], problems: list[Problem]
     ) -> R | None:
-        """For a value that needs a host or another object. A `ValueError` goes to `problems`."""
+        """Applies `resolver` to a value that needs a host or an object.
+
+        Its error goes to `problems`.
+        """
         value = self.get(annotation)
         try:
             return None if value is None else resolver(value)

@@ -108,7 +108,7 @@ def backend_host(value: str) -> str:
 
 
 def hash_keys(value: str) -> tuple[HashKey, ...]:
-    """Text between the variables is the same for all requests, so it picks nothing."""
+    """A hash key for each variable. The text between them is constant, so it is left out."""
     keys = tuple(map(_hash_key, names_in(value)))
     require(0 < len(keys) <= _MAX_VARIABLES, "expected variables, such as $request_uri")
     return keys

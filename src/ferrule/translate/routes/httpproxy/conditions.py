@@ -25,7 +25,7 @@ Test = tuple[str, Pattern]
 
 
 class Narrowed(NamedTuple):
-    """If there is a problem, the match covers every request that the conditions might mean."""
+    """A match under more conditions. With a problem, it covers all that they might mean."""
 
     match: Match
     problem: Problem | None

@@ -40,7 +40,10 @@ def global_auth(world: World, gateway: Ref) -> tuple[ExternalAuth | Problem | No
 
 
 def with_contour_defaults(world: World, ports: IngressPorts, placed: Placed) -> Placed:
-    """For an Ingress's routes. Contour asks its global auth server about them only on plaintext."""
+    """Applies Contour's global settings to an Ingress's routes.
+
+    Contour asks its global auth server about them only on plaintext.
+    """
     gateway = ports.gateway
     settings = contour_settings_of(world, gateway)
     spec = settings.global_ext_auth

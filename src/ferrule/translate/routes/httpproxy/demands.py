@@ -38,7 +38,7 @@ class Demand(NamedTuple):
     quotas: Quotas = Quotas()
 
     def refusal(self, visits: int = 1) -> Problem | None:
-        """A proxy is translated anew each time that a root's includes lead to it."""
+        """The problem if it is past a quota. Each visit counts, since each is translated anew."""
         too_many = past_matches(self.matches * visits, self.quotas)
         return too_many or past_regex_work(self.regex_work * visits, self.quotas)
 

@@ -70,7 +70,10 @@ def _keys(policy: RequestHashPolicy, check: FieldCheck) -> Iterator[HashKey]:
 def balancing_of(
     policy: LoadBalancerPolicy, field: str, context: Context, sees_requests: bool = True
 ) -> tuple[Balancing | None, tuple[HashKey, ...]]:
-    """As in Contour, an unusable policy gives a warning, and falls back to round robin."""
+    """The algorithm and its hash keys.
+
+    As in Contour, an unusable policy gives a warning, and falls back to round robin.
+    """
     field, strategy = f"{field}.loadBalancerPolicy", policy.strategy
     keys: list[HashKey] = []
     if sees_requests and strategy == "RequestHash":
@@ -154,7 +157,7 @@ def as_contour_problem(problem: Problem, kind: str = "ServiceError") -> Problem:
 
 
 def weights_of(weights: Sequence[int], field: str) -> Sequence[int]:
-    """If no service has a weight, all get equal shares. Otherwise a weight of 0 gets nothing."""
+    """The weights in force: equal if no service has one. Otherwise a weight of 0 gets nothing."""
     check = FieldCheck("ServiceError", "WeightNotValid", field)
     check.require(sum(weights) < 2**32, "The weights add up to too much.")
     return weights if any(weights) else [1] * len(weights)
@@ -171,7 +174,10 @@ class Upstreams(NamedTuple):
     def resolve(
         self, services: Sequence[ProxyService], field: str
     ) -> tuple[tuple[Backend, ...], tuple[Mirror, ...]]:
-        """As in Contour, a missing Service's share goes to the others. A refused one's gets 500."""
+        """The backends and the mirrors.
+
+        As in Contour, a missing Service's share goes to the others. A refused one's gets 500.
+        """
         found: list[Backend] = []
         mirrors: list[Mirror] = []
         world, consumer, _ = self.context

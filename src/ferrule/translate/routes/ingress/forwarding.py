@@ -95,7 +95,10 @@ def _next_upstream(annotations: Annotations) -> Retry | None:
 
 
 def by_method(route: Route, annotations: Annotations) -> Iterator[Route]:
-    """Without `non_idempotent`, nginx repeats no POST that a server may have acted on."""
+    """The route, preceded if need be by one with fewer retries for methods such as POST.
+
+    Without `non_idempotent`, nginx repeats no POST that a server may have acted on.
+    """
     action, failures = route.action, annotations.get(nginx.PROXY_NEXT_UPSTREAM) or ()
     retry = action.forwarding.retry if isinstance(action, Forward) else None
     is_nginxs = retry and retry.attempts and not annotations.get(contour.RETRY_ON)
@@ -117,7 +120,10 @@ class Affinity(NamedTuple):
     def apply_to(
         self, forwarding: ForwardingPolicy, default_path: str, among_backends: bool
     ) -> tuple[ForwardingPolicy, tuple[CookieEdit, ...]]:
-        """A hash picks only a server. Staying with one of several backends needs a session."""
+        """Adds the affinity to a route's forwarding, and returns its cookie's edits too.
+
+        A hash picks only a server. Staying with one of several backends needs a session.
+        """
         path = self.path or default_path
         dated = (CookieEdit(self.name, "expires", f"Expires=+{self.expires}"),) * bool(self.expires)
         if not (self.is_persistent or among_backends):

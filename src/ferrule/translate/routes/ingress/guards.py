@@ -42,7 +42,7 @@ def guards_by_host(
     servers: Mapping[str, Sequence[Block]],
     problems: list[Problem],
 ) -> dict[str, tuple[Guard, ...]]:
-    """In nginx's order. A guard that cannot be built adds a problem, which closes the paths.
+    """Each host's guards, in nginx's order. One that cannot be built adds a closing problem.
 
     `servers` has each host's `server-snippet`s, whose addresses apply if the Ingress lists none.
     """

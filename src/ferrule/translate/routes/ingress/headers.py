@@ -121,7 +121,10 @@ class Headers:
         return UNEDITED if edits == UNEDITED else edits
 
     def of_response(self, blocks: Sequence[Block], constants: Constants) -> Edits:
-        """The blocks go from the outermost in. Of most directives, only the innermost's count."""
+        """The edits that the blocks make to a response.
+
+        The blocks go from the outermost in. Of most directives, only the innermost's count.
+        """
         inward = blocks[::-1]
         hidden = next((block.hidden for block in inward if block.hidden), [])
         added = next((block.added for block in inward if block.added), [])

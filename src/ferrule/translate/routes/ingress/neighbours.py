@@ -161,7 +161,7 @@ class HostWideGuard(NamedTuple):
         return _CAUSES[self.annotation]
 
     def problem(self, hostname: str, affected: Ref, field: str) -> Problem:
-        """For another Ingress on the host. The message names no object of another namespace."""
+        """The problem of another Ingress on the host. It names no object of another namespace."""
         is_same_namespace = self.ingress.namespace == affected.namespace
         culprit = self.ingress if is_same_namespace else "An Ingress in another namespace"
         where = "the rules with no host" if hostname == ANY_HOST else hostname

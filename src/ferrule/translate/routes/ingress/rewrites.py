@@ -36,7 +36,10 @@ def rewrite_of(regex: str, target: str) -> RewritePath | Redirect:
 
 
 def with_sent_uri(route: Route) -> Route:
-    """$request_uri is what the client sent, but a rewrite changes the header that stands for it."""
+    """Has the route save the URI as it was sent, if a header needs it.
+
+    $request_uri is what the client sent, but a rewrite changes the header that stands for it.
+    """
 
     def as_sent(text: Text) -> Text:
         if isinstance(text, str):
@@ -58,7 +61,10 @@ def with_sent_uri(route: Route) -> Route:
 
 
 def query_edit(target: str) -> QueryEdit | None:
-    """nginx puts the request's query after the target's, unless the target ends in `?`."""
+    """What a rewrite's target does to the query.
+
+    nginx puts the request's query after the target's, unless the target ends in `?`.
+    """
     _, mark, query = target.partition("?")
     return QueryEdit(query.removesuffix("?"), not target.endswith("?")) if mark else None
 

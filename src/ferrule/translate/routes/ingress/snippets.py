@@ -53,7 +53,10 @@ _MAX_SNIPPET_BYTES = 4 << 20
 
 
 def size_problems(ingress: Ingress, annotations: Annotations) -> Iterator[Problem]:
-    """Each path repeats a snippet's headers, once for each of its conditions."""
+    """Refuses a snippet that expands too far.
+
+    Each path repeats a snippet's headers, once for each of its conditions.
+    """
     for row in _SNIPPETS:
         if block := annotations.get(row):
             places = ingress.spec.rules if row is nginx.SERVER_SNIPPET else [*ingress.paths()]

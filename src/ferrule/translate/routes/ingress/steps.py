@@ -32,7 +32,10 @@ _ORIGIN = re.compile(
 
 
 def in_order(steps: Sequence[Step]) -> list[Step]:
-    """nginx stops at the first `return` or `rewrite`. Otherwise the last `if` that holds counts."""
+    """The steps in the order in which their routes are tried.
+
+    nginx stops at the first `return` or `rewrite`. Otherwise the last `if` that holds counts.
+    """
     ending: list[Step] = []
     for step in (step for step in steps if step.outcome):
         ending.append(step)

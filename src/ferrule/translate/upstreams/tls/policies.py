@@ -45,7 +45,7 @@ class TlsTarget(NamedTuple):
 
     @property
     def rank(self) -> tuple[bool, bool, Age, Ref, str]:
-        """The lowest wins, among the targets that cover a hop for the same consumer."""
+        """Orders the targets that cover a hop for the same consumer. The lowest wins."""
         return self.rule is None, self.port_name is None, self.age, self.policy, self.field
 
 

@@ -189,7 +189,7 @@ def _in_base64(pin: str) -> str:
 def verification_of(
     world: World, namespace: str, validation: Validation | OverrideValidation, where: str
 ) -> tuple[Verification | None, list[Problem]]:
-    """There is at least one problem whenever there is no verification."""
+    """How to verify the server, or else `None` and at least one problem."""
     hostname = validation.hostname or ""
     if isinstance(validation, OverrideValidation) and validation.pinned_keys:
         pins = tuple(sorted(set(map(_in_base64, validation.pinned_keys))))

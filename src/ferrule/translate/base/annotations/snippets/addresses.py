@@ -26,7 +26,10 @@ def rules_of(allow: Sequence[Network], deny: Sequence[Network]) -> tuple[Address
 
 @lru_cache(maxsize=64)  # every Ingress of a host has the rules of its `server-snippet`
 def ip_filter(rules: tuple[AddressRule, ...], is_alternative: bool = False) -> IpFilter | None:
-    """With `satisfy: any`, only an address that a rule allows passes without another method."""
+    """The guard for a block's `allow` and `deny` rules, if they refuse anyone.
+
+    With `satisfy: any`, only an address that a rule allows passes without another method.
+    """
     if is_alternative and any(rule.allows for rule in rules):
         rules += _DENY_ALL
     ends = (n for n in range(len(rules)) if rules[n : n + len(_DENY_ALL)] == _DENY_ALL)

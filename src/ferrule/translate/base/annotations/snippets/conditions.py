@@ -27,7 +27,7 @@ _AFTER_HOST = r"\.?(?::[0-9]*)?$"
 
 
 def searching(regex: str, ignores_case: bool = False) -> str:
-    """Envoy's regexes must match a whole value, and nginx's any part of it."""
+    """A regex that matches a whole value, as Envoy needs, if nginx's would match any part."""
     if error := regex and regex_error(regex):
         raise ValueError(f"the regex {regex[:80]!r} cannot be used: {error}")
     is_anchored = regex.startswith("^") and "|" not in re.sub(r"\\.|\([^()]*\)", "", regex)

@@ -68,7 +68,10 @@ def location_snippet(text: str) -> Any:
 
 
 def auth_snippet(text: str) -> Any:
-    """It is in the location that calls the auth server, where a `return` stands for the answer."""
+    """Parses `auth-snippet`.
+
+    It is in the location that calls the auth server, where a `return` stands for the answer.
+    """
     reader = _Reader()
     parsed = reader.reporting(text, "location")
     block: Block = parsed.value if isinstance(parsed, Partly) else parsed
