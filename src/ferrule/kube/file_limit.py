@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ferrule.kube.logs import log
 from ferrule.kube.watch import Watch
 
-_WATCHES_PER_NAMESPACE = 40
+WATCHES_PER_NAMESPACE = 41
 _OTHER_FILES = 256
 # A guard must not arrive later than the route that it covers. The others change most often.
 _NEVER_LATE = (
@@ -17,7 +17,7 @@ _NEVER_LATE = (
 
 
 def are_files_short(namespaces: Sequence[str]) -> bool:
-    return bool(namespaces) and len(namespaces) * _WATCHES_PER_NAMESPACE + _OTHER_FILES > _limit()
+    return bool(namespaces) and len(namespaces) * WATCHES_PER_NAMESPACE + _OTHER_FILES > _limit()
 
 
 def _limit() -> int:
