@@ -31,8 +31,8 @@ def filters(
 
 def tls_chain(
     socket: Socket, listener: Listener, proxy_options: ProxyOptions, http3_port: int = 0
-) -> list[XdsResource]:
-    """A hostname's filter chain, and the secrets that its handshakes need."""
+) -> XdsResource:
+    """A hostname's filter chain. It names its certificates, and holds no part of them."""
     name = chain_name(socket.port, listener.hostname)
     settings = listener.downstream_tls if listener.serves else None
     serves_http = listener.serves == "http"
@@ -42,8 +42,14 @@ def tls_chain(
         transport_socket=tls.downstream_socket(settings, serves_http) if settings else None,
         transport_socket_connect_timeout=seconds(10) if settings else None,
     )
+    return XdsResource(XdsType.CHAIN, name, serialise(chain))
+
+
+def with_secrets(chain: XdsResource, listener: Listener) -> list[XdsResource]:
+    """The listener's chain, and the secrets that its handshakes need."""
+    settings = listener.downstream_tls if listener.serves else None
     secrets = tls.server_secrets(settings) if settings else []
-    if serves_http and (check := sni_binding.check_of(listener)):
+    if listener.serves == "http" and (check := sni_binding.check_of(listener)):
         secrets.append(tls.secret_resource(revocation.ca_ids_secret(check)))
     needs = tuple((secret.kind, secret.name) for secret in secrets)
-    return [XdsResource(XdsType.CHAIN, name, serialise(chain), needs), *secrets]
+    return [chain._replace(needs=needs), *secrets]

@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
+from msgspec.structs import replace
+
 from ferrule.core.ref import Ref
 from ferrule.envoy import chain_matcher, chains, listeners, quic, streams, telemetry
 from ferrule.envoy.resource import XdsResource
 from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.certificates import Identity
 from ferrule.model.hops import Hop
 from ferrule.model.hostnames import ANY_HOST, is_wildcard
 from ferrule.model.ports import FALLBACK, GatewayPort, Listener, Port, Socket, StreamRoute
@@ -29,12 +32,26 @@ def _tls_port(world: World, gateway_port: GatewayPort) -> tuple[Socket, ProxyOpt
     return next(((port.socket, port.proxy_options, port.http3_port) for port in secure), None)
 
 
+@derived
+def _tls_chain(_: World, parts: tuple[Socket, Listener, ProxyOptions, int]) -> XdsResource:
+    return chains.tls_chain(*parts)
+
+
+def _without_keys(listener: Listener) -> Listener:
+    """Equal before and after a renewal, which then rebuilds no chain."""
+    if (tls := listener.downstream_tls) is None:
+        return listener
+    blanks = tuple((ref, Identity(b"", b"", "", pair.key_type)) for ref, pair in tls.certificates)
+    return replace(listener, downstream_tls=replace(tls, certificates=blanks))
+
+
 @for_each(listeners_at, writes=[_exact_matches, _wildcards, _quic_chains, resources])
 def _compile_chain(world: World, key: tuple[GatewayPort, str]) -> Iterator[Entry]:
     gateway_port, hostname = key
     if port := _tls_port(world, gateway_port):
         (socket, proxy_options, http3_port), (listener,) = port, listeners_at.get(world, key)
-        for resource in chains.tls_chain(socket, listener, proxy_options, http3_port):
+        tcp_chain = _tls_chain(world, (socket, _without_keys(listener), proxy_options, http3_port))
+        for resource in chains.with_secrets(tcp_chain, listener):
             yield serve(gateway_port.gateway, resource)
         if http3_port and listener.suits_http3:
             chain, secrets = quic.chain(socket, listener, proxy_options)
@@ -68,7 +85,8 @@ def _with_tls(world: World, gateway_port: GatewayPort, port: Port) -> Iterator[X
         yield from quic.listeners(port, matcher, quic_chains)
     if port.fallback:
         fallback = Listener(FALLBACK, "http", port.fallback, port.patches)
-        yield from chains.tls_chain(port.socket, fallback, port.proxy_options)
+        chain = chains.tls_chain(port.socket, fallback, port.proxy_options)
+        yield from chains.with_secrets(chain, fallback)
 
 
 def _without_tls(world: World, gateway_port: GatewayPort, port: Port) -> Iterator[XdsResource]:
