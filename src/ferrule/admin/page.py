@@ -112,7 +112,7 @@ class Page:
             return _json({"error": str(error)}, 400)
 
     async def _pulse(self, _: _Query) -> object:
-        """The version changes whenever any other answer may have."""
+        """What the page polls. The version changes whenever any other answer may have."""
         proxies = hash(frozenset(self._live.proxies()))
         leader, is_cut_off = dict(replica_state.items(self._live.world)).get(None, ReplicaState())
         version = f"{self._instance} {self._live.world.revision} {proxies}"

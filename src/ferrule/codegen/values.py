@@ -39,7 +39,7 @@ def _json_schema(openapi: Schema) -> Schema:
 
 
 def _nullable(schema: Schema) -> Schema:
-    """`--set name=null` is how a value is removed."""
+    """Lets the schema take null too. `--set name=null` is how a value is removed."""
     if "type" in schema:
         schema["type"] = [schema["type"], "null"]
     if "enum" in schema:

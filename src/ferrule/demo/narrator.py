@@ -120,7 +120,10 @@ def _colour(status: int) -> str:
 
 
 def _readable(tls_failure: str) -> str:
-    """Envoy frames the reason with the TLS library's codes, and logs spaces as underscores."""
+    """The reason for a TLS failure, as plain text.
+
+    Envoy frames the reason with the TLS library's codes, and logs spaces as underscores.
+    """
     clauses = _TLS_FRAMING.sub("", tls_failure).split(":")
     return ": ".join(
         clause if clause.isupper() else clause.replace("_", " ").strip()

@@ -90,7 +90,10 @@ def _controller(host: str, port: int) -> Cluster:
 
 
 def _probes(bind: str, port: int, drain: Drain) -> dict[str, Any]:
-    """Envoy serves no listener until it has a full configuration, so any answer means ready."""
+    """The listener for the kubelet's probes.
+
+    Envoy serves no listener until it has a full configuration, so any answer means ready.
+    """
     ok = {"direct_response": {"status": 200}}
     from_kubelet = [{"name": DRAIN_HEADER, "string_match": {"exact": drain.token}}]
     routes = [

@@ -151,7 +151,10 @@ def _name_regex(name: AltName) -> str:
 
 @lru_cache(maxsize=64)
 def _revoked(revocations: Revocations) -> list[str]:
-    """A long list is matched by last digits. A valid serial that shares them costs one 421."""
+    """Tests for a revoked serial number.
+
+    A long list is matched by last digits. A valid serial that shares them costs one 421.
+    """
     serials = [f"{abs(serial):x}" for serial in revocations.serials]
     endings = "|".join(sorted({serial[-_SERIAL_DIGITS:] for serial in serials}))
     exact = _field_has("serials", (f"-?0*{serial}" for serial in serials))

@@ -65,7 +65,10 @@ def _format_of(attribute: SpanAttribute) -> str:
 
 
 def _sampler(settings: Tracing) -> dict[str, Any] | None:
-    """Without a sampler, the tracer follows a parent span's decision."""
+    """The tracer's sampler, if it needs one.
+
+    Without a sampler, the tracer follows a parent span's decision.
+    """
     if settings.follows_parent:
         return None
     share = {"numerator": round(settings.percent * 10_000), "denominator": "MILLION"}

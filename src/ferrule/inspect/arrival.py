@@ -112,7 +112,10 @@ class Arrival(NamedTuple):
         return host
 
     def _virtual_host_name(self) -> str:
-        """As in Envoy, a host with no virtual host of its own gets the narrowest wildcard's."""
+        """The virtual host that takes the request.
+
+        As in Envoy, a host with no virtual host of its own gets the narrowest wildcard's.
+        """
         world, port, host = self.world, self.gateway_port, self.request.host
         id = listener_over(world, port, host)
         for name in covering(host):

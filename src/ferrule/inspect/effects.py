@@ -60,7 +60,7 @@ def _security(hop: Hop | Refused) -> str:
 
 
 def _strength(hop: Hop) -> int:
-    """Patches are compared apart from the hops."""
+    """The rank of a hop's security, from plaintext up. Its patches are compared separately."""
     security = security_of(replace(hop, patches=()))
     return ("plaintext", "unverified", "passthrough", "tls", "mutual-tls").index(security)
 

@@ -266,7 +266,7 @@ def timestamp() -> str:
 
 
 def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """With TCP keepalive: a watch sends nothing, so it would never notice a dead connection."""
+    """A socket with TCP keepalive. A watch sends nothing, and would miss a dead connection."""
     sock = socket.socket(*address[:3])
     sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
     for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):

@@ -58,7 +58,10 @@ class DiscoveryRecord:
             await self._api.send("POST", SECRETS.path(ref.namespace), secret)
 
     def _entries(self) -> dict[str, str]:
-        """The smallest go first, so that a tenant's huge documents crowd out no others."""
+        """The documents that fit in a Secret.
+
+        The smallest go first, so that a tenant's huge documents crowd out no others.
+        """
         documents = self._discovery.documents
         encoded = {key: msgspec.json.encode(document) for key, document in documents.items()}
         entries, room = {}, _MAX_BYTES

@@ -119,7 +119,10 @@ class OnDemand:
         return is_watched and all(map(_POSSIBLE_NAME.fullmatch, (ref.namespace, ref.name)))
 
     def _take_event(self, ref: Ref, raw: Json | None) -> None:
-        """An event may be older than what a fetch has brought, or is about to bring."""
+        """Delivers an event's object if it is surely the newest, and otherwise fetches it.
+
+        An event may be older than what a fetch has brought, or is about to bring.
+        """
         is_newer = raw and _version_of(raw) > self._versions.get(ref, math.inf)
         if is_newer and not self._queue.is_pending(ref):
             self._deliver(ref, raw)

@@ -81,7 +81,10 @@ def _placement(selector: Json, wanted: ProxyDeployment) -> Json:
 
 
 def _needs_root(wanted: ProxyDeployment) -> bool:
-    """A Pod cannot set a sysctl of the node's network, and only root gets added capabilities."""
+    """Whether the proxy binds a low port of the node.
+
+    A Pod cannot set a sysctl of the node's network, and only root gets added capabilities.
+    """
     has_low_port = any(port < _FIRST_UNPRIVILEGED_PORT for port, _ in wanted.ports)
     return wanted.settings.network == "Host" and has_low_port
 
@@ -139,6 +142,6 @@ def _container(wanted: ProxyDeployment, default_image: str, drain_token: str) ->
 
 
 def _host_ports(wanted: ProxyDeployment) -> list[Json]:
-    """Otherwise listeners' ports are left out, so that adding one replaces no Pod."""
+    """The container's ports, only for `HostPorts`. Listing one replaces the Pods."""
     ports = wanted.ports if wanted.settings.network == "HostPorts" else ()
     return [{"containerPort": port, "hostPort": port, "protocol": how} for port, how in ports]

@@ -217,7 +217,10 @@ class Provisioner:
     async def _ensure_all(
         self, gateway: Ref, objects: dict[Collection, Json], initial: dict[Collection, Json]
     ) -> None:
-        """A refused workload does not hold up the Service, nor the other way round."""
+        """Writes a Gateway's objects.
+
+        A refused workload does not hold up the Service, nor the reverse.
+        """
         refusals = []
         for collection, manifest in objects.items():
             try:
@@ -258,7 +261,10 @@ class Provisioner:
     async def _ensure(
         self, gateway: Ref, collection: Collection, manifest: Json, initial: Json | None = None
     ) -> None:
-        """`initial` has the fields that a new object gets, and that are never repaired."""
+        """Creates or repairs one object.
+
+        `initial` has the fields that a new object gets, and that are never repaired.
+        """
         ref, wanted = _ref(collection, gateway), with_record(manifest)
         path, seen = collection.path(ref.namespace, ref.name), self._actual.get(ref)
         if seen and self._is_unedited(ref, seen) and has_fields(seen, wanted):

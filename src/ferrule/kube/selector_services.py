@@ -89,7 +89,10 @@ class SelectorServices:
 
 
 def _service_of(backend: Json) -> Json:
-    """Its name is generated, as Gateway API asks, so that nobody relies on its DNS name."""
+    """The headless Service for an XBackend.
+
+    Its name is generated, as Gateway API asks, so that nobody relies on its DNS name.
+    """
     metadata, spec = backend["metadata"], backend["spec"]
     owner = {key: backend[key] for key in ("apiVersion", "kind")}
     number = spec["port"]["number"]

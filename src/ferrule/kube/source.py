@@ -92,7 +92,10 @@ class ClusterSource:
                     await self._on_demand.fetch(ref)
 
     async def _list_if_allowed(self, watch: Watch) -> None:
-        """A tenant may read no kind that lacks a namespace, and gets stand-ins instead."""
+        """Lists a kind.
+
+        A tenant may not read those with no namespace, and gets stand-ins instead.
+        """
         try:
             await watch.list()
         except ApiError as error:

@@ -83,7 +83,10 @@ def _plain(value: Any) -> Any:
 
 
 def _differ(one: Any, other: Any) -> bool:
-    """The API server may or may not keep an empty field."""
+    """Whether two values differ.
+
+    Empty equals absent, since the API server may drop an empty field.
+    """
     if one == other:
         return False
     if isinstance(one, dict) or isinstance(other, dict):
@@ -128,7 +131,10 @@ def _conditions(ours: list[Json], current: list[Json], generation: int, now: str
 
 
 def _shortened(condition: Json) -> Json:
-    """The API server would refuse the whole status for one message that is too long."""
+    """The condition with its messages cut to the API's limit.
+
+    The API server would refuse the whole status for one message that is too long.
+    """
     shortened = dict(condition)
     if len(message := condition.get("message", "").encode()) > _MAX_MESSAGE_BYTES:
         shortened["message"] = message[: _MAX_MESSAGE_BYTES - 3].decode(errors="ignore") + "..."
@@ -142,7 +148,10 @@ def _is_foreign(condition_type: str) -> bool:
 
 
 def _merge_shared_list(current: list[Json], ours: list[Json], controller: str) -> list[Json]:
-    """Every entry keeps its place, or two controllers would reorder each other for ever."""
+    """Replaces our entries in a list that other controllers write too.
+
+    Every entry keeps its place, or two controllers would reorder each other for ever.
+    """
     unplaced, merged = list(ours), []
     for entry in current:
         if entry.get("controllerName") != controller:

@@ -47,7 +47,7 @@ def _is_list_of_objects(value: Any) -> bool:
 
 
 def _merged_list(original: Any, patch: Any, key: str, path: tuple[str, str]) -> list[Any]:
-    """New items go last, so that Envoy stays the first container."""
+    """Merges items by their `key`. New ones go last, so that Envoy stays the first container."""
     replace_all = {_DIRECTIVE: "replace"}
     items = [] if replace_all in patch else list(original)
     for change in (change for change in patch if change != replace_all):

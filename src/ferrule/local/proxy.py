@@ -104,7 +104,7 @@ class Proxy:
         return await self._admin("GET", "/stats/prometheus")
 
     async def _admin(self, method: str, path: str, **query: str) -> str:
-        """Empty while Envoy does not answer."""
+        """The answer of Envoy's admin interface, or an empty string while there is none."""
         connector = aiohttp.UnixConnector(str(self._admin_socket))
         try:
             async with (

@@ -97,7 +97,10 @@ class StateFolder:
 
 
 def _write(file: Path, content: bytes | None) -> None:
-    """If it fails, the old file goes too: a restart must not bring back a looser version."""
+    """Replaces or removes the file.
+
+    If it fails, the old file goes too: a restart must not bring back a looser version.
+    """
     if content is None:
         file.unlink(missing_ok=True)
         return

@@ -181,7 +181,10 @@ def _matches(route: Decoded | None) -> set[Hashable]:
 
 
 def _paths_of(route: Decoded | None) -> set[HostAndPath]:
-    """An HTTPProxy has none: only its includes, taken together, say where it serves."""
+    """The hosts and paths that a route serves.
+
+    An HTTPProxy has none: only its includes, taken together, say where it serves.
+    """
     resource = in_force(route)
     if isinstance(resource, Ingress):
         return {(host or "*", entry.path or "/") for host, entry, _ in resource.paths()}

@@ -52,7 +52,10 @@ def _parsed(key: str, text: str) -> object:
 
 
 def _without_literals(block: Block) -> Block:
-    """The parser has checked a header's fixed value. Variables and Host are checked later."""
+    """The block with its headers' fixed values blanked.
+
+    The parser has checked a header's fixed value. Variables and Host are checked later.
+    """
 
     def blanked(header: Header) -> Header:
         name, value = header

@@ -115,10 +115,12 @@ class Verifier:
 
     @cached_property
     def _key(self) -> rsa.RSAPrivateKey:
-        """A signature stands in for a salted hash, which Envoy's Lua cannot compute.
+        """The key that signs the receipt of a login.
 
-        Proxies take receipts only from this service, so a forged one would be of no use. The key
-        is therefore the smallest allowed, which is the quickest to verify with.
+        A signature stands in for a salted hash, which Envoy's Lua cannot compute.
+
+        Proxies take receipts only from this service, so a forged one would be of no use. The key is
+        therefore the smallest allowed, which is the quickest to verify with.
         """
         return rsa.generate_private_key(public_exponent=3, key_size=1024)
 

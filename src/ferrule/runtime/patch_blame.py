@@ -32,7 +32,10 @@ def _cause(error: str) -> str:
 
 
 def _words(text: str) -> set[str]:
-    """Envoy spells a field as `max_age` in some errors, and as `MaxAge` in others."""
+    """The text's words, in one spelling.
+
+    Envoy spells a field as `max_age` in some errors, and as `MaxAge` in others.
+    """
     return set(re.findall(r"[a-z0-9]{4,}", text.lower().replace("_", "")))
 
 

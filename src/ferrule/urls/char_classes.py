@@ -53,7 +53,10 @@ def _runs(atom: str, samples: bytes) -> list[Span]:
 
 @cache
 def _ends_in_unicode_class(name: str) -> frozenset[int]:
-    """The search is slow, so it is made once for each of RE2's classes, and not for each atom."""
+    """The first and last code points of each range in a Unicode class.
+
+    The search is slow, so it is made once for each of RE2's classes, and not for each atom.
+    """
     return frozenset(end for span in _runs(rf"\p{name}", _all_up_to(_LAST)) for end in span)
 
 

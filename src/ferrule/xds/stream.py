@@ -381,7 +381,9 @@ class Stream:
         await self._send(kind, update)
 
     async def _send_in_batches(self, kind: XdsType, update: Update) -> str | None:
-        """Envoy parses a whole response before it applies any of it, and keeps that memory.
+        """Sends an update as several responses, and returns the last nonce.
+
+        Envoy parses a whole response before it applies any of it, and keeps that memory.
 
         Not for the wildcard types, since a starting Envoy takes their first response as complete.
         """

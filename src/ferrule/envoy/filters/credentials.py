@@ -54,7 +54,10 @@ def addresses(guard: IpFilter) -> Parts:
 
 @lru_cache(maxsize=64)
 def _long_lists(allow: tuple[Network, ...], deny: tuple[Network, ...]) -> RBAC:
-    """A trie takes a fraction of the memory of a principal for each address, and less time."""
+    """An RBAC filter that looks addresses up in a trie.
+
+    A trie takes a fraction of the memory of a principal for each address, and less time.
+    """
     denied, allowed = (
         {"action": extension("action", Action(name=name, action=verdict))}
         for name, verdict in (("denied", "DENY"), ("admitted", "ALLOW"))

@@ -29,7 +29,10 @@ _IS_BINARY = header_principal(_HEADER, Pattern(Compare.PRESENT))
 
 
 def _reads_body(guard: Guard) -> bool:
-    """A script can read a body only as a whole, and a partial one may be of any size."""
+    """Whether a script must read the body for this guard.
+
+    A script can read a body only as a whole, and a partial one may be of any size.
+    """
     if not isinstance(guard, GrpcAuth):
         return False
     return bool(guard.max_body_bytes) and not (guard.partial_body or guard.body_as_bytes)

@@ -39,7 +39,10 @@ FilterChainPerRoute: Any = message_factory.GetMessageClass(_TYPES["FilterChainCo
 
 
 def _import_package(full_name: str) -> None:
-    """A patch may name any type of Envoy's API, and loading them all would take seconds."""
+    """Loads the bindings of one type's package.
+
+    A patch may name any type of Envoy's API, and loading them all would take seconds.
+    """
     if found := re.fullmatch(r"((?:envoy|udpa|xds)(?:\.[a-z]\w*)+)(?:\.[A-Z]\w*)+", full_name):
         try:
             package = import_module(found[1])

@@ -33,7 +33,10 @@ class Parts(NamedTuple):
 
 @cache
 def _script(name: str) -> str:
-    """Each route that uses a script holds a copy, so comments and indentation are left out."""
+    """The text of lua/NAME.lua.
+
+    Each route that uses a script holds a copy, so comments and indentation are left out.
+    """
     source = (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8")
     lines = (line.strip() for line in source.splitlines())
     return "\n".join("" if line.startswith("--") else line for line in lines)

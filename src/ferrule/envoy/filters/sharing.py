@@ -64,7 +64,10 @@ def _usage_of(users: tuple[tuple[Filter, ...], ...]) -> Usage:
 
 
 def _use(each: Filter, position: int) -> Use:
-    """Most requests skip an auth server's extra calls, and a whole slot is the cheapest to skip."""
+    """One use of a filter, with the slot that could share it.
+
+    Most requests skip an auth server's extra calls, and a whole slot is the cheapest to skip.
+    """
     return Use(1, position, Slot.READINGS if every_reading.is_extra(each) else Slot.TABLE)
 
 

@@ -161,7 +161,10 @@ def _document(inventory: Inventory, ref: Ref | None) -> Json:
 
 
 def _file_key(config_map: ConfigMap) -> str | None:
-    """A volume may give the file its name, so a ConfigMap's only key counts too."""
+    """The key that holds Contour's file.
+
+    A volume may give the file its name, so a ConfigMap's only key counts too.
+    """
     if len(config_map.data) == 1 and (key := next(iter(config_map.data))).endswith(("yaml", "yml")):
         return key
     return CONTOUR_FILE if CONTOUR_FILE in config_map.data else None

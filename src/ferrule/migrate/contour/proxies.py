@@ -117,7 +117,10 @@ def _short_external_names(controller: Controller, plan: Plan) -> None:
 
 
 def _external_names(controller: Controller, plan: Plan) -> None:
-    """The trial would list their hosts in `externalBackends`, even those that Contour refused."""
+    """Keeps ExternalName Services refused, if Contour refused them.
+
+    The trial would list their hosts in `externalBackends`, even those that Contour refused.
+    """
     controller.carried("externalBackends", names.EXTERNAL_NAMES)
     if controller.get(names.EXTERNAL_NAMES, bool, False):
         _short_external_names(controller, plan)

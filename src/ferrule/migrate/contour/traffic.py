@@ -46,7 +46,10 @@ def carry_over(controller: Controller, plan: Plan) -> None:
 
 
 def _duration(controller: Controller, name: Name) -> str | None:
-    """In Gateway API's form. Contour reads zero as its default, and `infinity` as no limit."""
+    """A setting of Contour's as a Gateway API duration.
+
+    Contour reads zero as its default, and `infinity` as no limit.
+    """
     text = controller.get(name, str, "0")
     if text in ("infinity", "infinite"):
         return "0s"

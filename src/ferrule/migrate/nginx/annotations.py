@@ -98,7 +98,10 @@ def _global_auth(controller: Controller) -> dict[str, str]:
 
 
 def _snippets(controller: Controller) -> dict[str, str]:
-    """A guard goes in even if Ferrule cannot honour it: its hosts then close, and do not open."""
+    """The ConfigMap's snippets, as default annotations.
+
+    A guard goes in even if Ferrule cannot honour it: its hosts then close, and do not open.
+    """
     config = controller.config
     server = [controller.text("server-snippet")]
     config.carried(_FIELD, "server-snippet", "location-snippet")

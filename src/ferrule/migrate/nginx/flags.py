@@ -54,7 +54,10 @@ def _require_usual_prefix(controller: Controller) -> None:
 
 
 def _require_config_map(controller: Controller) -> None:
-    """Without it, every host would be reported as the same and lose its global guards."""
+    """Raises if the input lacks the controller's ConfigMap.
+
+    Without it, every host would be reported as the same and lose its global guards.
+    """
     ref = controller.named_by_flag(ConfigMap, "configmap")
     found = ref and controller.inventory.batch.get(ref)
     if isinstance(found, Invalid):
@@ -79,7 +82,10 @@ def _classes(controller: Controller, plan: Plan) -> None:
 
 
 def _default_certificate(controller: Controller, plan: Plan) -> None:
-    """nginx gives it to clients with no SNI too, and makes one up while it has none."""
+    """Carries `--default-ssl-certificate` over.
+
+    nginx gives it to clients with no SNI too, and makes one up while it has none.
+    """
     stated = controller.named_by_flag(Secret, "default-ssl-certificate")
     secret = controller.inventory.find(Secret, stated)
     fallback = stated if secret and _is_usable(secret) else None

@@ -172,7 +172,10 @@ def _references(ingress: Ingress, allows_any: bool) -> Iterator[Ref]:
 
 
 def _is_as_before(controller: Controller, ref: Ref, problem: Problem) -> bool:
-    """nginx too lets the oldest Ingress win, and serves a host that has no usable certificate."""
+    """Whether nginx treated this problem in the same way.
+
+    nginx too lets the oldest Ingress win, and serves a host that has no usable certificate.
+    """
     if problem.reason in ("PathConflict", "TLSConflict", IGNORED_BY_NGINX):
         return True
     ingress = controller.inventory.find(Ingress, ref)

@@ -121,7 +121,10 @@ def _tls(old: TlsSettings, new: TlsSettings) -> TlsSettings:
 
 
 def _client_address(old: ClientAddress | None, new: ClientAddress | None) -> ClientAddress | None:
-    """An absent setting would mean the class's, which may trust more than `old` does."""
+    """The new setting if it trusts no more than the old one, and otherwise the old one.
+
+    An absent setting would mean the class's, which may trust more than `old` does.
+    """
     wanted = new or ClientAddress()
     return wanted if old and trusts_no_more(wanted, old) else old
 

@@ -121,7 +121,7 @@ def _is_crowded(world: World, owner: ListenerId, name: str) -> bool:
 
 @derived
 def _crowded_host(world: World, key: tuple[GatewayPort, str]) -> Host | None:
-    """Kept for as long as it is served, so that the page need not assemble it again."""
+    """A host with many routes, cached while it is served so that the page can reuse it."""
     return _assembled(world, *key, shadowed=False)
 
 
@@ -179,7 +179,10 @@ def _assembled(world: World, gateway_port: GatewayPort, name: str, shadowed: boo
 
 
 def _patch_failures(world: World, gateway_port: GatewayPort, name: str) -> Iterator[Entry]:
-    """A patch may fit a route as it was indexed, and fail only on the host that serves it."""
+    """Reports the patches that failed on this host.
+
+    A patch may fit a route as it was indexed, and fail only on the host that serves it.
+    """
     owner = listener_over(world, gateway_port, name) if has_patches(world) else None
     if not (owner and may_have_patched_routes(world, owner, name)):
         return

@@ -162,7 +162,10 @@ def restrictions_of(world: World, gateway: Ref) -> GatewayRestrictions:
 def _allowed_by(
     world: World, gateway: Ref, mode: Callable[[Allowances], bool | None]
 ) -> Ref | None:
-    """The Gateway's setting wins, except that in a cluster its class may forbid it."""
+    """The GatewayConfig that allows this mode, if any.
+
+    The Gateway's setting wins, except that in a cluster its class may forbid it.
+    """
     layers = ((config.ref, mode(config.spec.allow)) for config in configs_of(world, gateway).layers)
     stated = [(config, is_allowed) for config, is_allowed in layers if is_allowed is not None]
     deciding = stated if settings_of(world).in_cluster else stated[:1]

@@ -46,7 +46,7 @@ def _number(text: str) -> int:
 
 
 def _can_verify(key: _Key) -> bool:
-    """It may also raise, if the key is malformed."""
+    """Whether Envoy can verify with this key. It may raise if the key is malformed."""
     match key.kty:
         case "RSA":
             exponent, modulus = _number(key.e), _number(key.n)

@@ -117,7 +117,10 @@ def _refusals(world: World, parent: Parent, listener: Listener) -> Iterator[tupl
 def _certificates(
     world: World, owner: Ref, listener: Listener, field: str, problems: list[Problem]
 ) -> tuple[tuple[Ref, Identity], ...]:
-    """Envoy ignores validity dates, so it gets an expired certificate only if no other is valid."""
+    """The listener's usable certificates.
+
+    Envoy ignores validity dates, so it gets an expired certificate only if no other is valid.
+    """
     valid: dict[Ref, Identity] = {}
     outside_dates: dict[Ref, Identity] = {}
     for number, secret in enumerate(listener.tls.certificate_refs if listener.tls else ()):

@@ -248,7 +248,10 @@ def _tls_by_host(
 
 
 def _hosts_of(entry: IngressTls, rule_hosts: list[str]) -> Iterator[str]:
-    """A wildcard stands for the rules' hosts under it, so that Ingresses can share one."""
+    """The hosts that a `tls` entry covers.
+
+    A wildcard stands for the rules' hosts under it, so that Ingresses can share one.
+    """
     if not entry.hosts:
         yield from rule_hosts
     for name in dict.fromkeys(entry.hosts):

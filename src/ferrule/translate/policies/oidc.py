@@ -137,7 +137,10 @@ def _sends_secret_in_body(oidc: auth_methods.Oidc, provider: Provider) -> bool:
 
 
 def _cookie_prefix(policy: Ref, domain: str | None) -> str:
-    """A domain's cookies have other names, or a host's older cookies would shadow them."""
+    """The start of the names of a policy's cookies.
+
+    A domain's cookies have other names, or a host's older cookies would shadow them.
+    """
     scope = f"{policy.path} {domain}" if domain else policy.path
     name = hashlib.sha256(scope.encode()).hexdigest()[:12]
     return f"ferrule-shared-{name}-" if domain else f"ferrule-{name}-"

@@ -57,7 +57,10 @@ def _with_hops(value: Any, patch: Callable[[Hop], Hop | Refused]) -> Any:
 
 
 def _with_known_filters(patch: Patch, beside: Patches) -> Patch:
-    """Envoy ignores the settings for a filter that it does not run, though that may be a guard."""
+    """Fails a patch that configures a filter which the listener lacks.
+
+    Envoy ignores the settings for a filter that it does not run, though that may be a guard.
+    """
     from ferrule.envoy.patches import trials
 
     for path in (path for path in patch.changed if path.startswith(_PER_FILTER)):

@@ -104,7 +104,9 @@ def with_limits(auth: Sequence[Guard], limits: Sequence[Guard], origin: Ref) -> 
 
 
 def _position(limit: Guard, auth: Sequence[Guard], origin: Ref) -> int:
-    """A limit runs before a guard of another namespace that could change what it counts by.
+    """The index of the guard that a limit runs before.
+
+    A limit runs before a guard of another namespace that could change what it counts by.
 
     That is a guard that sets the header, or any after the limit's own namespace has verified it.
     """

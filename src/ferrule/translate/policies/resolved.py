@@ -56,7 +56,7 @@ def consumer_of(attachment: PolicyAttachment, gateway: Ref) -> Consumer:
 
 @derived
 def _api_keys_in(world: World, ref: Ref) -> tuple[tuple[str, Credential], ...] | Problem:
-    """Many policies may name one large Secret. The caller checks the grant."""
+    """A Secret's keys, cached since many policies may name it. The caller checks the grant."""
     secret = find(world, ref)
     if not isinstance(secret, Secret):
         return ()  # it has just been deleted, and the caller will find that out

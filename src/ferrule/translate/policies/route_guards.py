@@ -116,7 +116,10 @@ def _broken(policies: Iterable[ResolvedPolicy], cause: Cause) -> Iterator[Proble
 
 
 def _shared_callbacks(policies: Iterable[ResolvedPolicy]) -> Iterator[Problem]:
-    """If two OIDC guards shared a `redirectPath`, the first would reject the second's callback."""
+    """Refuses policies with the same `redirectPath`.
+
+    If two OIDC guards shared a `redirectPath`, the first would reject the second's callback.
+    """
     owners: dict[str, Ref] = {}
     for policy, guards, *_ in policies:
         for path in (guard.redirect_path for guard in guards if isinstance(guard, Oidc)):

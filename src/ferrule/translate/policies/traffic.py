@@ -101,7 +101,7 @@ def _with_pool(
 
 
 def _cap_body_limit(world: World, settings: Merged, outer: Sequence[Level]) -> None:
-    """Nothing raises the body limit of a Gateway, or of a ListenerSet, from below it."""
+    """Lowers a route's body limit to that of its Gateway or its ListenerSet."""
     for kind in ("ListenerSet", "Gateway"):
         levels = [level for level in outer if level[0].target.kind == kind]
         cap = merge(_settings(_policies(world, levels))).get(BODY_LIMIT)

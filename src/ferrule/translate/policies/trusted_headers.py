@@ -120,7 +120,9 @@ def _own_headers(world: World, root: _Root, route: Route) -> set[HeaderName]:
 def _closed_headers(
     world: World, root: _Root, origin: Ref, names: set[HeaderName], services: Collection[Ref]
 ) -> Iterator[tuple[str, Ref, set[HeaderName]]]:
-    """A closed route has no backends left, so its headers count for all that its object names.
+    """The identity headers of closed routes, by namespace and backend.
+
+    A closed route has no backends left, so its headers count for all that its object names.
 
     The object may also have lost rules and includes, so the policies on those count too.
     """

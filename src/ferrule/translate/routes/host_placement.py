@@ -196,7 +196,10 @@ def _tls_problems(claim: HostClaim, plan: SecurePlan | None) -> list[Problem]:
 
 
 def _to_https(world: World, ingress_ports: IngressPorts, route: Route, status: int) -> Route:
-    """The redirect has no guards, so that no client is asked for credentials over plaintext."""
+    """The route's answer to plaintext: a redirect to HTTPS, or a refusal.
+
+    The redirect has no guards, so that no client is asked for credentials over plaintext.
+    """
     port = ingress_ports.https.port + port_offset_of(world, ingress_ports.gateway)
     action = Redirect(status, "https", port=port) if status < 400 else Respond(status)
     return Route(

@@ -94,7 +94,10 @@ def _report_proxy(world: World, ref: Ref) -> Iterator[Entry]:
 
 @for_each(table(ExtensionService), writes=[reports])
 def _report_extension(world: World, ref: Ref) -> Iterator[Entry]:
-    """An ExtensionService has no class. It is left to Contour until our HTTPProxies use it."""
+    """Reports an ExtensionService's status.
+
+    An ExtensionService has no class. It is left to Contour until our HTTPProxies use it.
+    """
     is_shared = settings_of(world).in_cluster and not is_served(world, "")
     if is_shared and not gateways_of.get(world, ref):
         return

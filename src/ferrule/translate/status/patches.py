@@ -36,7 +36,10 @@ patch_findings: Output[Ref, Findings] = Output("patch_findings")
 
 
 def _place_words(world: World, outcome: Outcome) -> str:
-    """Many places are only counted, so that a new route costs the same among any number."""
+    """Where a patch had this outcome, in words.
+
+    Many places are only counted, so that a new route costs the same among any number.
+    """
     found = places.get(world, outcome)
     return ", ".join(sorted(found)) if len(found) <= _MOST_NAMED else f"{len(found):,} places"
 

@@ -35,7 +35,10 @@ from ferrule.translate.upstreams.tls.resolver import Consumer
 
 
 def _key_refusal(world: World, gateway: Ref, config: Ref, secret: Ref) -> Refused | None:
-    """A Gateway's owner can read its proxies' keys, so a key of the class needs a grant."""
+    """Refuses a key that the Gateway may not hold.
+
+    A Gateway's owner can read its proxies' keys, so a key of the class needs a grant.
+    """
     if config.namespace == gateway.namespace or not settings_of(world).in_cluster:
         return None
     message = grants.missing_grant(world, gateway, secret)

@@ -292,7 +292,10 @@ def _x_backend(world: World, consumer: Consumer, ref: Ref, port: int | None) -> 
 
 
 def _permitted(world: World, consumer: Consumer, target: Target) -> Target | Refused:
-    """A DNS name can lead anywhere, so in a cluster a tenant's must be in `externalBackends`."""
+    """The target, unless the consumer may not name its host.
+
+    A DNS name can lead anywhere, so in a cluster a tenant's must be in `externalBackends`.
+    """
     server, gateway = target.server, consumer.gateway
     if not server.dns_names or not (limits := restrictions_of(world, gateway)).in_cluster:
         return target

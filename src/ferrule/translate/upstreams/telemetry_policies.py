@@ -84,7 +84,10 @@ def ignored_settings(settings: TracingSettings) -> Iterator[Problem]:
 
 
 def _can_send(header: ExportHeader) -> bool:
-    """Envoy parses such a value as a format string, but then sends it with its escapes."""
+    """Whether Envoy can send the header.
+
+    It parses a value with a % as a format string, but then sends it with its escapes.
+    """
     return "%" not in header.value and header.name.lower() not in CONTROL_HEADERS
 
 

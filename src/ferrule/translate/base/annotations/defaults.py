@@ -86,7 +86,10 @@ def _merged(own: dict[str, str], settings: NginxSettings) -> dict[str, str]:
 
 
 def _is_skipped(name: str, text: str, own: dict[str, str]) -> bool:
-    """nginx skips an empty annotation, but refuses all requests if an address list is empty."""
+    """Whether an annotation counts as absent.
+
+    nginx skips an empty annotation, but refuses all requests if an address list is empty.
+    """
     if not name.endswith("-source-range"):
         return not text.strip()
     # nginx looks for the allowlist under the older name only if the newer one has no text.

@@ -207,7 +207,10 @@ def refused_status(
 
 
 def _is_solver(route: HTTPRoute) -> bool:
-    """Anyone can set cert-manager's label, so it counts only on challenges with no filters."""
+    """Whether the route solves ACME challenges.
+
+    Anyone can set cert-manager's label, so it counts only on challenges with no filters.
+    """
     return has_solver_label(route) and all(
         is_among_challenges(match.path) and not [*rule.all_filters]
         for rule in route.spec.rules

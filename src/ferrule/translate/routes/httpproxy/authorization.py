@@ -169,7 +169,10 @@ def jwt_of(context: Context, spec: guards.JwtProvider, field: str) -> Jwt:
 
 
 def _with_inline_cas(tls: Tls) -> UrlTls:
-    """The CAs go inline, because a delegated Secret may be in another namespace."""
+    """The same TLS settings, as those of a URL.
+
+    The CAs go inline, because a delegated Secret may be in another namespace.
+    """
     wanted = tls.verification
     names = tuple(SubjectAltName("Hostname", hostname=name) for name in wanted.dns_names)
     assert wanted.roots  # an HTTPProxy's `validation` always names a CA

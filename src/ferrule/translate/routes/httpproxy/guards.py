@@ -75,7 +75,10 @@ def _filters(
 
 
 def _host_auth(context: Context, own: Authorization | None) -> ExternalAuth | Problem | None:
-    """As in Contour, a host that names no server takes only its `authPolicy` to the global one."""
+    """The host's external auth: its own, or else the global one.
+
+    As in Contour, a host that names no server takes only its `authPolicy` to the global one.
+    """
     world, consumer, diagnostics = context
     shared, referenced = global_auth(world, consumer.gateway)
     if own and (own.extension_ref.name or not (shared or own.auth_policy.disabled)):

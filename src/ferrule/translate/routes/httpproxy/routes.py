@@ -120,7 +120,10 @@ def branch_of(world: World, visit: Visit) -> Branch:
 def _refused_routes(
     host: RootHost, visit: Visit, proxy: HTTPProxy, closed: Closed
 ) -> Iterator[Route]:
-    """Each ranks no lower than the route or the include that it replaces."""
+    """Closed routes for a proxy that is past a quota.
+
+    Each ranks no lower than the route or the include that it replaces.
+    """
     for entry in proxy.spec.routes + proxy.spec.includes:
         match = unchecked(visit.match, entry.conditions)
         route = bare_route(host, Visit(visit.chain), "include", match, closed)
@@ -245,7 +248,7 @@ def condition_order(conditions: Sequence[MatchCondition]) -> tuple[Any, ...]:
 
 
 def _header_key(test: HeaderCondition) -> tuple[Any, ...]:
-    """The name counts as it is written, so `X-B` comes before `x-a`."""
+    """A sort key. The name counts as it is written, so `X-B` comes before `x-a`."""
     is_negated = bool(test.notexact or test.notcontains or test.notpresent)
     values = (test.exact or test.notexact, test.regex, test.contains or test.notcontains)
     return test.name, *_kind_and_value(values), is_negated, test.ignore_case
@@ -257,7 +260,10 @@ def _query_key(test: QueryCondition) -> tuple[Any, ...]:
 
 
 def _kind_and_value(values: Sequence[str]) -> tuple[int, str]:
-    """`values` has one for each kind of test, in Contour's order. A test of presence has none."""
+    """The position of the first value that is set, and that value.
+
+    `values` has one for each kind of test, in Contour's order. A test of presence has none.
+    """
     return next(((kind, value) for kind, value in enumerate(values) if value), (len(values), ""))
 
 

@@ -62,7 +62,10 @@ def _uses_answer(block: Block, value: str) -> bool:
 
 
 def _edit(name: str, text: Text) -> HeaderEdits:
-    """Envoy skips a header whose value comes out empty, so the client's must be removed first."""
+    """Sets a header, or removes it if the value is empty.
+
+    Envoy skips a header whose value comes out empty, so the client's must be removed first.
+    """
     if isinstance(text, Template) and RequestHeader(name) not in text.parts:
         return HeaderEdits(remove=(name,), set=((name, text),))
     return HeaderEdits(set=((name, text),)) if text else HeaderEdits(remove=(name,))

@@ -97,7 +97,7 @@ def _part_of(world: World, key: tuple[Ref, int]) -> tuple[list[Placement], Diagn
 def _place(
     world: World, ingress: Ingress, ports: IngressPorts, diagnostics: Diagnostics
 ) -> list[Placement]:
-    """A large Ingress is placed in parts, so that translation can pause between them."""
+    """Places the routes on all hosts: a large Ingress's in parts, so that translation can pause."""
     if len(ingress.spec.rules) <= _HOSTS_PER_PART:
         placer = _HostPlacer(world, ingress, ports, diagnostics)
         return placer.place(placer.hostnames)
@@ -154,7 +154,10 @@ class _HostPlacer:
         return claim_on(self._ingress, hostname, self._tls.by_host)
 
     def _conflict(self, claim: HostClaim, field: str) -> Problem | None:
-        """A solver may join a root HTTPProxy's host, and from the Gateway's namespace any host."""
+        """Why the claim does not get its host, if so.
+
+        A solver may join a root HTTPProxy's host, and from the Gateway's namespace any host.
+        """
         if not is_solver(self._ingress):
             return host_conflict(self._world, claim, field)
         if is_in_gateway_namespace(self._world, claim.owner):

@@ -107,7 +107,10 @@ def _migrated_entries(config: GatewayConfig) -> Iterator[Entry]:
 
 @for_each(table(GatewayConfig), writes=[_migrated_keys])
 def _index_operator_config(world: World, ref: Ref) -> Iterator[Entry]:
-    """The GatewayConfig need not be in use, so `check` can pass before Ferrule is installed."""
+    """Notes what a GatewayConfig in the operator's namespace has migrated.
+
+    The GatewayConfig need not be in use, so `check` can pass before Ferrule is installed.
+    """
     if ref.namespace == _operator_namespace(world):
         yield from _migrated_entries(table(GatewayConfig).require(world, ref))
 

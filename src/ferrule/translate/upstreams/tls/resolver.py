@@ -150,7 +150,10 @@ def _serving_secret(world: World, ref: Ref) -> str:
 
 @derived
 def _declared_by_service(world: World, service: Ref) -> Security | None:
-    """An Authorino wins: the annotation only requests a certificate, which may go unused."""
+    """The TLS that an Authorino or OpenShift's annotation implies for a Service.
+
+    An Authorino wins: the annotation only requests a certificate, which may go unused.
+    """
     if ref := Authorino.behind(service):
         if decode_error := decode_errors.get(world, ref):
             return _broken(ref, decode_error.message)

@@ -180,7 +180,10 @@ def _kind_error(world: World, ca: LocalRef | CaRef | ObjectRef) -> str | None:
 
 
 def _in_base64(pin: str) -> str:
-    """The digest is at the end, after any prefix. It has 44 characters in base64, and 64 in hex."""
+    """A pinned key's digest in base64.
+
+    The digest is at the end, after any prefix. It has 44 characters in base64, and 64 in hex.
+    """
     pin = pin.strip()
     digest = base64.b64decode(pin[-44:]) if pin.endswith("=") else bytes.fromhex(pin[-64:])
     return base64.b64encode(digest).decode()

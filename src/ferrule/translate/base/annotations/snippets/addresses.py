@@ -43,7 +43,10 @@ def ip_filter(rules: tuple[AddressRule, ...], is_alternative: bool = False) -> I
 
 
 def _denied(rules: Sequence[AddressRule]) -> tuple[Network, ...]:
-    """In a filter `deny` wins, so each denied network loses what an earlier rule has allowed."""
+    """The networks to deny.
+
+    In a filter `deny` wins, so each denied network loses what an earlier rule has allowed.
+    """
     last_denial = max((n for n, rule in enumerate(rules) if not rule.allows), default=-1)
     allowed: list[Any] = []
     denied: list[Any] = []

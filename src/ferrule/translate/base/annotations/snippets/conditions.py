@@ -46,7 +46,7 @@ def of_regex(regex: str, ignores_case: bool = False) -> Match:
 
 
 def _of_path(compare: Compare, path: str) -> Match:
-    """nginx compares the decoded path."""
+    """The match for a test of the path, which nginx compares decoded."""
     require(path.startswith("/") and len(path) <= 1024, f"{path[:80]!r} is not a path")
     match = Match(Pattern(compare, quote(path, safe="/!$&'()*+,;=:@")))
     return EVERYTHING if match.takes_everything else _checked(match)
@@ -86,7 +86,10 @@ def of_if(arguments: Sequence[str]) -> Match:
 
 
 def _of_host(value: str, is_regex: bool) -> Pattern:
-    """$host is the Host header in lower case, without its port or a final dot."""
+    """The pattern for a test of $host.
+
+    $host is the Host header in lower case, without its port or a final dot.
+    """
     regex = value if is_regex else f"^{re.escape(value)}$"
     return Pattern(Compare.REGEX, searching(regex.replace("$", _AFTER_HOST), ignores_case=True))
 

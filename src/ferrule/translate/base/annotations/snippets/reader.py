@@ -161,7 +161,10 @@ class _Reader:
             self._skipped[name[:80]] = None
 
     def _expand_variables(self, name: str, arguments: tuple[str, ...]) -> tuple[str, ...]:
-        """nginx expands no variable in a regex. A `set` expands its own."""
+        """The arguments with the snippet's own variables filled in.
+
+        nginx expands no variable in a regex. A `set` expands its own.
+        """
         kept = len(arguments) if name in ("set", "if", "location") else int(name == "rewrite")
         return (*arguments[:kept], *map(self._variables.filled, arguments[kept:]))
 
