@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
 from ferrule.incremental import World, derived
@@ -55,8 +56,13 @@ def object_headers(world: World, ref: Ref, is_closed: bool) -> set[HeaderName]:
 
 @derived
 def _mentions_of(world: World, ref: Ref) -> Mentions:
-    known = invalid_mentions.get(world, ref)
-    return known or mentions_in(to_builtins(find(world, ref)), ref.namespace)
+    if known := invalid_mentions.get(world, ref):
+        return known
+    searched: object = find(world, ref)
+    if isinstance(searched, HTTPProxy):  # searching every field of many routes would be slow
+        services = {each.name for route in searched.spec.routes for each in route.services}
+        searched = replace(searched.spec, routes=()), {"services": services}
+    return mentions_in(to_builtins(searched), ref.namespace)
 
 
 def _can_be_included(world: World, ref: Ref) -> bool:
