@@ -42,7 +42,9 @@ _RESERVED: dict[ApplyTo, tuple[str, ...]] = {
 
 def patched(message: M, apply_to: ApplyTo, patches: Patches) -> M:
     """Raises `PatchError` if one does not apply. Translation has marked those, to be skipped."""
-    kind, patches = message.DESCRIPTOR.full_name, applying_to(apply_to, patches)
+    if not (patches := applying_to(apply_to, patches)):
+        return message
+    kind = message.DESCRIPTOR.full_name
     reached = _reached(kind, tuple(patch.text for patch in patches))
     body = _part(message, reached)
     for patch in patches:
