@@ -8,6 +8,7 @@ import pytest
 
 from ferrule import xds_cache
 from ferrule.envoy.render import Renderer, as_data
+from ferrule.local.folder import Folder
 from ferrule.local.manifest import BadFileError
 from ferrule.local.workspace import Workspace
 from ferrule.runtime.store import ObjectStore
@@ -27,13 +28,15 @@ def test_a_wrong_value_anywhere_is_served_or_reported(index):
     others = shop()
     original = others.pop(index)
     save("others.yaml", *others)
-    chance = random.Random(index)
+    chance, rendered = random.Random(index), {None}
+    parsed = Folder([Path()])
     for position in positions(original):
         for value in chance.sample(WRONG_VALUES, VALUES_PER_POSITION):
             text = json.dumps(replaced(original, position, value), indent=1)
             write("mutant.json", text)
-            workspace = Workspace([Path()], ObjectStore(Settings(), xds_cache.PIPELINE))
-            for resource in filter(None, workspace.build()[xds_cache.resources].values()):
+            workspace = Workspace([Path()], ObjectStore(Settings(), xds_cache.PIPELINE), parsed)
+            for resource in {*workspace.build()[xds_cache.resources].values()} - rendered:
+                rendered.add(resource)
                 assert Renderer().sections([as_data(resource)])
             for finding in workspace.findings():
                 lines = Path(finding.file).read_text().count("\n") + 1

@@ -103,6 +103,7 @@ def parse_table_name(name: str) -> tuple[int, Table | None]:
     return int(port), Table(*map(int, numbers)) if numbers[0].isdigit() else None
 
 
+@functools.lru_cache(maxsize=1024)  # Gateways with the same ports mostly have the same scopes
 def _scope(key: str, table: str) -> XdsResource:
     scope = ScopedRouteConfiguration(
         name=key, route_configuration_name=table, key={"fragments": [{"string_key": key}]}
