@@ -48,7 +48,8 @@ class World:
         # By reader: the nodes that the pipeline has confirmed it may read.
         self._checked: defaultdict[Node, set[Node]] = defaultdict(set)
         self._cells: defaultdict[Node, dict[Hashable, Any]] = defaultdict(dict)  # of `Cell`s
-        self._dirty: defaultdict[Node, set[Hashable]] = defaultdict(set)
+        # Dicts, whose order visits objects as they lie in memory. A set would scatter the visits.
+        self._dirty: defaultdict[Node, dict[Hashable, None]] = defaultdict(dict)
         self.tallies: defaultdict[Tally[Any, Any], dict[Any, Counter[Any]]] = defaultdict(dict)
         self._maybe_unused: set[Cell] = set()
         self._outputs_before: dict[Cell, Any] = {}
@@ -132,16 +133,16 @@ class World:
         self._drop_unused()
         return changes
 
-    def _settle(self, node: Node, keys: set[Hashable]) -> None:
-        """Computes one of the keys, which stays in the set if that raises."""
-        key = keys.pop()
+    def _settle(self, node: Node, keys: dict[Hashable, None]) -> None:
+        """Computes one of the keys, which stays dirty if that raises."""
+        key, _ = keys.popitem()
         try:
             if isinstance(node, Rule):
                 self._run_rule(node, key)
             else:
                 self._recompute(self._cells[node][key])
         except (Exception, _Pause):
-            keys.add(key)
+            keys[key] = None
             raise
         self._pauses = 0
 
@@ -203,10 +204,10 @@ class World:
     def _invalidate(self, cell: Cell, appeared_or_left: bool) -> None:
         if cell.read_by:
             for reader in cell.readers:
-                self._dirty[reader.node].add(reader.key)
+                self._dirty[reader.node][reader.key] = None
         if appeared_or_left:
             for rule in self._pipeline.rules_over.get(cell.node, ()):
-                self._dirty[rule].add(cell.key)
+                self._dirty[rule][cell.key] = None
 
     def _recompute(self, cell: Computed) -> None:
         value = self._track(cell, cast("Derived[Any, Any]", cell.node).function)
