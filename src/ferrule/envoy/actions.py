@@ -32,6 +32,7 @@ from ferrule.model.patterns import Compare
 from ferrule.model.ports import Socket
 from ferrule.model.routes import Match
 from ferrule.urls.regex_rewrite import with_repeated_slashes
+from ferrule.urls.repeated_slashes import spells_its_slashes
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -61,11 +62,13 @@ def _path_rewrite(match: Match, path: ReplacePath | RewritePath | None) -> dict[
         return _substitute(path.regex, *path.replacement)
     if not path.prefix_only:
         return _substitute("^/.*$", path.value)
-    spelled = with_repeated_slashes if match.path.repeats_slashes else str
     if match.path.compare is Compare.STARTS:
         start = matchers.start_with_any_parameters(match.path.value)
-        return _substitute(f"^{spelled(start)}", path.value)
+        start = with_repeated_slashes(start) if match.path.repeats_slashes else start
+        return _substitute(f"^{start}", path.value)
     old, new = match.path.value.rstrip("/"), path.value.rstrip("/")
+    # Any route may be given a path with repeated slashes, by `merged_paths`.
+    spelled = str if spells_its_slashes(match.path) else with_repeated_slashes
     prefix = f"^{spelled(matchers.with_any_parameters(old))}"
     return _substitute(prefix, new) if old and new else _substitute(f"{prefix}/?", f"{new}/")
 

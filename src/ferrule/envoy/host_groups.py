@@ -33,6 +33,7 @@ class SplitHost(NamedTuple):
 class HostGroup(Value, frozen=True):
     domains: tuple[str, ...]
     host: Host
+    has_patched_listeners: bool = False
 
 
 def split(host: Host, own: Collection[Route]) -> SplitHost:

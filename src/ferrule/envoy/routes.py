@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import Route as EnvoyRoute
-from envoy.config.route.v3.route_components_pb2 import VirtualHost
+from envoy.config.route.v3.route_components_pb2 import RouteList, VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from msgspec.structs import replace
 
@@ -41,13 +41,14 @@ from ferrule.envoy.patches import patched
 from ferrule.envoy.patches.documents import PatchError
 from ferrule.envoy.resource import XdsResource, XdsType, millionths, seconds, serialise, varint
 from ferrule.model.actions import MILLION, Closed, Forward, Respond
+from ferrule.model.base import Value
 from ferrule.model.guards import controls_access
 from ferrule.model.patches import applying_to
 from ferrule.model.patterns import Compare, Pattern
-from ferrule.model.ports import Socket
+from ferrule.model.ports import Host, Socket
 from ferrule.model.routes import Match, Route
 from ferrule.urls.dot_segments import may_make_dot_segment
-from ferrule.urls.repeated_slashes import route_variants
+from ferrule.urls.repeated_slashes import RepeatedSlashes, route_variants
 
 _STATED_HTTPS = ("x-forwarded-proto", Pattern(Compare.EXACT, "https"))
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
@@ -61,6 +62,19 @@ _COMMON = serialise(
         request_headers_to_remove=[SHARD_HEADER, LISTENER_HEADER, "x-envoy-external-address"],
     )
 )
+
+
+class Encoding(Value, frozen=True):
+    """What a route's bytes depend on, besides the route."""
+
+    socket: Socket
+    inherited: Chain
+    slashes: RepeatedSlashes = RepeatedSlashes.SECOND_ROUTE
+    in_match_tree: bool = False
+
+    @property
+    def parent(self) -> type[RouteList | VirtualHost]:
+        return RouteList if self.in_match_tree else VirtualHost
 
 
 def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]:
@@ -180,18 +194,29 @@ def _patched_routes(route: Route, socket: Socket, inherited: Chain) -> list[Envo
     return messages
 
 
-def encode_route(route: Route, socket: Socket, inherited: Chain) -> bytes:
+def encode_route(route: Route, encoding: Encoding) -> bytes:
+    socket, inherited = encoding.socket, encoding.inherited
     if (
         route.patches
         and applying_to("Route", route.patches)
         and not isinstance(route.action, Closed)
     ):
         try:
-            return serialise(VirtualHost(routes=_patched_routes(route, socket, inherited)))
+            return serialise(encoding.parent(routes=_patched_routes(route, socket, inherited)))
         except PatchError:  # its host has tried it. If that missed a fault, only this route closes
             route = replace(route, action=Closed("InvalidEnvoyPatch", Cause.OTHER))
-    routes = [each for it in route_variants(route) for each in _envoy_routes(it, socket, inherited)]
-    return serialise(VirtualHost(routes=routes))
+    variants = route_variants(route, encoding.slashes)
+    routes = [each for it in variants for each in _envoy_routes(it, socket, inherited)]
+    return serialise(encoding.parent(routes=routes))
+
+
+def encode_first_routes(host: Host, encoding: Encoding, *more: dict[str, Any]) -> bytes:
+    """The refusals of connections that must not reach the host, and then `more`."""
+    refusals = sni_binding.refusals(host) if encoding.socket.secure else []
+    for refusal in refusals:
+        skipping = sharing.route_config((), encoding.inherited)
+        refusal.setdefault("typed_per_filter_config", {}).update(skipping)
+    return serialise(encoding.parent(routes=[*refusals, *more])) if refusals or more else b""
 
 
 def host_settings() -> VirtualHost:
@@ -200,23 +225,13 @@ def host_settings() -> VirtualHost:
 
 
 def encode_host(
-    group: HostGroup,
-    socket: Socket,
-    config: dict[str, Any],
-    inherited: Chain,
-    encoded_routes: Iterable[bytes],
+    group: HostGroup, config: dict[str, Any], encoded_routes: Iterable[bytes]
 ) -> tuple[bytes, ...]:
     """Pieces for `route_table` to join. Joined here, each route would be cached once more."""
-    refusals = sni_binding.refusals(group.host) if socket.secure else []
-    for refusal in refusals:
-        refusal.setdefault("typed_per_filter_config", {}).update(
-            sharing.route_config((), inherited)
-        )
     head = serialise(
         VirtualHost(
             name=group.domains[0],
             domains=group.domains,
-            routes=refusals,
             request_headers_to_add=[retries.BY_METHOD],
             typed_per_filter_config=config,
         )

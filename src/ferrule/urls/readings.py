@@ -22,6 +22,7 @@ SLASH_IN_PARAMETER = f"[^?]*;[^/?]*{ESCAPED_SLASH}{ANY_BYTES}"
 _SEGMENT = f"(?:{ANY_SLASH}[^/?]*)"
 _MOST_SEGMENTS = 32
 _REPEATS = ("*", "+", "{")
+_SETS_FLAGS = re.compile(r"\(\?[-a-zA-Z]+[:)]")  # such as (?i)
 
 
 @lru_cache(maxsize=2048)
@@ -86,6 +87,13 @@ def _literal_start(regex: str) -> str:
             return ""
         depth = max(depth + text.count("(", 0, 1) - (text[0] in "()" and text[-1] == ")"), 0)
     return "".join(start[:-1] if rest and rest[0].startswith(("?", "*", "{")) else start)
+
+
+def start_as_sent(path: Pattern) -> str:
+    """How every match starts, unless it has several readings or ;parameters."""
+    if path.compare is not Compare.REGEX:
+        return "".join(takewhile(PATH.normalised.__contains__, path.value.partition("//")[0]))
+    return "" if _SETS_FLAGS.search(path.value) else _literal_start(path.value)
 
 
 def common_start(path: Pattern) -> bytes:

@@ -1,7 +1,6 @@
-"""Encoded virtual hosts, cached by route, by run of routes, and by host."""
+"""Encoded virtual hosts, and the filters that their routes share."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 
 from msgspec.structs import replace
 
@@ -9,20 +8,19 @@ from ferrule.envoy import host_groups, internal_redirects, login_routes, routes,
 from ferrule.envoy.filters import sharing
 from ferrule.envoy.filters.sharing import NO_CHAIN, Chain, Usage
 from ferrule.envoy.host_groups import HostGroup, SplitHost
-from ferrule.envoy.resource import merged
+from ferrule.envoy.routes import Encoding
 from ferrule.incremental import World, derived
 from ferrule.model.actions import Closed
-from ferrule.model.base import Value
 from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.ports import GatewayPort, Host, Socket
-from ferrule.model.routes import Route
+from ferrule.translate.assembly.patches import has_port_patches
 from ferrule.translate.assembly.ports import http_socket, ports
 from ferrule.translate.assembly.virtual_hosts import host_at
 from ferrule.translate.listeners.index import listener_over
 from ferrule.translate.policies.traffic import not_found_route
 from ferrule.translate.routes.index import routes_at
+from ferrule.xds_cache.host_routes import RUN_LENGTH, Run, encoded_routes, runs_of
 
-_RUN_LENGTH = 97  # a host with more routes caches them in runs of about this many
 _NO_USAGE: Usage = {}
 
 
@@ -53,27 +51,15 @@ def _split_host(world: World, key: tuple[GatewayPort, str]) -> SplitHost | None:
     return SplitHost(own, _one_copy(world, shared) if own else shared)
 
 
-class _Run(Value, frozen=True):
-    routes: tuple[Route, ...]
-
-
 @derived
-def _runs(_: World, host: Host) -> list[_Run]:
-    """Cuts where a route's hash says to, so adding or removing a route changes only its own run."""
-    in_order = host.routes
-    cuts = [at for at, mark in enumerate(map(hash, in_order)) if not mark % _RUN_LENGTH]
-    return [_Run(in_order[start:end]) for start, end in pairwise((0, *cuts, len(in_order)))]
-
-
-@derived
-def _usage_in_run(_: World, run: _Run) -> Usage:
+def _usage_in_run(_: World, run: Run) -> Usage:
     return routes.filter_usage(run.routes)
 
 
 @derived
 def common_filters(world: World, host: Host) -> Usage:
-    if len(host.routes) > _RUN_LENGTH:
-        usage = sharing.total(_usage_in_run(world, run) for run in _runs(world, host))
+    if len(host.routes) > RUN_LENGTH:
+        usage = sharing.total(_usage_in_run(world, run) for run in runs_of(world, host))
     else:
         usage = routes.filter_usage(host.routes)
     if not usage:
@@ -82,31 +68,14 @@ def common_filters(world: World, host: Host) -> Usage:
 
 
 @derived
-def _encoded_route(_: World, key: tuple[Route, Socket, Chain]) -> bytes:
-    return routes.encode_route(*key)
-
-
-@derived
-def _encoded_run(world: World, key: tuple[_Run, Socket, Chain]) -> bytes:
-    run, socket, inherited = key
-    return merged(*(_encoded_route(world, (route, socket, inherited)) for route in run.routes))
-
-
-@derived
 def encoded_host(world: World, key: tuple[HostGroup, Socket, Chain]) -> tuple[bytes, ...]:
     """A virtual host, for a table that holds this chain of filters."""
     group, socket, table_chain = key
-    in_order = group.host.routes
     config, inherited = sharing.host_config(common_filters(world, group.host), table_chain)
     if table_chain.body_limit:
         inherited = replace(inherited, body_limit=table_chain.body_limit)
-    if len(in_order) > _RUN_LENGTH:
-        encoded = (
-            _encoded_run(world, (run, socket, inherited)) for run in _runs(world, group.host)
-        )
-    else:
-        encoded = (_encoded_route(world, (route, socket, inherited)) for route in in_order)
-    return routes.encode_host(group, socket, config, inherited, encoded)
+    encoded = encoded_routes(world, group, Encoding(socket, inherited))
+    return routes.encode_host(group, config, encoded)
 
 
 def groups_of(world: World, gateway_port: GatewayPort, names: Iterable[str]) -> list[HostGroup]:
@@ -118,4 +87,7 @@ def groups_of(world: World, gateway_port: GatewayPort, names: Iterable[str]) -> 
         return shards.weight(shared.routes, sum(map(len, alone)))
 
     hosts = {name: _split_host(world, (gateway_port, name)) for name in sorted(names)}
-    return list(host_groups.groups({name: host for name, host in hosts.items() if host}, weight))
+    groups = host_groups.groups({name: host for name, host in hosts.items() if host}, weight)
+    if has_port_patches(world, gateway_port.gateway):
+        return [replace(group, has_patched_listeners=True) for group in groups]
+    return list(groups)
