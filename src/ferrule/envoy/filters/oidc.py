@@ -82,7 +82,7 @@ def session_filters(route: Route, guarding: list[Filter]) -> list[Filter]:
 
     Auth servers and backends must not get a session that holds on other hosts too.
     """
-    first = [*_logout_filters(route), *_callback_filters(route)]
+    first = [*_logout_filters(route), *_callback_filters(route)] if route.guards else []
     if not route.cookie_domains:
         return [*first, *guarding]
     own = [guard for guard in route.guards if isinstance(guard, Oidc) and guard.cookie_domain]

@@ -7,7 +7,6 @@ from ferrule.incremental import Entry, Index, Table, World, for_each
 from ferrule.resources.base import Resource
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.core import ConfigMap
-from ferrule.resources.documents import ParseError, parse_yaml
 from ferrule.resources.gateway import GatewayClass
 from ferrule.resources.gateway_config import GatewayConfig
 from ferrule.resources.ingress import Ingress
@@ -129,6 +128,8 @@ def _report_config_map(world: World, ref: Ref) -> Iterator[Entry]:
     if found is None:
         return
     if text := found.read(CONTOUR_FILE):
+        from ferrule.resources.documents import ParseError, parse_yaml  # `serve` seldom needs YAML
+
         try:
             guards = list(contour_guards(next(parse_yaml(text), None)))
         except ParseError as error:
