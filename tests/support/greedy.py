@@ -168,6 +168,11 @@ SHAPES = {
     "Ingress with 500 hosts": lambda: ingress_hosts(500),
     "Ingress with 500 HTTPS hosts": lambda: _tls_hosts(500),
     "Ingress with 10,000 hosts": lambda: ingress_hosts(10_000),
+    "Ingress with 900 plain regexes": lambda: ingress_paths(
+        [f"{each}/v[0-9]+/(.*)" for each in _numbered(900)],
+        "ImplementationSpecific",
+        notes=ingress.nginx(use_regex="true"),
+    ),
     "Ingress with 1,000 CJK regexes": lambda: ingress_paths(
         cjk_regexes(128) * 8, "ImplementationSpecific", notes=ingress.nginx(use_regex="true")
     ),
@@ -178,6 +183,12 @@ SHAPES = {
     "HTTPProxy with 1,000 clusters": lambda: _own_clusters(1000),
     "HTTPProxy with 1,000 routes of 16 services": lambda: contour.root(
         NAME, *(contour.route([contour.to(SERVICE)] * 16, each) for each in _numbered(1000))
+    ),
+    "HTTPProxy with 1,000 routes of 30 headers": lambda: proxy_routes(
+        _numbered(1000), requestHeadersPolicy=contour.headers(long_headers(30, 8))
+    ),
+    "HTTPProxy with 2,000 includes": lambda: contour.root(
+        NAME, includes=[contour.include("greedy/missing", each) for each in _numbered(2000)]
     ),
     "HTTPProxy with 340 routes that follow redirects": lambda: proxy_routes(
         _numbered(340), internalRedirectPolicy={}

@@ -346,7 +346,7 @@ spec:
                     pattern: ^(?:[0-9]{1,9}(?:Ki|Mi|Gi|k|M|G)?)$
                   objectMatches:
                     description: The matches of one route, paths of one Ingress, or routes of one HTTPProxy,
-                      where each include, and each service after a route's first, counts as half a route.
+                      where includes, services, conditions and header edits count as parts of a route.
                       By default, 1,024.
                     type: integer
                     minimum: 1

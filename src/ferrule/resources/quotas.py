@@ -19,8 +19,8 @@ class QuotaSettings(Spec, frozen=True):
     namespace_size: ByteSize | None = None
     """The same for all routing objects of a namespace. The oldest are kept. By default, 4Gi."""
     object_matches: _Count | None = None
-    """The matches of one route, paths of one Ingress, or routes of one HTTPProxy, where each
-    include, and each service after a route's first, counts as half a route. By default, 1,024."""
+    """The matches of one route, paths of one Ingress, or routes of one HTTPProxy, where includes,
+    services, conditions and header edits count as parts of a route. By default, 1,024."""
     object_hosts: _Count | None = None
     """The hosts of one Ingress, with its aliases and those under `tls`. By default, 512."""
     regex_work: _Count | None = None

@@ -46,6 +46,7 @@ PAST = {
     "HTTPProxy with 128 regexes of 60 classes": "regexWork",
     "HTTPProxy with 4,900 routes": "objectMatches",
     "HTTPProxy with 1,000 routes of 16 services": "objectMatches",
+    "HTTPProxy with 1,000 routes of 30 headers": "objectMatches",
     "Ingress with 10,000 paths": "objectMatches",
     "Ingress with 10,000 hosts": "objectHosts",
 }

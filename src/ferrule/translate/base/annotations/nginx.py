@@ -417,10 +417,10 @@ AFFINITY_CANARY_BEHAVIOR = _row(
 
 # Guards that Ferrule does not have
 ENABLE_MODSECURITY = _row(
-    "enable-modsecurity", parsers.only_false(), CLOSES, "Only `false`.", has_effect=False
+    "enable-modsecurity", parsers.only_false, CLOSES, "Only `false`.", has_effect=False
 )
 ENABLE_OWASP_CORE_RULES = _row(
-    "enable-owasp-core-rules", parsers.only_false(), CLOSES, "Only `false`.", has_effect=False
+    "enable-owasp-core-rules", parsers.only_false, CLOSES, "Only `false`.", has_effect=False
 )
 STREAM_SNIPPET = _row(
     "stream-snippet",

@@ -88,12 +88,9 @@ def unsupported(_: str) -> NoReturn:
     raise UnsupportedError("is not supported")
 
 
-def only_false(complaint: str = "is not supported") -> Callable[[str], None]:
-    def parse(text: str) -> None:
-        if flag(text):
-            raise UnsupportedError(complaint)
-
-    return parse
+def only_false(text: str) -> None:
+    if flag(text):
+        raise UnsupportedError("is not supported")
 
 
 def shaped(pattern: str, expected: str) -> Callable[[str], str]:

@@ -11,6 +11,7 @@ from ferrule.incremental import World
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.contour.common import HeaderCondition, MatchCondition, QueryCondition
 from ferrule.resources.contour.http_proxy import CorsPolicy
+from ferrule.resources.contour.routes import ProxyRoute
 from ferrule.resources.status import Problem
 from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.inputs import ingress_gateway, table
@@ -20,6 +21,7 @@ from ferrule.urls.percent_encoding import PATH, QUERY
 
 _PLACES = {MatchCondition: PATH, QueryCondition: QUERY, HeaderCondition: None}
 _WITH_REDIRECTS = 3  # to follow redirects, a host needs a copy of each route with more conditions
+_DETAILS_PER_ROUTE = 8  # this many take as long to translate as a plain route
 
 
 def _regexes(value: Struct | tuple[object, ...]) -> Iterator[Regex]:
@@ -30,6 +32,16 @@ def _regexes(value: Struct | tuple[object, ...]) -> Iterator[Regex]:
     for part in filter(None, value if isinstance(value, tuple) else astuple(value)):
         if isinstance(part, Struct | tuple):
             yield from _regexes(part)
+
+
+def _details(route: ProxyRoute) -> int:
+    """The number of its conditions after the first, and of its header and cookie edits."""
+    count = len(route.conditions[1:])
+    for holder in (route, *route.services):
+        policies = filter(None, (holder.request_headers_policy, holder.response_headers_policy))
+        count += sum(len(policy.set) + len(policy.remove) for policy in policies)
+        count += len(holder.cookie_rewrite_policies)
+    return count
 
 
 class Demand(NamedTuple):
@@ -50,8 +62,10 @@ def count_demand(world: World, ref: Ref) -> Demand:
     quotas = quotas_of(world, gateway)
     routes = proxy.spec.routes
     weight = _WITH_REDIRECTS if any(route.internal_redirect_policy for route in routes) else 1
-    halves = len(proxy.spec.includes) + sum(len(route.services[1:]) for route in routes)
-    halves += len(proxy.spec.tcpproxy.services) if proxy.spec.tcpproxy else 0
+    tcp = proxy.spec.tcpproxy
+    halves = len(proxy.spec.includes) + len(tcp.services if tcp else ())
+    halves += sum(len(route.services[1:]) for route in routes)
     matches = weight * len(routes) + (halves + 1) // 2
+    matches += sum(map(_details, routes)) // _DETAILS_PER_ROUTE
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
     return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)

@@ -1,11 +1,12 @@
 """A root HTTPProxy, its includes and its `tcpproxy`, placed on the ingress Gateway."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived
+from ferrule.incremental import World, derived, pause_after
 from ferrule.model.actions import Backend, Closed, Respond
 from ferrule.model.hops import Protocol
 from ferrule.model.pools import Pool
@@ -46,6 +47,14 @@ def translate_proxy(world: World, ref: Ref) -> Translation:
     return tree.translation if tree else Translation([], set(), None)
 
 
+@pause_after
+@derived
+def _walk_of(world: World, ref: Ref) -> tuple[list[Visit], DiagnosticsByProxy]:
+    """The visits under a root. Cached, or each pause between them would repeat the walk."""
+    root, found = our_proxy(world, ref), DiagnosticsByProxy(Diagnostics)
+    return [*walk(world, root, found)] if root else [], found
+
+
 @derived
 def tree_of(world: World, ref: Ref) -> Tree | None:
     root, host = our_proxy(world, ref), host_of(world, ref)
@@ -77,7 +86,14 @@ def _place_tree(
     world: World, host: RootHost, root: HTTPProxy, diagnostics: DiagnosticsByProxy
 ) -> list[Placement]:
     placements = place_tcp_proxy(world, host, root, diagnostics) if root.spec.tcpproxy else []
-    for visit in walk(world, root, diagnostics):
+    visits: Iterable[Visit]
+    if root.spec.includes:
+        visits, found = _walk_of(world, root.ref)
+        for ref, of_proxy in found.items():
+            diagnostics[ref].extend(of_proxy)
+    else:
+        visits = walk(world, root, diagnostics)
+    for visit in visits:
         branch = branch_of(world, visit)
         placements += branch.placements
         diagnostics[visit.ref].problems += branch.problems
