@@ -168,8 +168,8 @@ SHAPES = {
     "Ingress with 500 hosts": lambda: ingress_hosts(500),
     "Ingress with 500 HTTPS hosts": lambda: _tls_hosts(500),
     "Ingress with 10,000 hosts": lambda: ingress_hosts(10_000),
-    "Ingress with 900 plain regexes": lambda: ingress_paths(
-        [f"{each}/v[0-9]+/(.*)" for each in _numbered(900)],
+    "Ingress with 400 plain regexes": lambda: ingress_paths(
+        [f"{each}/v[0-9]+/(.*)" for each in _numbered(400)],
         "ImplementationSpecific",
         notes=ingress.nginx(use_regex="true"),
     ),

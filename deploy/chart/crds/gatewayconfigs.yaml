@@ -359,7 +359,7 @@ spec:
                     maximum: 1000000000
                   regexWork:
                     description: The steps that it takes to prepare one object's regular expressions.
-                      One like `/api/v[0-9]+/(.*)` takes about 300. By default, 400,000.
+                      One like `/api/v[0-9]+/(.*)` takes about 700. By default, 400,000.
                     type: integer
                     minimum: 1
                     maximum: 1000000000

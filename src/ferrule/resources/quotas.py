@@ -25,7 +25,7 @@ class QuotaSettings(Spec, frozen=True):
     """The hosts of one Ingress, with its aliases and those under `tls`. By default, 512."""
     regex_work: _Count | None = None
     """The steps that it takes to prepare one object's regular expressions. One like
-    `/api/v[0-9]+/(.*)` takes about 300. By default, 400,000."""
+    `/api/v[0-9]+/(.*)` takes about 700. By default, 400,000."""
     rate_limit_keys: _Count | None = None
     """The clients that one local rate limit policy remembers in each proxy, divided among its
     limits. The least recently seen are forgotten. By default, 100,000."""

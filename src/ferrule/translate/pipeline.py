@@ -21,6 +21,7 @@ STAGES = {
         "merge_rules",
         "policy_targets",
         "patches",
+        "regex_work",
     ),
     "upstreams": (
         "servers",

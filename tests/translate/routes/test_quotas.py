@@ -32,6 +32,7 @@ WITHIN = (
     "16 hosts, 128 matches, 16 short headers",
     "No hostname, 16 matches, 1,000 addresses",
     "Ingress with 500 hosts",
+    "Ingress with 400 plain regexes",
     "HTTPProxy with 340 routes that follow redirects",
 )
 PAST = {

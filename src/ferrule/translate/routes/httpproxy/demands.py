@@ -11,12 +11,12 @@ from ferrule.incremental import World
 from ferrule.resources.contour import HTTPProxy
 from ferrule.resources.contour.common import HeaderCondition, MatchCondition, QueryCondition
 from ferrule.resources.contour.http_proxy import CorsPolicy
-from ferrule.resources.contour.routes import ProxyRoute
+from ferrule.resources.contour.routes import ProxyRoute, ProxyService
 from ferrule.resources.status import Problem
 from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.inputs import ingress_gateway, table
 from ferrule.translate.base.quotas import Quotas, past_matches, past_regex_work
-from ferrule.translate.base.regex_work import Regex, regex_work
+from ferrule.translate.base.regex_work import Regex, regex_work_in_parts
 from ferrule.urls.percent_encoding import PATH, QUERY
 
 _PLACES = {MatchCondition: PATH, QueryCondition: QUERY, HeaderCondition: None}
@@ -37,7 +37,8 @@ def _regexes(value: Struct | tuple[object, ...]) -> Iterator[Regex]:
 def _details(route: ProxyRoute) -> int:
     """The number of its conditions after the first, and of its header and cookie edits."""
     count = len(route.conditions[1:])
-    for holder in (route, *route.services):
+    holders: list[ProxyRoute | ProxyService] = [route, *route.services]
+    for holder in holders:
         policies = filter(None, (holder.request_headers_policy, holder.response_headers_policy))
         count += sum(len(policy.set) + len(policy.remove) for policy in policies)
         count += len(holder.cookie_rewrite_policies)
@@ -68,4 +69,4 @@ def count_demand(world: World, ref: Ref) -> Demand:
     matches = weight * len(routes) + (halves + 1) // 2
     matches += sum(map(_details, routes)) // _DETAILS_PER_ROUTE
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
-    return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)
+    return Demand(matches, regex_work_in_parts(world, regexes, quotas.regex_work), quotas)

@@ -19,7 +19,7 @@ from ferrule.translate.base.annotations.reader import annotations_of, is_for_ngi
 from ferrule.translate.base.matches import EVERYTHING
 from ferrule.translate.base.placement import Placement, Translation
 from ferrule.translate.base.quotas import past_regex_work
-from ferrule.translate.base.regex_work import regex_work
+from ferrule.translate.base.regex_work import regex_work_in_parts
 from ferrule.translate.listeners.ingress_hosts import claim_on, our_ingress, tls_plan_of
 from ferrule.translate.listeners.ingress_limits import ingress_quotas
 from ferrule.translate.listeners.ingress_paths import (
@@ -66,7 +66,7 @@ def ingress_refusal(world: World, ref: Ref) -> Problem | None:
         return refusal
     quotas = ingress_quotas(world, None)
     regexes = ((regex, PATH) for path in _paths(world, ingress) if (regex := regex_of(*path)))
-    return past_regex_work(regex_work(regexes, quotas.regex_work), quotas)
+    return past_regex_work(regex_work_in_parts(world, regexes, quotas.regex_work), quotas)
 
 
 def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
