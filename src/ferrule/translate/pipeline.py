@@ -64,6 +64,7 @@ STAGES = {
         "rule_states",
         "host_placement",
         "ingress.ingresses",
+        "ingress.refused",
         "index",
         "fallthrough",
         "usage",

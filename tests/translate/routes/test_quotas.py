@@ -269,6 +269,15 @@ def test_a_widened_match_takes_only_what_a_guard_may_have_covered(ferrule, launc
         assert ferrule.outcome(f"open.test{path}") == "shop", path
 
 
+def test_every_part_of_a_refused_ingress_is_closed(ferrule, app):
+    paths = [f"/{word}/{number}" for word in ("admin", "billing", "cart") for number in range(3000)]
+    rest = ingress.ingress("greedy/rest", ingress.path("/", "app"), host=greedy.HOST)
+    big = greedy.ingress_paths(paths, notes=ALLOWS_NOBODY)
+    ferrule.start(front(), b.service("greedy/app", app.port), big, rest)
+    assert {ferrule.outcome(f"{greedy.HOST}{path}") for path in paths[::333] + paths[-1:]} == {500}
+    assert ferrule.outcome(f"{greedy.HOST}/other") == "app"
+
+
 def test_a_refused_ingresss_regexes_are_closed_in_any_case(ferrule, app):
     notes = ALLOWS_NOBODY | ingress.nginx(use_regex="true")
     big = greedy.ingress_paths(["/admin/a.*", "/admin/b.*"], "ImplementationSpecific", notes=notes)

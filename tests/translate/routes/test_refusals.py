@@ -52,6 +52,8 @@ def test_no_request_of_a_refused_route_gets_further_than_it_would_have():
     for _ in range(60):
         routes = [_route(rng) for _ in range(rng.choice([1, 5, 30]))]
         few = condensed(routes)
+        if len(routes) == 30 and rng.random() < 0.5:  # as for an Ingress that is closed in parts
+            few = condensed(condensed(routes[:15]) + condensed(routes[15:]))
         assert len(few) <= 8
         for path in {_path(rng) for _ in range(15)}:
             for route in (route for route in routes if path_passes(route.match.path, path)):

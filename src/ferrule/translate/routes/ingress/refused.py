@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import count, groupby, islice
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World
+from ferrule.incremental import World, derived, pause_after
 from ferrule.model.actions import Closed
 from ferrule.model.patterns import Compare
 from ferrule.model.routes import Route
@@ -42,6 +42,8 @@ from ferrule.translate.routes.ingress.neighbours import (
 from ferrule.translate.routes.refusals import condensed
 from ferrule.urls.percent_encoding import PATH
 
+_PATHS_PER_PART = 4096
+
 
 def _paths(world: World, ingress: Ingress) -> Iterator[tuple[Path, bool, bool]]:
     """Each path, whether it is for nginx, and whether nginx would read it as a regex.
@@ -69,20 +71,39 @@ def ingress_refusal(world: World, ref: Ref) -> Problem | None:
     return past_regex_work(regex_work_in_parts(world, regexes, quotas.regex_work), quotas)
 
 
-def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
-    """A few closed routes on each of the Ingress's hosts, which cover all its paths."""
-    ingress, ports = our_ingress(world, ref), ingress_ports_of(world)
-    assert ingress
-    assert isinstance(ports, IngressPorts)
+@pause_after
+@derived
+def _closed_part(world: World, key: tuple[Ref, Problem, int]) -> dict[str, list[Route]]:
+    """By host, a few closed routes for some of the paths, from the one with this number."""
+    ref, problem, first = key
+    if (ingress := our_ingress(world, ref)) is None:
+        return {}
     closed, age = Closed.by(problem), ingress.age
     by_host = defaultdict(list)
-    for path, for_nginx, nginx_regex in _paths(world, ingress):
+    for path, for_nginx, nginx_regex in islice(
+        _paths(world, ingress), first, first + _PATHS_PER_PART
+    ):
         pattern, precedence = unchecked_match(path, for_nginx, nginx_regex)
         if nginx_regex and pattern.compare is Compare.REGEX:
             pattern = replace(pattern, value=f"(?i){pattern.value}")
         ranked = replace(precedence, age=age, match=-1)
         route = Route(ref, "refused", ranked, on_host(path.host, pattern), (), closed)
         by_host[path.host].append(route)
+    return {hostname: condensed(routes) for hostname, routes in by_host.items()}
+
+
+def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
+    """A few closed routes on each of the Ingress's hosts, which cover all its paths."""
+    ingress, ports = our_ingress(world, ref), ingress_ports_of(world)
+    assert ingress
+    assert isinstance(ports, IngressPorts)
+    closed, age = Closed.by(problem), ingress.age
+    by_host: defaultdict[str, list[Route]] = defaultdict(list)
+    for first in count(step=_PATHS_PER_PART):
+        if not (part := _closed_part(world, (ref, problem, first))):
+            break
+        for hostname, routes in part.items():
+            by_host[hostname] += routes
     # The host's other Ingresses rely on this one's routes to refuse some of their requests.
     annotations = annotations_of(world, ingress)
     is_canary = annotations.get(nginx.CANARY)
