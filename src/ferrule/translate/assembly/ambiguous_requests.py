@@ -7,6 +7,7 @@ other guards, extra routes answer it with 400.
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -27,6 +28,7 @@ from ferrule.urls.regex_rewrite import loosened
 
 AMBIGUOUS = Closed("AmbiguousRequest", Cause.AMBIGUOUS, 400)
 _LONGEST_START = 64  # paths with this many bytes in common are assumed to overlap
+_ACCESS_IF_FORWARDED = attrgetter("guards", "patches", "action.__class__")
 
 # A route's guards, whether the proxy keeps its requests from any backend, and its EnvoyPatches,
 # any of which may be a guard.
@@ -37,11 +39,18 @@ _Nearest = list[tuple[_Access, int]]
 
 def without_bypasses(world: World, host: Host) -> Host:
     routes = host.routes
-    if len(routes) > 1 and any(_access(route) != _access(routes[0]) for route in routes):
+    if len(routes) > 1 and _differ_in_access(routes):
         routes = tuple(_with_refusals(routes))
     if has_trusted_headers(world):
         routes = tuple(strip_trusted_headers(world, route) for route in routes)
     return host if routes is host.routes else replace(host, routes=routes)
+
+
+def _differ_in_access(routes: Sequence[Route]) -> bool:
+    # Runs for each change to a crowded host, whose forwarding routes fall into a few kinds.
+    kinds = dict(zip(map(_ACCESS_IF_FORWARDED, routes), routes, strict=True))
+    others = (route for route in routes if not isinstance(route.action, Forward))
+    return len({*map(_access, chain(kinds.values(), others))}) > 1
 
 
 def _access(route: Route) -> _Access:
