@@ -30,8 +30,9 @@ PLAIN_LIST_PORT = 8443  # a patch keeps the routes of this port in a list, each 
 # By hostname: how many routes, whether they differ in kind, and the form that they then take.
 HOSTS = {
     **{f"few-{n}": (3, n % 2, "list") for n in range(4)},
-    "some": (30, False, "list"),
-    "some-guarded": (30, False, "list"),
+    "some": (30, False, "list, merging"),
+    "some-with-gaps": (30, False, "list, merging"),
+    "some-guarded": (30, False, "list, merging"),
     "some-varied": (12, True, "list"),
     "many": (150, False, "tree, merging"),
     "many-with-gaps": (150, False, "tree, merging"),

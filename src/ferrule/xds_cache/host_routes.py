@@ -28,7 +28,7 @@ from ferrule.translate.base.regex_work import regexes_in
 from ferrule.urls.repeated_slashes import RepeatedSlashes, matches_by_merged_path
 
 RUN_LENGTH = 97  # a host's routes are cached in runs of about this many
-_FEW_ROUTES = 4  # their regexes take less of Envoy's memory and time than `merged_paths` does
+_FEW_ROUTES = 4  # with so few, `merged_paths` would save little of Envoy's memory, or none
 # So many bytes of configuration take as much of Envoy's memory.
 _BYTES_PER_ROUTE = 512
 _BYTES_PER_INSTRUCTION = 4
@@ -93,7 +93,7 @@ def _places(world: World, key: tuple[Run, Encoding]) -> _Places:
 def encoded_routes(world: World, group: HostGroup, encoding: Encoding) -> Iterable[bytes]:
     """Pieces of a virtual host."""
     host = group.host
-    if len(host.routes) <= match_tree.SHORT_LIST:
+    if len(host.routes) <= _FEW_ROUTES:
         encoded = (_encoded_route(world, (route, encoding)) for route in host.routes)
         return routes.encode_first_routes(host, encoding), *encoded
     runs = runs_of(world, host)
