@@ -18,7 +18,7 @@ from ferrule.envoy.filters.sharing import NO_CHAIN
 from ferrule.envoy.host_groups import HostGroup
 from ferrule.envoy.resource import merged
 from ferrule.envoy.routes import Encoding
-from ferrule.incremental import World, derived
+from ferrule.incremental import World, derived, pause_after
 from ferrule.model.base import Value
 from ferrule.model.patches import applying_to
 from ferrule.model.ports import Host
@@ -51,6 +51,7 @@ def _encoded_route(_: World, key: tuple[Route, Encoding]) -> bytes:
     return routes.encode_route(*key)
 
 
+@pause_after
 @derived
 def _encoded_run(world: World, key: tuple[Run, Encoding]) -> list[bytes]:
     run, encoding = key

@@ -99,8 +99,8 @@ def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
     assert isinstance(ports, IngressPorts)
     closed, age = Closed.by(problem), ingress.age
     by_host: defaultdict[str, list[Route]] = defaultdict(list)
-    for first in count(step=_PATHS_PER_PART):
-        if not (part := _closed_part(world, (ref, problem, first))):
+    for start in count(step=_PATHS_PER_PART):
+        if not (part := _closed_part(world, (ref, problem, start))):
             break
         for hostname, routes in part.items():
             by_host[hostname] += routes
