@@ -25,9 +25,9 @@ class Request(NamedTuple):
 
 
 @contextlib.contextmanager
-def running(command, folder, env=None):
+def running(command, folder, env=None, **options):
     with tempfile.TemporaryFile("w+", errors="replace") as log:
-        process = psutil.Popen(command, cwd=folder, env=env, stdout=log, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, cwd=folder, env=env, stdout=log, stderr=log, **options)
         try:
             yield process
         except Exception as error:
@@ -70,13 +70,13 @@ def await_answer(process, probe, wanted):
     answers_before(wanted, answer, shortest_pause=0.005)
 
 
-def envoy(bootstrap, *flags, network=None):
+def envoy(bootstrap, *flags, network=None, **options):
     command = (
         *(("nsenter", f"--net=/run/netns/{network}") if network else ()),
         *(packaged_envoy(), "--config-path", bootstrap, *FLAGS, *flags, "--log-level", "warn"),
         "--skip-deprecated-logs",  # as Istio's agent does, or each of its routes is a line
     )
-    return running(command, bootstrap.parent)
+    return running(command, bootstrap.parent, **options)
 
 
 class ProxyClient:

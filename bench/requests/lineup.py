@@ -72,7 +72,8 @@ class Lineup(NamedTuple):
             (folder / "proxy").mkdir()
             bootstrap = peer.bootstrap(self.cluster, folder / "proxy", NODE_IP)
             with on_cpu(PROXY_CPU):
-                envoy = stack.enter_context(proxy.envoy(bootstrap))
+                # Linux shares a core out by session, and the other Envoys each have their own.
+                envoy = stack.enter_context(proxy.envoy(bootstrap, start_new_session=True))
             own = proxies.Proxy(envoy.pid, NODE_IP, peer.port_offset, self.host)
             for kind in kinds:
                 proxy.await_answer(envoy, partial(own.serves, kind), True)
