@@ -146,7 +146,7 @@ def _forwarding(
         for mirror in forwarding.mirrors
     ]
     keys, redirects = forwarding.hash_keys, forwarding.redirects
-    return {
+    fields = {
         # Always set: Envoy's default of 15 s would cut downloads and streams.
         "timeout": seconds(forwarding.timeout / 1000),
         "idle_timeout": _idle_timeout(forwarding, stream_idle),
@@ -157,6 +157,7 @@ def _forwarding(
         "request_mirror_policies": mirrors,
         "cluster_not_found_response_code": HTTPStatus(forwarding.refusal_status).name,
     }
+    return {name: value for name, value in fields.items() if value not in (None, [])}
 
 
 def forward(
@@ -183,7 +184,7 @@ def forward(
     }
     retry = action.forwarding.retry
     # A route's own policy is the same for every method, unless it says otherwise.
-    if fields["retry_policy"] and not (retry and retry.repeats_safe_methods):
+    if fields.get("retry_policy") and not (retry and retry.repeats_safe_methods):
         edits = edits.then(retries.NOT_BY_METHOD)
     return {"route": fields, **header_fields(edits)}
 

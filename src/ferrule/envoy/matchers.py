@@ -1,7 +1,6 @@
 """Matchers for headers, and for queries and paths in any percent-encoding."""
 
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable
 from typing import Any
 
 from ferrule.model.patterns import Compare, Pattern
@@ -52,8 +51,7 @@ def start_with_any_parameters(start: str) -> str:
     return f"{with_any_parameters(parent)}/{of_text(partial, PATH)}"
 
 
-@lru_cache(maxsize=256)  # many hosts have the same paths
-def path_matcher(path: Pattern) -> Mapping[str, Any]:
+def path_matcher(path: Pattern) -> dict[str, Any]:
     is_plain = path.compare is not Compare.REGEX and PATH.normalised.issuperset(path.value)
     if path.is_loose or path.repeats_slashes or not is_plain:
         return {"safe_regex": {"regex": path_regex(path)}}

@@ -5,10 +5,11 @@ messages, so a parent is rebuilt from its children's cached bytes.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from envoy.config.route.v3.route_components_pb2 import Route as EnvoyRoute
-from envoy.config.route.v3.route_components_pb2 import RouteList, VirtualHost
+from envoy.config.route.v3.route_components_pb2 import RouteList, RouteMatch, VirtualHost
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from msgspec.structs import replace
 
@@ -77,16 +78,17 @@ class Encoding(Value, frozen=True):
         return RouteList if self.in_match_tree else VirtualHost
 
 
-def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> dict[str, Any]:
+@lru_cache(maxsize=256)  # many hosts have the same matches
+def _matcher(match: Match, *more_headers: tuple[str, Pattern]) -> RouteMatch:
     headers = [*match.headers, *more_headers]
     if match.method:
         headers.append((":method", Pattern(Compare.EXACT, match.method)))
-    return {
+    return RouteMatch(
         **matchers.path_matcher(match.path),
-        "runtime_fraction": None if match.share == MILLION else millionths(match.share),
-        "headers": matchers.header_matchers(headers),
-        "query_parameters": matchers.query_matchers(match.query),
-    }
+        runtime_fraction=None if match.share == MILLION else millionths(match.share),
+        headers=matchers.header_matchers(headers),
+        query_parameters=matchers.query_matchers(match.query),
+    )
 
 
 def _filters(route: Route, guarding: list[Filter]) -> list[Filter]:
