@@ -5,11 +5,13 @@ import functools
 import re
 import sys
 from array import array
+from collections.abc import Iterable
 
 import yaml
 
 # The one part of JSON that a YAML parser refuses.
 _SURROGATE = re.compile(rb"\\u[dD](?=[89a-fA-F])")
+_START_BYTES = 32 << 10
 
 
 class _Outline:
@@ -58,14 +60,22 @@ class _Outline:
         return children[int(key)] if key.isdecimal() and int(key) < len(children) else None
 
 
-_outline = functools.lru_cache(maxsize=1)(_Outline)  # the objects of a list share one text
+_outline = functools.lru_cache(maxsize=2)(_Outline)  # the objects of a list share one text
+
+
+def _find(outline: _Outline, steps: Iterable[str]) -> tuple[int, bool]:
+    """The line of the last step that exists, and whether all do."""
+    node, key = 0, ""
+    for step in steps:
+        key = f"{key}.{step}" if key else step  # a key may hold dots, as tls.crt does
+        if child := outline.child(node, key):
+            node, key = child, ""
+    return outline.lines[node], not key
 
 
 def line_of(data: bytes, document: int, field: str) -> int:
     """The line of a field like spec.rules[0], or of its nearest ancestor, counted from 0."""
-    outline, node, key = _outline(data), 0, ""
-    for step in (str(document), *re.findall(r"[^.\[\]]+", field)):
-        key = f"{key}.{step}" if key else step  # a key may hold dots, as tls.crt does
-        if child := outline.child(node, key):
-            node, key = child, ""
-    return outline.lines[node]
+    steps = str(document), *re.findall(r"[^.\[\]]+", field)
+    # Parsing a large object takes long, and a quota's problem names a field near its start.
+    line, is_found = _find(_outline(data[:_START_BYTES]), steps)
+    return line if is_found or len(data) <= _START_BYTES else _find(_outline(data), steps)[0]
