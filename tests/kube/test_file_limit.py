@@ -1,5 +1,6 @@
 """The controller knows how many connections a watched namespace takes."""
 
+import resource
 from types import SimpleNamespace
 
 import pytest
@@ -25,7 +26,7 @@ def test_a_namespace_takes_the_connections_that_are_counted_on(monkeypatch, file
         watches.append(watch)
 
     monkeypatch.setattr(Watch, "__init__", record)
-    monkeypatch.setattr(file_limit, "_limit", lambda: files)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (files, files))
     options = SimpleNamespace(settings=Settings(), watched_namespaces=NAMESPACES)
     source = ClusterSource(None, ObjectStore(Settings()), NAMESPACES)
     Provisioner(None, options, None, None)

@@ -178,7 +178,7 @@ def test_the_first_commit_already_has_the_answer_of_a_prompt_provider(monkeypatc
 
 def test_the_first_build_ends_without_the_answer_of_a_silent_provider(monkeypatch, answer):
     monkeypatch.setattr(reconciler, "KEYS_PER_TURN", 1)
-    monkeypatch.setattr(discovery, "_SETTLE_SECONDS", 0.01)
+    monkeypatch.setattr(discovery, "SETTLE_SECONDS", 0.01)
     first, *_ = first_build(site("shop", oidc=LOGIN))
     (problem,) = first.changes[reports][SHOP].problems
     assert "has not answered yet" in problem.message

@@ -24,7 +24,7 @@ from ferrule.translate.policies.oidc import (
 _REFRESH_SECONDS = 3600
 _FIRST_RETRY_SECONDS = 0.5
 _MAX_RETRY_SECONDS = 10
-_SETTLE_SECONDS = 5
+SETTLE_SECONDS = 5
 
 _Answer = Provider | str  # a string says why there is no document
 
@@ -86,7 +86,7 @@ class Discovery:
     def _update(self, request: DiscoveryRequest, endpoint: ProviderEndpoint | None) -> None:
         if request not in self._answers:
             self._answers[request] = None
-            self._settle_by = asyncio.get_running_loop().time() + _SETTLE_SECONDS
+            self._settle_by = asyncio.get_running_loop().time() + SETTLE_SECONDS
         self._updates.put_nowait((request, endpoint))
 
     async def fetch_before_commit(self) -> None:
