@@ -36,14 +36,14 @@ def prepared(session, batch):
         api.write_all(api.delete, given)
 
 
-def _time(change, session, writer, events):
+def _time(change, session, writer, events, rest):
     method, manifest = change.write
     probes = [functools.partial(change.probe, client) for client in session.clients]
     for probe in probes:
         answers_before(change.before[0], probe)
-    if session.controller.rest is not None:
+    if rest is not None:
         session.await_idle()
-        time.sleep(session.controller.rest)
+        time.sleep(rest)
     name = f'"name":"{manifest["metadata"]["name"]}"'
     its_events = (line for line in events if name in line)
 
@@ -63,21 +63,21 @@ def _time(change, session, writer, events):
     return _Sample(delivered - started, served - started, errors)
 
 
-def time_each(session, batch, turns):
-    """As many of the prepared changes as there are turns left."""
+def time_each(session, batch, turns, rest=None):
+    """Times as many of the prepared changes as there are turns left. See `Controller.rest`."""
     with (
         contextlib.closing(api.Writer()) as writer,
         session.cluster.watching(batch[0].write.manifest) as events,
     ):
         made = zip(batch, turns, strict=False)
-        return [_time(change, session, writer, events) for change, _ in made]
+        return [_time(change, session, writer, events, rest) for change, _ in made]
 
 
 def time_round(session, batch, turns):
     """Returns the samples, and the controller's CPU seconds until it is idle again."""
     with prepared(session, batch):
         before = cpu_seconds(session.process)
-        samples = time_each(session, batch, turns)
+        samples = time_each(session, batch, turns, session.controller.rest)
         session.await_idle()
         return samples, cpu_seconds(session.process) - before
 

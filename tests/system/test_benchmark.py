@@ -92,7 +92,7 @@ def test_the_scenarios_of_a_cluster(cluster, tmp_path):
 )
 def test_a_peer_is_measured(cluster, program, name, variable):
     program("h2load")
-    names = {"create", "certificate", "requests"}
+    names = {"create", "churn", "certificate", "requests"}
     peer = f"--{variable.lower().replace('_', '-')}={peers.given(variable)}"
     found = rows(bench(*names, *TINY, peer, "--without-ferrule", under=SANDBOX))
     assert {row["Scenario"].strip("`") for row in found if row["Controller"] == name} == names
