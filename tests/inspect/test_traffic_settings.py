@@ -73,6 +73,9 @@ def test_status_says_where_a_policy_applies():
 def test_the_filters_of_a_gateway_are_not_copied_to_its_routes():
     def table_bytes(count, *policies):
         routes = [b.route(f"shop/r{n}", b.rule("app", match=f"/{n}")) for n in range(count)]
+        # With a regex among them, a body limit does not change how the host takes `//` paths.
+        regex = {"path": {"type": "RegularExpression", "value": "/v[0-9]"}}
+        routes.append(b.route("shop/regex", b.rule("app", match=regex)))
         served = Translated(BASE, routes, policies).changes[resources].values()
         return sum(len(each.body) for each in served if each.kind is XdsType.ROUTES)
 
@@ -84,5 +87,7 @@ def test_the_filters_of_a_gateway_are_not_copied_to_its_routes():
         responseHeaders=edits({"x-frame-options": "DENY"}),
         errorPages=[{"codes": [503], "body": "Sorry"}],
     )
-    added = [table_bytes(count, policy) - table_bytes(count) for count in (10, 60)]
+    added = [table_bytes(count, policy) - table_bytes(count) for count in (10, 40, 400)]
     assert 0 < added[1] <= added[0] + 8  # a longer host takes a few more bytes to state its length
+    # Each list of a match tree repeats the route for requests that match no rule.
+    assert added[2] - added[0] < 400 * 32
