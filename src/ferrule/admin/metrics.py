@@ -59,7 +59,7 @@ class Metrics:
 
 
 class Gauges(Collector):
-    """Describes the configuration. `collect` cannot await a commit, so call `refresh` first."""
+    """Gauges of the configuration. `collect` cannot await a commit, so call `refresh` first."""
 
     def __init__(self, live: Live, expiries: Expiries) -> None:
         self._live = live

@@ -42,7 +42,10 @@ def _is_loopback(address: str | None) -> bool:
 
 
 def _is_local(request: web.Request) -> bool:
-    """Checks Host against DNS rebinding, but not its port, which a port-forward changes."""
+    """Whether the request comes straight from this machine.
+
+    Checking Host stops DNS rebinding. Its port is ignored, since a port-forward changes it.
+    """
     name = request.headers.get("host", "").lower()
     name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
     own_address = (request.get_extra_info("sockname") or [""])[0]

@@ -12,7 +12,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
 def policy_metrics(world: World) -> Steps[str]:
-    """Prints the series itself, since prometheus_client would hold the loop for all of them."""
+    """The metric as text. It is formatted here, as prometheus_client would block the event loop."""
     lines = [f"# HELP {_NAME} A policy that guards a rule of a route.", f"# TYPE {_NAME} gauge"]
     for policy, rules in [(each, [*rules]) for each, rules in rules_by_policy.items(world)]:
         for gateway, route, rule in rules:

@@ -9,12 +9,12 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-_MAX_WAITING_WRITES = 100_000  # after this many, a reader that has stopped loses the next ones
+_MAX_WAITING_WRITES = 100_000  # writes beyond this are dropped, if the reader has stopped
 _EXIT_SECONDS = 1
 
 
 class _QueuedFile(io.RawIOBase):
-    """A thread does the writing. What the file does not take is dropped."""
+    """A file that a thread writes from a queue. Writes that fail are dropped."""
 
     name = "<stdout>"
 

@@ -81,7 +81,7 @@ def of_cluster(source: SourceFlags, paths: Sequence[Path]) -> tuple[Traffic, Wor
 
 
 async def _live_objects(api: "Api", written: dict[Ref, Json]) -> dict[Ref, Json | None]:
-    import asyncio  # a diff of files does without it
+    import asyncio  # imported late, since a diff of files does not need it
 
     from ferrule.kube.api import Collection
 

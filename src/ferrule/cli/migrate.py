@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 migrate = App(name="migrate", sort_key=8, help="Move from another ingress controller to Ferrule.")
 
-# From the input, the ingress Gateway and the classes that the user chose.
+# Makes a plan from the input, the ingress Gateway and the classes that the user chose.
 Planner = Callable[["Inventory", "Ref", Sequence[str]], "Plan"]
 
 _STYLES = {"closed": "red", "different": "yellow", "same": "green"}

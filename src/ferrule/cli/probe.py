@@ -60,7 +60,8 @@ def _probe(hop: Hop, at: Address) -> Probe:
     except _ProbeError as error:
         result.fault, result.message = error.args
         if result.fault == "wrong CA" and isinstance(hop.security, Tls):
-            # A failed handshake reveals no certificate, and a self-signed server is one to pin.
+            # A failed handshake reveals no certificate. Connect again unverified, so that the user
+            # can pin a self-signed server's key.
             unverified = replace(UNVERIFIED, server_name=hop.security.verification.server_name)
             tls = Tls(hop.security.decided_by, unverified, None, hop.security.parameters)
             result.pin = _probe(replace(hop, security=tls), at).pin

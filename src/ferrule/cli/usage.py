@@ -22,7 +22,7 @@ NAMESPACE = "ferrule-system"
 
 
 def may_be_terminal(file: TextIO) -> bool:
-    """Where this is false, rich would draw nothing, and loading it takes a tenth of a short run."""
+    """Whether the file may be a terminal. If not, callers skip rich, which is slow to load."""
     return file.isatty() or any(name in os.environ for name in ("FORCE_COLOR", "TTY_COMPATIBLE"))
 
 

@@ -10,7 +10,7 @@ Role = Literal[
 
 
 class Cause(Enum):
-    """They sort with the most serious first."""
+    """The causes, in order from the most serious."""
 
     AUTH = auto()  # a guard or client certificate validation is broken, or required and absent
     TLS = auto()  # a hop's TLS is broken, or required and absent

@@ -15,5 +15,5 @@ def _cached(function: _Function) -> _Function:
 
 @_cached
 def one_copy(value: _T) -> _T:
-    """An equal value that was seen lately, or else this one. It must be immutable."""
+    """Returns an equal value that was seen lately, or else `value`. Values must be immutable."""
     return value

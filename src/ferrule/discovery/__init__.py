@@ -30,7 +30,7 @@ _Answer = Provider | str  # a string says why there is no document
 
 
 def _source_key(request: DiscoveryRequest, endpoint: ProviderEndpoint) -> str:
-    """Names an issuer and the way to it. It is the same after a restart."""
+    """Identifies an issuer and the hop that reaches it. The key is the same after a restart."""
     server, security = endpoint.hop.server, endpoint.hop.security
     tls = (security.verification, security.identity) if isinstance(security, Tls) else None
     return hashlib.sha256(repr((request.issuer, server, tls)).encode()).hexdigest()[:32]
@@ -60,7 +60,8 @@ class Discovery:
         self._answers: dict[DiscoveryRequest, _Answer | None] = {}
         self._answered = asyncio.Event()
         self._settle_by = 0.0  # by the event loop's clock
-        self._uncommitted: list[DiscoveryRequest] | None = None  # of `fetch_before_commit`
+        # The requests that `fetch_before_commit` started.
+        self._uncommitted: list[DiscoveryRequest] | None = None
 
     @property
     def documents(self) -> dict[str, Provider]:
@@ -90,7 +91,7 @@ class Discovery:
         self._updates.put_nowait((request, endpoint))
 
     async def fetch_before_commit(self) -> None:
-        """Holds the first translation as soon as it has made its requests, until they settle.
+        """Pauses the first translation once it has requested its documents, until they arrive.
 
         Its routes would otherwise be encoded twice, first as closed, and take memory for both.
         """

@@ -16,11 +16,11 @@ from envoy.extensions.filters.network.http_connection_manager.v3 import http_con
 from ferrule.envoy.filters.parts import lua_filter
 from ferrule.envoy.resource import extension, packed, seconds
 
-ADMIN = "admin"  # the cluster that leads to the whole interface
-OPERATOR = "operator"  # the listener that leads to this part, and the cluster that leads to that
+ADMIN = "admin"  # the cluster for Envoy's whole admin interface
+OPERATOR = "operator"  # the listener for the permitted part, and the cluster for that listener
 PREFIX = "/operator"
 SECONDS_HEADER = "x-ferrule-seconds"  # until a log level reverts
-# A route to an outside host that resolves to loopback would come from that address too. So a
+# A route to an outside host that resolves to loopback would also connect from loopback. So a
 # request must also carry the Pod's UID, which the proxy has in this environment variable.
 UID_HEADER, UID_VARIABLE = "x-ferrule-pod-uid", "POD_UID"
 

@@ -49,7 +49,7 @@ class Endpoint(Struct):
 def _hosts(clusters: Data) -> Iterator[tuple[tuple[str, str, str], str, Counter[str]]]:
     for cluster in clusters.get("cluster_statuses", ()):
         backend = cluster.get("observability_name", cluster["name"])
-        if backend == cluster["name"].replace(":", "_"):  # one of the proxy's own
+        if backend == cluster["name"].replace(":", "_"):  # an internal cluster, not a backend
             continue
         if "host_statuses" not in cluster:
             yield (backend, "", ""), "no endpoints", Counter()

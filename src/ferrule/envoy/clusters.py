@@ -69,7 +69,10 @@ def _encoded_pool(pool: Pool, protocol: Protocol) -> bytes:
 
 
 def _pool_of(hop: Hop) -> Pool:
-    """Envoy's own Host for a health check is the cluster's name, which is not a valid host."""
+    """The hop's pool, with a Host for its health check.
+
+    Envoy's default is the cluster's name, which is not a valid host.
+    """
     check = hop.pool.health_check
     if check is None or check.host:
         return hop.pool

@@ -21,7 +21,8 @@ UPGRADE_CONFIGS = [{"upgrade_type": name} for name in _UPGRADES]
 _IGNORED_UPGRADES = [{"prefix": start, "ignore_case": True} for start in ("tls/", "h2", "http/")]
 
 _STREAMS = 100
-# A stream carries at most one window in a round trip, and Envoy buffers up to one window for it.
+# The flow-control window. A stream can send one window per round trip, and Envoy buffers up to one
+# window for it.
 _STREAM_WINDOW = 1 << 20
 
 
@@ -39,7 +40,10 @@ HTTP2_WITH_SERVERS = _http2(_STREAMS * _STREAM_WINDOW)
 
 
 def http1_with_clients(listener_hostname: str) -> Http1ProtocolOptions:
-    """An HTTP/1.0 request with no Host is for the listener's hostname, if that is an exact name."""
+    """Downstream HTTP/1 options.
+
+    An HTTP/1.0 request with no Host is for the listener's hostname, if that is an exact name.
+    """
     is_exact = listener_hostname[:1].isalnum()
     return Http1ProtocolOptions(
         accept_http_10=True,

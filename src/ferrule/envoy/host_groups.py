@@ -19,8 +19,9 @@ from ferrule.model.ports import Host
 from ferrule.model.routes import Route
 
 _FEWEST_SHARED = 8  # fewer routes cost less to copy than the tests of the Host header would
-# A request is tested against the own routes of its whole group, so a group has few: this many, or
-# one for every few shared routes. Then the copies still grow no faster than the own routes do.
+# A request is tested against every member's own routes, so a group may have only this many, or one
+# for every `_SHARED_PER_OWN_ROUTE` shared routes. The second limit keeps the copies of the shared
+# routes in proportion to the number of own routes.
 _FEW_OWN_ROUTES = 16
 _SHARED_PER_OWN_ROUTE = 4
 
@@ -37,7 +38,10 @@ class HostGroup(Value, frozen=True):
 
 
 def split(host: Host, own: Collection[Route]) -> SplitHost:
-    """Cuts after the last route of the objects that name this host. Any cut would route alike."""
+    """Splits a host's routes into its own, and a tail that other hosts may share.
+
+    The cut follows the last route of the objects that name this host. Any cut would route alike.
+    """
     cut = len(host.routes)
     if cut and host.routes[-1] not in own:  # most hosts end in a route of their own
         origins = {route.origin for route in own}

@@ -70,10 +70,11 @@ def has_targets(host: Host) -> bool:
 
 
 def with_targets(host: Host, socket: Socket, trusts_proxies: bool) -> Host:
-    """The host with the copies of its routes. A route that cannot safely follow loses its policy.
+    """Adds the copies of the host's routes that an internal redirect may land on.
 
-    A wildcard's names have different scope keys, and a patch could replace a copy's match. Behind
-    trusted proxies, Envoy would take the proxy's address for the client's the second time.
+    Where following is unsafe, routes lose their redirect policy instead. That is so on a wildcard,
+    whose names have different scope keys; with a patch, which could replace a copy's match; and
+    behind trusted proxies, whose address Envoy would take for the client's the second time.
     """
     is_patched = any(applying_to("Route", route.patches) for route in host.routes)
     is_safe = not (is_wildcard(host.name) or is_patched or trusts_proxies)

@@ -22,9 +22,10 @@ from ferrule.urls.readings import start_as_sent
 
 SHORT_LIST = 48  # a request takes about a microsecond to try this many routes
 
-_MOST_COUNTED_SEGMENTS = 8  # which bounds the size of a regex
-_LONGEST_START = 256  # which bounds the recursion
-# No prefix ends in one of these. They keep a rule for /a out of the list for /ab.
+_MOST_COUNTED_SEGMENTS = 8  # in one regex, to bound its size
+_LONGEST_START = 256  # in characters, to bound the recursion in `lists_by_prefix`
+# Appended to a route's start, so that a rule for /a is not copied into the list for /ab. No list's
+# prefix ends in one of these.
 _ENDS = {Compare.PREFIX: "/", Compare.EXACT: "?"}
 _LAST_CHARACTER = "\x7f"
 _PATH = extension("path", HttpRequestHeaderMatchInput(header_name=":path"))
@@ -32,7 +33,7 @@ _ROUTE_LIST = packed(RouteList())
 
 
 def start_of(path: Pattern) -> str:
-    """Sorts a route into the lists. It is "" for one that belongs in all."""
+    """The literal start of the path, which decides the route's lists. "" puts it in all."""
     start = start_as_sent(path)
     if start == path.value and start != "/":
         start += _ENDS.get(path.compare, "")
@@ -40,14 +41,14 @@ def start_of(path: Pattern) -> str:
 
 
 class _Rest(NamedTuple):
-    """Routes that are under a prefix, and in the list of no longer one."""
+    """The routes under a prefix that have not moved to the list of a longer prefix."""
 
     positions: list[int]
     size: int
 
 
 def lists_by_prefix(starts: Sequence[str], sizes: Sequence[int]) -> dict[str, list[int]]:
-    """The positions of the routes in each list. That of "" is for all other paths.
+    """By prefix, the positions of the routes in its list. The list for "" takes all other paths.
 
     A prefix gets a list only if the routes that move there are as large as those that must be
     copied there. So the lists together are at most twice as large as the routes.
@@ -97,10 +98,10 @@ def _trying(route_list: bytes) -> dict[str, Any]:
 
 
 def _unusual_paths(prefixes: Iterable[str], decodes_slashes: bool) -> str:
-    """A regex for the paths that a route may take although their list lacks it.
+    """A regex for the paths that may match a route outside the list that their prefix picks.
 
-    A list has no variants for repeated slashes. A ;parameter or an escaped slash can mislead only
-    in the segments that pick the list.
+    A list has no variants for repeated slashes, so those count anywhere in the path. A ;parameter
+    or an escaped slash counts only in the segments that pick the list.
     """
     depth = max(1, *(prefix.count("/") for prefix in prefixes))
     segments = f"(?:/[^/?]*){{1,{depth}}}" if depth <= _MOST_COUNTED_SEGMENTS else "[^?]*"
@@ -109,9 +110,10 @@ def _unusual_paths(prefixes: Iterable[str], decodes_slashes: bool) -> str:
 
 
 def encode(by_prefix: Mapping[str, bytes], for_unusual: bytes, *, decodes_slashes: bool) -> bytes:
-    """Part of a virtual host, from serialised RouteLists.
+    """A serialised virtual host with only its matcher, made from serialised RouteLists.
 
-    `decodes_slashes` says that a route may take an escaped slash for a slash, as a refusal does.
+    `decodes_slashes` says that some route may read %2F as a slash, as the routes that refuse
+    ambiguous paths do.
     """
     unusual_paths = _unusual_paths(by_prefix, decodes_slashes)
     lists = {prefix: _trying(routes) for prefix, routes in by_prefix.items()}

@@ -1,7 +1,8 @@
 """One route that takes a host's paths with repeated slashes, in place of a regex for each rule.
 
-Its Lua has Envoy choose again, by the merged path. A request's filters are fixed by its first
-route, so this suits only a host whose routes all run the filters that they inherit, and no others.
+Its Lua merges the slashes, has Envoy choose a route again, and restores the path. A request's
+filters are fixed by its first route, so this suits only a host whose routes all run the filters
+that they inherit, and no others.
 """
 
 from collections.abc import Iterable
@@ -22,7 +23,8 @@ _FIELDS: dict[str, Any] = {
     "typed_per_filter_config": filter_chain.encode(Slot.ROUTE_FIRST, _FILTERS),
     "direct_response": {"status": 500},  # never sent, since the request leaves this route
 }
-# The header has the query too, but its test spares most requests the regex.
+# The header test is cheap, and spares most requests the regex. It is not enough alone, since
+# `:path` includes the query.
 _HAS_REPEATED_SLASH = {
     "headers": header_matchers([HAS_REPEATED_SLASH]),
     "safe_regex": {"regex": ".*//.*"},
@@ -32,14 +34,21 @@ FOR_ANY_PATH = _FIELDS | {"match": {"prefix": ""}}
 
 
 def can_precede(inherited: Chain) -> bool:
-    """A body limit would run on this route. A third choice would go by the path as it was sent."""
+    """Whether the merging route can go first on a host whose routes inherit these filters.
+
+    Not with a body limit, which would run on the merging route. Nor with a filter that clears the
+    route cache: Envoy would then choose a third time, by the unmerged path.
+    """
     configs = (value for member in inherited.members for _, value in member.filter.config)
     reroutes = any(isinstance(value, bytes) and b"clearRouteCache" in value for value in configs)
     return not (inherited.body_limit or reroutes)
 
 
 def can_be_second_choices(routes: Iterable[EnvoyRoute]) -> bool:
-    """Goes by what Envoy is sent, so that no new kind of filter can be overlooked."""
+    """Whether these routes work unchanged when a request reaches them from the merging route.
+
+    This inspects Envoy's routes and not the model's, so that it overlooks no new kind of filter.
+    """
     return not any(map(_must_be_first_choice, routes))
 
 

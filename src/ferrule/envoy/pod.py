@@ -49,7 +49,7 @@ class Drain(NamedTuple):
 
 
 def longest_stop(drain_seconds: int) -> int:
-    """A request that arrives at the end of the notice still gets the whole drain time."""
+    """The most seconds that a Pod takes to stop: the notice, and then the whole drain time."""
     return min(_NOTICE_SECONDS, drain_seconds) + drain_seconds
 
 

@@ -106,7 +106,10 @@ def _slow_start(start: SlowStart) -> dict[str, Any]:
 
 
 def _balancer(pool: Pool) -> dict[str, Any]:
-    """Only the extensions can keep all traffic in one zone. The older fields spread it evenly."""
+    """The cluster's load-balancing fields.
+
+    Only Envoy's extensions can keep all traffic in one zone. Its older fields spread it evenly.
+    """
     balancing = pool.balancing or Balancing.ROUND_ROBIN
     name = "ring_hash" if balancing is Balancing.HASH else balancing.name.lower()
     ramp = {"slow_start_config": _slow_start(pool.slow_start)} if pool.slow_start else {}

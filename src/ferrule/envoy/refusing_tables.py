@@ -25,7 +25,7 @@ def _table(port: int, number: int, hosts: list[dict[str, Any]]) -> Iterator[XdsR
 
 
 def ambiguous(port: int) -> Iterator[XdsResource]:
-    """A table that answers 400, for a request whose host, path or method has two readings."""
+    """A table that answers 400, for a request whose host, path or method is ambiguous."""
     host = {"name": "any", "domains": [ANY_HOST], "routes": [_bad_request()]}
     return _table(port, shards.AMBIGUOUS, [host])
 

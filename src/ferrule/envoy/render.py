@@ -30,7 +30,8 @@ _SECTIONS = {
 }
 _INTERNAL_LISTENERS = "internalListeners"
 _PUBLIC_PEM_FIELDS = ("certificate_chain", "trusted_ca", "crl")
-# A running proxy's configuration has no `Credential` to go by, so its fields are known by name too.
+# A running proxy's configuration has no `Credential` types, so secret fields are also recognised by
+# name.
 _SECRET_SOURCES = ("private_key", "secret", "users", "local_jwks")
 # A manifest may hold a credential as the value of such a header, to be sent or to be matched.
 _SECRET_HEADER = re.compile("authorization|^cookie$|api[-_]?key|token|secret|password", re.I)

@@ -21,14 +21,17 @@ class XdsType(StrEnum):
 
 Key = tuple[XdsType, str]
 
-INTERNAL_AUTHZ_PREFIX = "internal_authz/"  # of the names of the listeners that guards call
-CHAIN_PREFIX = "tls/"  # of the names of the filter chains that are sent by FCDS
-CLIENT_CAS_PREFIX = "clients/"  # of the names of the secrets that hold or list client CAs
+INTERNAL_AUTHZ_PREFIX = "internal_authz/"  # starts the names of the listeners that guards call
+CHAIN_PREFIX = "tls/"  # starts the names of the filter chains that are sent by FCDS
+CLIENT_CAS_PREFIX = "clients/"  # starts the names of the secrets that hold or list client CAs
 FCDS_WARMUP = "fcds_warmup"  # the name of the listener that loads new filter chains
 
 
 def opens_port(kind: XdsType, name: str) -> bool:
-    """Goes by the name, `PORT@ADDRESS`, since a reconnecting proxy reports only names."""
+    """Whether this is a listener with a socket.
+
+    The name, `PORT@ADDRESS`, decides, since a reconnecting proxy reports only names.
+    """
     return kind is XdsType.LISTENER and name.partition("@")[0].isdigit()
 
 

@@ -62,7 +62,7 @@ def _digest(data: bytes) -> str:
 
 
 def _ca_id(ca: x509.Certificate) -> str:
-    """The same for a CA that is renewed with its key, since its clients stay trusted."""
+    """A CA's ID. It survives a renewal with the same key, since the CA's clients stay trusted."""
     try:
         key = ca.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     except (ValueError, UnsupportedAlgorithm):
@@ -101,7 +101,10 @@ def mutation(check: ClientValidation) -> dict[str, Any]:
 
 
 def _ca_ids_name(check: ClientValidation) -> str:
-    """Sorts after the name of the CAs' own secret, which must reach the proxy first."""
+    """The SDS name of the CAs' IDs.
+
+    It sorts after the name of the CAs' own secret, which must reach the proxy first.
+    """
     return f"{client_roots_name(check)}:ids"
 
 

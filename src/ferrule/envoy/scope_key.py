@@ -20,7 +20,7 @@ SCOPED_ROUTES: dict[str, Any] = {
     "rds_config_source": FROM_ADS_PATIENTLY,
     "scoped_rds": {"scoped_rds_config_source": FROM_ADS_PATIENTLY},
 }
-# The regex for a longer name could pass the limit on the size of a regex in CEL.
+# The regex for a longer name could exceed the limit on the size of a regex in CEL.
 _LONGEST_COMPARED_NAME = 64
 # With (?i), k and s would also match the Kelvin sign and the long s.
 _LITERALS = str.maketrans({".": "[.]", "k": "(?-i:[kK])", "s": "(?-i:[sS])"})

@@ -36,7 +36,7 @@ def _socket_match(certificate: str = ABSENT_SECRET, roots: str = ABSENT_SECRET) 
 
 
 def _injector(name: str) -> dict[str, Any]:
-    """A filter that refers to a generic secret, as a TLS context cannot."""
+    """A filter whose only job is to name a generic secret, which a TLS context cannot do."""
     credential = extension("generic", Generic(credential=from_sds(name)))
     return extension("injector", CredentialInjector(credential=credential))
 

@@ -24,7 +24,7 @@ SHARDS = range(1 << 2 * _BITS)
 # The scopes of the two tables in `refusing_tables.py`.
 AMBIGUOUS, MISDIRECTED = len(SHARDS), len(SHARDS) + 1
 
-_COPIES_ALLOWED = 4096  # of wildcard routes on a port, about 16 MiB of Envoy's memory
+_COPIES_ALLOWED = 4096  # copies of wildcard routes on a port: about 16 MiB of Envoy's memory
 _BYTES_LIKE_A_ROUTE = 1024  # this much configuration takes about as much memory as a plain route
 
 # A Gray code keeps each bit's set to a few ranges, and so each regex under Envoy's size limit.
@@ -81,17 +81,17 @@ def weight(routes: Iterable[Route], encoded_bytes: int) -> int:
 
 
 def table_count(wildcard_weight: int, exact_hosts: int) -> int:
-    """The most tables that keep the copies of the wildcard hosts few, or in step with the hosts.
+    """How many route tables a port gets.
 
-    So the size of a table follows that of the wildcard hosts, and not the number of other hosts.
-    It is a power of two, so it seldom changes.
+    Each table copies the wildcard hosts. This is the most tables for which those copies are few, or
+    in proportion to the exact hosts. It is a power of two, so it seldom changes.
     """
     affordable = max(_COPIES_ALLOWED, exact_hosts) // max(wildcard_weight, 1)
     return min(1 << max(affordable.bit_length() - 1, 0), len(SHARDS))
 
 
 def table_name(port: int, table: Table | None) -> str:
-    """A new number of tables gives new names, so that no table in use loses a host."""
+    """The name includes the number of tables, so that resharding edits no table that is in use."""
     if table is None:
         return f"{port}/wildcards"
     suffix = "" if table.out_of == len(SHARDS) else f"/{table.out_of}"

@@ -23,7 +23,7 @@ class Queue:
         self._used = 0
 
     def change(self, claim: Claim, step: int) -> list[tuple[Claim, int]]:
-        """Adds (+1) or removes (-1) a claim. Returns who joins (+1) or leaves (-1) the denied."""
+        """Adds (+1) or removes (-1) a claim. Returns claims newly denied (+1) or freed (-1)."""
         at = bisect_left(self.claims, claim)
         if step > 0:
             self.claims.insert(at, claim)

@@ -17,7 +17,7 @@ _MAX_PAUSES = 16  # for one key, since each pause repeats the work that is not c
 
 
 class _Pause(BaseException):
-    """Unwinds the functions that are running. It passes their `except Exception`."""
+    """Unwinds the functions that are running. Their `except Exception` does not catch it."""
 
 
 def _never() -> bool:
@@ -48,12 +48,13 @@ class World:
         # By reader: the nodes that the pipeline has confirmed it may read.
         self._checked: defaultdict[Node, set[Node]] = defaultdict(set)
         self._cells: defaultdict[Node, dict[Hashable, Any]] = defaultdict(dict)  # of `Cell`s
-        # Dicts, whose order visits objects as they lie in memory. A set would scatter the visits.
+        # Dicts and not sets: insertion order follows the objects' order in memory, which is faster.
         self._dirty: defaultdict[Node, dict[Hashable, None]] = defaultdict(dict)
         self.tallies: defaultdict[Tally[Any, Any], dict[Any, Counter[Any]]] = defaultdict(dict)
         self._maybe_unused: set[Cell] = set()
         self._outputs_before: dict[Cell, Any] = {}
-        # Summed over one rule's entries, so that replacing a claim disturbs no other on the way.
+        # Changes of denials, summed over one rule's entries. So a claim that is only replaced does
+        # not briefly grant or deny the others.
         self._denial_steps: dict[tuple[Node, Claim], int] = {}
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self.revision = 0  # counts commits
@@ -126,7 +127,7 @@ class World:
         return all(self._pipeline.is_final_at(step, index) for step in self._dirty)
 
     def commit(self) -> Changes:
-        """If a function raises, nothing is lost: the next commit does the remaining work."""
+        """Recomputes all that is stale. If a function raises, the next commit does the rest."""
         self.advance()
         self.revision += 1
         changes = self._take_changes()

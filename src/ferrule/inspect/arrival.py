@@ -33,7 +33,7 @@ from ferrule.translate.status.problem_counts import problem_counts
 Refusal = Literal["closed", "unmatched", "rejected"]
 
 _NEIGHBOURS = 20
-_ALIKE = 0.8  # the least ratio of difflib's for a name to be suggested
+_ALIKE = 0.8  # the lowest difflib ratio at which a name is suggested
 
 
 class NotRoutedError(Exception):

@@ -211,7 +211,8 @@ def _pair_guards(
                 lost.remove(guard)
                 gained.remove(successor)
                 effects += _replacement_effects(guard, successor, matches)
-    # Beside a method that stays, losing an alternative is stricter, and gaining one is weaker.
+    # Where one of several alternative methods stays, losing another is stricter, and gaining one is
+    # weaker.
     for guard in _other_alternatives(old, lost, matches):
         lost.remove(guard)
         effects.append(Effect("changed", f"no longer accepts {_named(guard)}"))
@@ -224,7 +225,7 @@ def _pair_guards(
 def _other_alternatives(
     route: Route, unpaired: Sequence[Guard], matches: Sequence[Match]
 ) -> list[Guard]:
-    """The guards with no counterpart, among the alternatives to one that has."""
+    """The guards in `unpaired` that are alternatives to a guard which both versions have."""
     paired = [guard for guard in _active_guards(route, matches) if guard not in unpaired]
     return [guard for guard in unpaired if any(are_alternatives(guard, other) for other in paired)]
 

@@ -256,7 +256,10 @@ def _near_misses(
 
 
 def _why_beaten(winner: Route, loser: Route, patterns: dict[Any, str]) -> str:
-    """Hostnames are compared before precedence, except for an OIDC route that tests a cookie."""
+    """Why one route beats another.
+
+    Hostnames are compared before precedence, except for an OIDC route that tests a cookie.
+    """
     won_as, lost_as = (patterns.get((route.origin, route.precedence)) for route in (winner, loser))
     if won_as == lost_as and loser.precedence < winner.precedence:
         return "is past a quota, and has no path of its own here"

@@ -19,7 +19,7 @@ from ferrule.model.hops import Hop, Refused, Tls
 from ferrule.model.hostnames import covering
 from ferrule.model.ports import GatewayPort, StreamRoute
 from ferrule.model.routes import Route
-from ferrule.translate.base.host_claims import is_hosted
+from ferrule.translate.base.host_claims import claims_its_host
 from ferrule.translate.base.inputs import nack_problems, proxy_state_of
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.listeners.index import listener_hostnames, listener_over, served_listeners
@@ -42,7 +42,7 @@ class Fault(Struct, frozen=True, order=True, gc=False):
 
 
 def needed_hops(route: Route | StreamRoute) -> list[Hop | Refused]:
-    """The hops that a request waits for, which a mirror is not."""
+    """The hops that a request waits for. Mirrors are not among them."""
     if isinstance(route, StreamRoute):
         return [backend.hop for backend in route.backends]
     if isinstance(route.action, Closed):
@@ -52,7 +52,7 @@ def needed_hops(route: Route | StreamRoute) -> list[Hop | Refused]:
 
 
 class Health:
-    """Serves one listing of the rules, and examines each listener and certificate only once."""
+    """Finds faults for one listing of the rules. It examines each listener and certificate once."""
 
     def __init__(self, world: World) -> None:
         self._world = world
@@ -69,7 +69,7 @@ class Health:
 
     def faults(self, id: ListenerId, hostname: str, route: Route | StreamRoute) -> Iterator[Fault]:
         yield from self._listener_faults(id)
-        if self._broken_hosts and is_hosted(route):
+        if self._broken_hosts and claims_its_host(route):
             yield from self._host_faults(id.gateway_port.gateway, hostname)
         for hop in needed_hops(route):
             yield from self._hop_faults(hop)

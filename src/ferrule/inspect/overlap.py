@@ -107,7 +107,8 @@ def _implies(known: Pattern, asked: Pattern) -> bool:
 def _value_bounds(name: str, pattern: Pattern) -> tuple[bytes, bytes]:
     """Lower and upper bounds of the values that pass a test."""
     if _is_exact(pattern):
-        value = pattern.value.encode() + b"\0"  # so that it starts no longer value
+        # Ends the value, so that it is no prefix of a longer one.
+        value = pattern.value.encode() + b"\0"
         return value, value
     # A parameter's regex is rewritten for percent-encoding, so its own bounds prove nothing.
     if pattern == Pattern(Compare.REGEX, pattern.value) and not name.startswith("?"):
@@ -154,7 +155,7 @@ def covers(wide: Match, together: Sequence[Match]) -> bool:
 
 
 class _ByStart(Generic[_T]):
-    """Entries by what their texts start with. Two overlap only if one start has the other."""
+    """Indexes entries by a prefix. Two can overlap only if one's prefix starts with the other's."""
 
     def __init__(self, entries: Mapping[bytes, _T]) -> None:
         self._entries = entries
@@ -162,7 +163,7 @@ class _ByStart(Generic[_T]):
         self._lengths = sorted({*map(len, entries)})
 
     def wider(self, start: bytes) -> list[_T]:
-        """Those whose start begins this one, or equals it."""
+        """The entries whose prefix is `start`, or a prefix of it."""
         lengths = self._lengths[: bisect_right(self._lengths, len(start))]
         return [found for n in lengths if (found := self._entries.get(start[:n])) is not None]
 

@@ -34,7 +34,7 @@ from ferrule.translate.routes.rule_states import (
 )
 
 
-# There are many of these two, and they form no cycles, so the collector need not walk them.
+# `Place` and `Entry` are numerous and form no cycles, so the collector need not track them.
 class Place(Struct, gc=False):
     """One match of a rule, on one listener and under one hostname."""
 
@@ -52,8 +52,8 @@ class Entry(Struct, gc=False):
     state: RuleState
     places: tuple[Place, ...]
     faults: tuple[Fault, ...]
-    tags: tuple[str, ...]  # what `is:` finds
-    text: str  # what other words find
+    tags: tuple[str, ...]  # what a search for `is:TAG` matches
+    text: str  # what a search for other words matches
     order: str
 
 

@@ -19,7 +19,7 @@ from ferrule.model.ports import GatewayPort, Listener, Socket, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.translate.assembly.ports import listeners_at, ports
 from ferrule.translate.assembly.virtual_hosts import host_at
-from ferrule.translate.base.host_claims import is_hosted
+from ferrule.translate.base.host_claims import claims_its_host
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.routes.rule_states import RuleState, closed_listener
 
@@ -94,7 +94,7 @@ class _RowBuilder:
             hosts.add(place.hostname)
             if isinstance(route, Route):
                 matches.add(match_words(route.match))
-            if is_hosted(route):
+            if claims_its_host(route):
                 if (host := (id.gateway_port, place.hostname)) not in self._sharing:
                     self._sharing[host] = yield from _sharing_on(self._world, *host)
                 shared.update(self._sharing[host])

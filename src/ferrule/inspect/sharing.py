@@ -11,7 +11,7 @@ from ferrule.inspect.words import listed
 from ferrule.model.hostnames import covering, is_wildcard
 from ferrule.model.ports import StreamRoute
 from ferrule.model.routes import Route
-from ferrule.translate.base.host_claims import claimant_of, is_hosted, one_label
+from ferrule.translate.base.host_claims import claimant_of, claims_its_host, one_label
 from ferrule.translate.listeners.host_owners import claimants, host_owner, may_serve
 
 
@@ -28,8 +28,8 @@ def _reachable(hostname: str, routes: Iterable[Route | StreamRoute]) -> Steps[se
     found: set[Ref] = set()
     for route in routes:
         if isinstance(route, StreamRoute):
-            return found | {route.origin} if is_hosted(route) else found
-        if is_hosted(route) and unsatisfiable.isdisjoint(route.match.headers):
+            return found | {route.origin} if claims_its_host(route) else found
+        if claims_its_host(route) and unsatisfiable.isdisjoint(route.match.headers):
             found.add(claimant_of(route))
         if route.match.takes_everything:
             break

@@ -98,7 +98,7 @@ def changed_settings(old: Traffic | None, new: Traffic | None) -> Iterator[str]:
 
 
 def lost_protections(old: Route, new: Route) -> Iterator[str]:
-    """A policy's body limit that is lifted, and its removals of headers that end."""
+    """Describes a policy's body limit that is lifted, and the headers that it no longer removes."""
     if not (old.traffic and isinstance(old.action, Forward) and isinstance(new.action, Forward)):
         return
     if old.action.forwarding.max_body_bytes and not new.action.forwarding.max_body_bytes:

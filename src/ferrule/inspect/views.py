@@ -90,7 +90,7 @@ class RuleView(View):
     mirrors: tuple[BackendView, ...] = ()
     shared_hosts: tuple[str, ...] = ()  # a sentence for each host that namespaces share
     traffic: tuple[SettingView, ...] = ()
-    patched_by: tuple[str, ...] = ()  # those of its listener and its host too
+    patched_by: tuple[str, ...] = ()  # the EnvoyPatches on the rule, its listener and its host
 
 
 class ListenerView(View):

@@ -88,7 +88,7 @@ def _index_gateway(world: World, ref: Ref) -> Iterator[Entry]:
 
 
 def _kuadrants_clusters(filters: list[Filter], awaited: list[Cluster]) -> dict[str, Addition]:
-    """By name. What Kuadrant has written counts for more than what it is expected to."""
+    """Kuadrant's clusters by name. Those that it has written override those that are expected."""
     theirs = {cluster["name"]: Addition(None, cluster) for cluster in awaited}
     for found in filter(_is_kuadrants, reversed(filters)):
         for cluster, match in found.added_clusters():

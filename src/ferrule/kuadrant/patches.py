@@ -1,4 +1,4 @@
-"""How Istio and Envoy Gateway are each made to use our form of one of Kuadrant's clusters.
+"""The patches that make Istio and Envoy Gateway use our version of a cluster of Kuadrant's.
 
 Istio never patches a cluster that another filter has added, and of two with one name it keeps the
 first. So our EnvoyFilter adds the whole cluster again, ahead of Kuadrant's. Envoy Gateway applies

@@ -14,7 +14,7 @@ from ferrule.translate.upstreams.tls.policies import TlsTarget, find_policy, tls
 class Use(NamedTuple):
     gateway: Ref
     target: TlsTarget
-    problems: tuple[Problem, ...]  # that the policy has only on this Gateway
+    problems: tuple[Problem, ...]  # the policy's problems that arise only on this Gateway
 
 
 policy_uses: Index[Ref, Use] = Index("kuadrant_policy_uses")

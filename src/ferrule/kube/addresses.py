@@ -7,7 +7,7 @@ from ferrule.kube.api import Json
 _MAX_ADDRESSES = 16  # the limit on a Gateway's status.addresses
 
 
-class Exposure(NamedTuple):
+class AddressReport(NamedTuple):
     addresses: tuple[str, ...] = ()
     address_error: tuple[str, str] | None = None
     pod_failure: tuple[str, str] | None = None
@@ -15,18 +15,19 @@ class Exposure(NamedTuple):
 
 
 # For a Gateway that is no longer served but keeps its Service. Ferrule still writes its status.
-LEFT_OVER = Exposure((), ("Pending", "The Gateway's class does not exist."))
+LEFT_OVER = AddressReport((), ("Pending", "The Gateway's class does not exist."))
 
 
-def exposure_of(
+def address_report(
     service: Json | None,
     requested: tuple[str, ...],
     failure: str | None,
     node_ips: tuple[str, ...] | None,
-) -> Exposure:
-    """`failure` is why an object could not be written, or why no Pod runs.
+) -> AddressReport:
+    """The Gateway's addresses, or why it has none.
 
-    `node_ips` is None unless the proxies listen on their nodes' ports.
+    `failure` is why an object could not be written, or why no Pod runs. `node_ips` is None unless
+    the proxies listen on their nodes' ports.
     """
     assigned = _assigned(service, node_ips)[:_MAX_ADDRESSES] if service else ()
     error = None
@@ -37,7 +38,7 @@ def exposure_of(
     elif not assigned:
         error = "AddressNotAssigned", "The Gateway's Service has no address yet."
     cluster_ips = tuple(service["spec"].get("clusterIPs", ())) if service else ()
-    return Exposure(assigned, error, cluster_ips=cluster_ips)
+    return AddressReport(assigned, error, cluster_ips=cluster_ips)
 
 
 def _assigned(service: Json, node_ips: tuple[str, ...] | None) -> tuple[str, ...]:

@@ -138,7 +138,7 @@ class Api:
             raise
 
     async def serves(self, collection: Collection) -> bool:
-        """Whether the kind is installed. Those who ask about one API version share a request."""
+        """Whether the kind is installed. Callers that ask about one API version share a request."""
         version, now = collection.api_version, time.monotonic()
         if version not in self._discovered or self._discovered[version][0] < now:
             path = collection._replace(plural="").path()
@@ -168,7 +168,7 @@ class Api:
     async def watch(
         self, path: str, query: dict[str, str], accept: str = _JSON, takes_turns: bool = False
     ) -> AsyncGenerator[Json, None]:
-        """A watch that takes turns waits for one of a few shared connections, and soon ends."""
+        """Yields events. With `takes_turns`, it waits for a shared connection, and soon ends."""
         query = query | {
             "watch": "1",
             "allowWatchBookmarks": "true",

@@ -1,5 +1,8 @@
-"""Reports problems as Events: those of an Ingress, which has no conditions, and the reason why a
-class, a Gateway, a ListenerSet or a GatewayConfig is not accepted, which may fail no request."""
+"""Reports problems as Events.
+
+An Ingress gets them because it has no conditions. A class, a Gateway, a ListenerSet or a
+GatewayConfig gets one when it is not accepted, since there may be no failed request to show that.
+"""
 
 import hashlib
 from collections.abc import Mapping

@@ -8,7 +8,8 @@ from ferrule.kube.watch import Watch
 
 WATCHES_PER_NAMESPACE = 41
 _OTHER_FILES = 256
-# A guard must not arrive later than the route that it covers. The others change most often.
+# Kinds that keep a connection of their own. A guard must not arrive later than the route that it
+# covers, and the other kinds here change most often.
 _NEVER_LATE = (
     *("AuthPolicy", "RateLimitPolicy", "TrafficPolicy", "EnvoyPatch"),
     *("BackendTLSPolicy", "BackendTLSOverride"),
@@ -25,7 +26,7 @@ def _limit() -> int:
 
 
 def fit_file_limit(watches: Iterable[Watch], namespaces: Sequence[str]) -> None:
-    """If files are short, lets those watches take turns whose changes may be seen late."""
+    """If file descriptors are short, makes the less urgent watches share connections in turn."""
     if not are_files_short(namespaces):
         return
     late = [watch for watch in watches if watch.namespace and not _is_urgent(watch)]
@@ -38,5 +39,5 @@ def fit_file_limit(watches: Iterable[Watch], namespaces: Sequence[str]) -> None:
 
 
 def _is_urgent(watch: Watch) -> bool:
-    """A selector marks a watch of the objects that Ferrule itself made."""
+    """Whether changes must be seen at once. A watch with a selector follows Ferrule's objects."""
     return watch.kind in _NEVER_LATE and not watch.selectors

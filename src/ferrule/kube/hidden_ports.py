@@ -16,7 +16,8 @@ def with_hidden_port(raw: Json) -> Json:
     with contextlib.suppress(LookupError, TypeError, ValueError, RecursionError):
         applied = msgspec.json.decode(raw["metadata"]["annotations"][_LAST_APPLIED])["spec"]
         spec = raw["spec"] | {"port": {"port": applied["port"]["port"]}}
-        # Beside the old spelling, the new CRD's default would count as a choice of plaintext.
+        # The new CRD fills in `mode: None`. With the old form of the port, that would be taken for
+        # the author's choice of plaintext.
         if spec.get("tls") == {"mode": "None"} != applied.get("tls"):
             del spec["tls"]
         return raw | {"spec": spec}

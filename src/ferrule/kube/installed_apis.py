@@ -14,7 +14,7 @@ from ferrule.translate.base.inputs import gateway_api_release, lacks_trust_bundl
 def installed_api_watches(
     api: Api, others: Sequence[Watch], put: Callable[[Table[None, Any], object], None]
 ) -> list[Watch]:
-    """The watches that this takes beside `others`. Each finding is given to `put`."""
+    """Watches of the installed APIs, to run beside `others`. They pass each finding to `put`."""
 
     def see_crd(_: Ref, raw: Json | None) -> None:
         notes = raw["metadata"].get("annotations", {}) if raw else {}

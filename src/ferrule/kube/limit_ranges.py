@@ -13,7 +13,7 @@ from ferrule.kube.repairs import annotations_of
 from ferrule.resources.proxy_settings import Patches
 from ferrule.translate.assembly.deployments import ProxyDeployment
 
-# The workload remembers the refusal, which ends once it has no requests.
+# An annotation that records the refusal. The refusal itself ends once the Pods request nothing.
 _NOTE = "ferrule.dev/requests-from"
 _REFUSAL = re.compile(
     r"(cpu|memory) (usage|max limit to request ratio) per Container"
@@ -31,7 +31,7 @@ _PATCH = Patches(
 def within_limit_range(
     wanted: ProxyDeployment, workload: Json, failure: Failure | None
 ) -> ProxyDeployment:
-    """Resources that somebody has stated stay as they are, and status says why they are refused."""
+    """Drops default requests that a LimitRange refuses. Stated ones stay, and show in status."""
     is_refused = failure and failure.reason == REFUSED and _REFUSAL.search(failure.message)
     if wanted.settings.resources or not (is_refused or _NOTE in annotations_of(workload)):
         return wanted

@@ -223,7 +223,8 @@ class Manifests:
         if not (scaling := self._settings.autoscaling):
             return None
         target = {"type": "Utilization", "averageUtilization": scaling.target_cpu}
-        # Of Envoy alone: a sidecar with no request would leave the Pod's utilisation undefined.
+        # Envoy's container alone: a sidecar with no request would leave the Pod's utilisation
+        # undefined.
         cpu = {"name": "cpu", "container": "envoy", "target": target}
         spec = {
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": self._name},

@@ -73,7 +73,10 @@ class OnDemand:
                     self._queue.add(ref)
 
     def drop_unwanted(self) -> None:
-        """Call only when nothing is awaited: a missing object can hide the lookup of another."""
+        """Forgets the objects that translation no longer reads.
+
+        Call it only when nothing is awaited: a missing object can hide the lookup of another.
+        """
         candidates, self._maybe_unwanted = self._maybe_unwanted & self._wanted, set()
         for ref in candidates:
             if not any(self._world.is_read(table(kind), ref) for kind in ON_DEMAND):
@@ -138,6 +141,6 @@ class OnDemand:
 
 
 def _version_of(raw: Json) -> int:
-    """Versions that are not numbers have no order, so none of them counts as newer."""
+    """The resourceVersion as a number. One that is not numeric never counts as newer."""
     version = raw["metadata"]["resourceVersion"]
     return int(version) if version.isdecimal() else 0

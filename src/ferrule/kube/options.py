@@ -12,13 +12,13 @@ class Options(NamedTuple):
     settings: Settings
     name: str
     namespace: str
-    watched_namespaces: tuple[str, ...]  # none means all
+    watched_namespaces: tuple[str, ...]  # empty means all
     admin_address: Address
     xds_address: Address
     xds_service: Address  # as the proxies reach it
     pod_ip: str
     proxy_image: str
-    proxy_replicas: int  # that a new Gateway starts with
+    proxy_replicas: int  # the number that a new Gateway starts with
     certificate_lifetime: timedelta
 
     @property

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ferrule.core.ref import Ref
 from ferrule.envoy import pod
-from ferrule.kube.addresses import LEFT_OVER, Exposure, exposure_of
+from ferrule.kube.addresses import LEFT_OVER, AddressReport, address_report
 from ferrule.kube.api import SECRETS, Api, ApiError, Collection, Json
 from ferrule.kube.authority import StoredAuthority, pair_in
 from ferrule.kube.drain_tokens import drain_token, without_tokens
@@ -57,7 +57,7 @@ class Gateways(Protocol):
 
     def is_terminating(self, gateway: Ref) -> bool: ...
 
-    def expose(self, gateway: Ref, exposure: Exposure) -> None: ...
+    def report_addresses(self, gateway: Ref, report: AddressReport) -> None: ...
 
 
 class Provisioner:
@@ -100,7 +100,7 @@ class Provisioner:
     def review(self, *gateways: Ref) -> None:
         self._queue.extend(gateways)
         for gateway in gateways:
-            self._expose(gateway)
+            self._report_addresses(gateway)
 
     def review_leftovers(self) -> None:
         """Requeues the Gateways that still have provisioned objects but are no longer served."""
@@ -119,22 +119,24 @@ class Provisioner:
 
     def _see_pods(self, workload: Ref) -> None:
         if gateway := self._owners.get(workload):
-            self._expose(gateway)
+            self._report_addresses(gateway)
             self._advance_rollouts()
 
     def _workload(self, gateway: Ref, wanted: ProxyDeployment) -> Json | None:
         return self._actual.get(_ref(workload_of(wanted), gateway))
 
-    def _expose(self, gateway: Ref) -> None:
+    def _report_addresses(self, gateway: Ref) -> None:
         wanted = self._gateways.deployments.get(gateway)
         service = self._actual.get(_ref(SERVICES, gateway))
         if wanted and wanted.accepted:
-            exposure = self._exposure(gateway, wanted, service)
+            report = self._address_report(gateway, wanted, service)
         else:
-            exposure = LEFT_OVER if service and wanted is None else Exposure()
-        self._gateways.expose(gateway, exposure)
+            report = LEFT_OVER if service and wanted is None else AddressReport()
+        self._gateways.report_addresses(gateway, report)
 
-    def _exposure(self, gateway: Ref, wanted: ProxyDeployment, service: Json | None) -> Exposure:
+    def _address_report(
+        self, gateway: Ref, wanted: ProxyDeployment, service: Json | None
+    ) -> AddressReport:
         workload, error = self._workload(gateway, wanted), self._failures.get(gateway)
         failure = self._pods.failure_of(workload) if workload else None
         self._rollouts.report(gateway, failure)
@@ -145,8 +147,8 @@ class Provisioner:
             failure = failure or Failure("RolloutStopped", message)
         is_on_nodes = workload and wanted.settings.network != "Pod"
         node_ips = self._pods.node_ips(workload) if workload and is_on_nodes else None
-        exposure = exposure_of(service, wanted.addresses, error, node_ips)
-        return exposure._replace(pod_failure=failure)
+        report = address_report(service, wanted.addresses, error, node_ips)
+        return report._replace(pod_failure=failure)
 
     def _advance_rollouts(self) -> None:
         self._queue.extend(self._rollouts.next_up())
@@ -155,7 +157,7 @@ class Provisioner:
                 log.warning("New Pods fail in a rollout.", extra={"object": culprit})
             self._failing = failing
             for gateway in self._rollouts.waiting:
-                self._expose(gateway)
+                self._report_addresses(gateway)
 
     async def _reconcile(self, gateway: Ref) -> None:
         wanted = self._gateways.deployments.get(gateway)
@@ -177,7 +179,7 @@ class Provisioner:
                     self._rollouts.leave(gateway)
             raise
         finally:
-            self._expose(gateway)
+            self._report_addresses(gateway)
             self._advance_rollouts()
 
     async def _remove(self, gateway: Ref, *collections: Collection) -> None:
@@ -235,7 +237,7 @@ class Provisioner:
     def _hold_back(
         self, gateway: Ref, wanted: ProxyDeployment, objects: dict[Collection, Json]
     ) -> None:
-        """Leaves out what the Pods are made from, while the Gateway waits for its turn to roll."""
+        """Leaves out the objects that would replace the Pods, until it is this Gateway's turn."""
         kind, actual = workload_of(wanted), self._workload(gateway, wanted)
         is_healthy = bool(actual and available(actual) and not self._pods.failure_of(actual))
         revision = shared_revision(wanted, self._options)
@@ -284,7 +286,10 @@ class Provisioner:
             self._actual[ref], self._owners[ref] = result, gateway
 
     def _is_unedited(self, ref: Ref, actual: Json) -> bool:
-        """Only the generation reveals a field added to a list item, such as a container's env."""
+        """Whether nobody else has edited the object since Ferrule wrote it.
+
+        Only the generation reveals a field added to a list item, such as a container's env.
+        """
         generation = actual["metadata"].get("generation")
         return bool(self._checked_generations.setdefault(ref, generation) == generation)
 

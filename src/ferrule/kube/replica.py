@@ -9,7 +9,7 @@ from ferrule.admin.replica_state import ReplicaState, replica_state
 from ferrule.core.ref import Ref
 from ferrule.kube.accepted_record import AcceptedRecord
 from ferrule.kube.ack_states import AckRelay
-from ferrule.kube.addresses import Exposure
+from ferrule.kube.addresses import AddressReport
 from ferrule.kube.api import Api, Json
 from ferrule.kube.authority import StoredAuthority
 from ferrule.kube.discovery_record import DiscoveryRecord
@@ -187,8 +187,8 @@ class Replica:
     def is_terminating(self, gateway: Ref) -> bool:
         return gateway in self._terminating
 
-    def expose(self, gateway: Ref, exposure: Exposure) -> None:
-        state = exposure._asdict()
+    def report_addresses(self, gateway: Ref, report: AddressReport) -> None:
+        state = report._asdict()
         self._world.put(cluster_ips, gateway, state.pop("cluster_ips") or None)
         update_proxy_state(self._world, gateway, **state)
         self._reconciler.wake()

@@ -34,7 +34,7 @@ from ferrule.translate.base import inputs
 from ferrule.translate.base.inputs import DEFAULT_CLUSTER_DOMAIN
 from ferrule.translate.status.migration.reports import likely_config_maps
 
-# By `ferrule kuadrant`, and by `OldControllers`.
+# Read by `ferrule kuadrant`, and by `OldControllers`.
 _READ_ELSEWHERE = (*KUADRANT_KINDS, *OLD_CONTROLLER_KINDS)
 SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind not in _READ_ELSEWHERE)
 
@@ -134,7 +134,8 @@ class ClusterSource:
     def begin(self) -> None:
         batch, self._waiting = self._waiting, {}
         self.store.put(batch)
-        self._began_listed = self._is_listed  # a list that ends later is left for the next
+        # A list that ends later waits for the next translation.
+        self._began_listed = self._is_listed
         self._waits_for_fetches = not self._on_demand.awaited
 
     async def between_turns(self) -> None:

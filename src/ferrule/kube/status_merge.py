@@ -8,7 +8,7 @@ from ferrule.kube.api import Json
 from ferrule.resources.base import FERRULE_GROUP
 from ferrule.resources.status import IngressStatus, LoadBalancer, Report
 
-# Lists that several controllers write, each naming itself in its entries, and their longest length.
+# The status lists that several controllers share, and the most entries that each may have.
 _SHARED_LISTS = {"parents": 32, "ancestors": 16}
 _MAX_MESSAGE_BYTES = 32_768
 _ENTRY_NAMES = ("name", "parentRef", "ancestorRef", "controllerName")
@@ -138,7 +138,8 @@ def _shortened(condition: Json) -> Json:
     shortened = dict(condition)
     if len(message := condition.get("message", "").encode()) > _MAX_MESSAGE_BYTES:
         shortened["message"] = message[: _MAX_MESSAGE_BYTES - 3].decode(errors="ignore") + "..."
-    for details in condition.keys() & {"errors", "warnings"}:  # an HTTPProxy's
+    # Only an HTTPProxy's conditions have these.
+    for details in condition.keys() & {"errors", "warnings"}:
         shortened[details] = [*map(_shortened, condition[details])]
     return shortened
 

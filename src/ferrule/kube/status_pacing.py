@@ -1,9 +1,11 @@
 """How soon an object's status may be written again. No I/O.
 
 A Gateway's status counts its routes, so in a burst it would be written for each of them. A pause
-after each write merges those changes. But a client that waits for the status before its next change
-would wait out every pause, and save no write. So when one change comes early in a pause and none
-follows it, the next few writes have no pause, unless changes overtake them.
+after each write merges those changes.
+
+Some clients wait for the status before they make their next change. Pauses only slow such a client
+down. It shows as a single change early in a pause, and then the next few writes have no pause.
+Pauses resume as soon as several changes arrive between two writes.
 """
 
 import time

@@ -60,6 +60,9 @@ def _merged_list(original: Any, patch: Any, key: str, path: tuple[str, str]) -> 
 
 
 def _is_named_by(change: dict[str, Any], item: dict[str, Any], key: str) -> bool:
-    """Unlike Kubernetes, this can tell HTTP/3's UDP port from the TCP port of that number."""
+    """Whether a patch's list item refers to this item.
+
+    Unlike Kubernetes, this can tell HTTP/3's UDP port from the TCP port of the same number.
+    """
     protocol = item.get("protocol", "TCP")
     return bool(item.get(key) == change.get(key) and protocol == change.get("protocol", protocol))

@@ -81,7 +81,7 @@ class Watch:
                 await asyncio.sleep(backoff(self._failures))
 
     async def _may_be_installed(self) -> bool:
-        """Asking discovery costs the same for any number of namespaces, and a list does not."""
+        """Asks API discovery, whose cost, unlike a list's, does not grow with the namespaces."""
         if not self._was_absent or self._known:
             return True
         return any([await self._api.serves(collection) for collection in self._versions])
@@ -184,7 +184,7 @@ class MetadataWatch(Watch):
 
 
 class ChangeWatch(Watch):
-    """Reports only changes. It lists and stores no object, so their number is no cost."""
+    """Reports only changes. It lists and stores no objects, so their number does not matter."""
 
     def __init__(
         self,

@@ -17,7 +17,8 @@ from ferrule.resources.status import Problem
 # An invalid edit of these leaves the last good version serving, as the API server would.
 # Nothing here is a credential or a permission, whose stale version could be a leak.
 _KEPT_WHEN_INVALID = ("Service", "EndpointSlice", "Namespace")
-# The oldest of these wins a host, so one that is added later must not win by its name's order.
+# The oldest object of these kinds wins a host. One that is added later must not win because its
+# name sorts first.
 _HOST_OWNING_KINDS = ("Ingress", "HTTPProxy", "ListenerSet")
 
 

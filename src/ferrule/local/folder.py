@@ -132,7 +132,7 @@ class Folder:
         return True
 
     def _ready(self) -> list[Path]:
-        """The files to apply: all once all are finished, or after a long wait the finished."""
+        """The files to apply now: all, once all are finished. After a long wait, those that are."""
         if not self._pending:
             return []
         now = time.monotonic()
@@ -158,7 +158,7 @@ class Folder:
         ]
 
     def _is_unfinished(self, path: Path) -> bool:
-        """Only an open or changed file shows that a new route's guard is yet to be written."""
+        """Whether the file is open or has changed. Nothing else shows that a guard may yet come."""
         reader = self._reader
         return is_being_written(path) or reader.stamp_of(path) != reader.stamps.get(path)
 

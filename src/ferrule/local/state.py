@@ -26,7 +26,7 @@ _RETRY_SECONDS = 1
 
 
 class StateFolder:
-    """Create it before the first build, and call `run` after that."""
+    """Restores and saves the state. Create it before the first build, and call `run` afterwards."""
 
     def __init__(
         self, path: Path, store: ObjectStore, discovery: Discovery, notice: Callable[[str], None]
@@ -49,7 +49,7 @@ class StateFolder:
         if file.name == _PROVIDERS:
             self._discovery.restore(msgspec.json.decode(content, type=dict[str, Provider]))
             return
-        self._unsaved[file.name] = None  # unless the first build still has a use for it
+        self._unsaved[file.name] = None  # remove the file, unless the first build saves it again
         kind, *texts = content.decode().split("\n")
         versions = from_texts(kind, texts)
         self._store.last_accepted.restore(versions[0].ref, versions)
@@ -67,7 +67,8 @@ class StateFolder:
 
     async def run(self) -> None:
         """Saves each change, and the last ones when it is cancelled."""
-        # The store now has its own copies. These must not outlive their objects' deletion.
+        # The store now has its own copies. Drop the restored ones, or they would outlive their
+        # objects' deletion.
         for ref in self._restored:
             self._store.last_accepted.restore(ref, ())
         reported = None
@@ -99,7 +100,8 @@ class StateFolder:
 def _write(file: Path, content: bytes | None) -> None:
     """Replaces or removes the file.
 
-    If it fails, the old file goes too: a restart must not bring back a looser version.
+    If the write fails, the old file is removed: a restart must not bring back an older version,
+    which may be less strict.
     """
     if content is None:
         file.unlink(missing_ok=True)

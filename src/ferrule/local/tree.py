@@ -45,7 +45,7 @@ class _Target(NamedTuple):
 class Tree:
     def __init__(self, roots: Sequence[Path]) -> None:
         self.watched: frozenset[Path] = frozenset()  # real folders, each without its subfolders
-        self.shape = 0  # grows whenever the watches must be set up anew
+        self.shape = 0  # incremented whenever the watches must be set up anew
         self.writers = Writers(roots)
         self._roots = roots
         self._saw_bulk_change = False
@@ -90,7 +90,7 @@ class Tree:
                 self._files.add(self._note_polled(path))
                 is_gone = isinstance(error, FileNotFoundError | NotADirectoryError)
                 if not is_gone or path in self._roots:
-                    # The files of an unlistable folder or a missing root are not deleted ones.
+                    # The files of an unlistable folder or a missing root do not count as deleted.
                     self._files.update(file for file in before if file.is_relative_to(path))
         for path in self._files & self._polled.keys():
             self._names.setdefault(self._polled[path].real, []).append(path)

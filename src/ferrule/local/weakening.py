@@ -169,7 +169,7 @@ def _has_own_auth(route: Decoded | None) -> bool:
 
 
 def _matches(route: Decoded | None) -> set[Hashable]:
-    """What selects the route's traffic. Its placeholder has exactly those fields."""
+    """The values that select the route's traffic. Its placeholder keeps exactly those fields."""
     resource = in_force(route)
     closed = placeholder(type(resource), to_builtins(resource)) if resource else None
     spec = to_builtins(closed).get("spec", {}) if closed else {}

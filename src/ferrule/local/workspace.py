@@ -27,7 +27,7 @@ class Workspace:
         self.store.put(self.folder.catalogue.take_batch())
 
     async def between_turns(self) -> None:
-        """Files leave nothing to fetch."""
+        """Does nothing, since all files have been read already."""
 
     def finish(self) -> Commit:
         return self.store.commit()

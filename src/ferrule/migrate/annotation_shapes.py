@@ -18,14 +18,14 @@ _ANY_VALID = re.compile(
 )
 _PLAIN_URL = re.compile(r"(https?://[^/?]+)/[-\w./?=&]*", re.ASCII)
 _SNIPPETS = (nginx.CONFIGURATION_SNIPPET.key, nginx.SERVER_SNIPPET.key)
-# Snippets with these are compared as text, which spares parsing them. A default snippet is appended
-# to an Ingress's own, and may put what `set` defines to any use.
+# Snippets with these directives are compared as text, which spares parsing them. `set` is here
+# because a default snippet is appended to an Ingress's own, and may use the variable in any way.
 _MORE_THAN_HEADERS = re.compile(r"\b(set|location|rewrite|return|allow|deny)\b(?![-.])")
 
 
 @lru_cache(maxsize=1024)
 def shape_of(key: str, text: str) -> Hashable:
-    """Equal for the values that give the same verdict and name the same servers."""
+    """A key that is equal for values that give the same verdict and name the same servers."""
     if key not in TABLE or len(text) > _LONGEST or not text.strip():
         return text
     if key in _SNIPPETS:

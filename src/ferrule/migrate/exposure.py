@@ -1,4 +1,4 @@
-"""Gives the proxies' Service the reach of the old controller's, which may be internal only."""
+"""Exposes the proxies' Service as the old controller's was, which may be only internally."""
 
 from typing import get_args
 
@@ -42,7 +42,8 @@ def carry_over_service(inventory: Inventory, plan: Plan, workload: Workload) -> 
     settings = plan.read(str(service.ref), {field.rpartition(".")[2]: "" for field in stated})
     settings.carried("`proxy`, in the GatewayConfig or the chart's values", *settings.values)
     for field, value in stated.items():
-        if field != "serviceType" and field in get_args(PrivilegedField):  # only a class may
+        # Only a class may set these.
+        if field != "serviceType" and field in get_args(PrivilegedField):
             set_field(plan.chart_values, f"gatewayClass.config.proxy.{field}", value)
         else:
             plan.configure(f"proxy.{field}", value)

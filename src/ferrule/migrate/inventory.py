@@ -18,7 +18,8 @@ class MigrationError(Exception):
 
 class Inventory:
     def __init__(self, batch: Batch) -> None:
-        # An earlier run's grants are left out. This run's replace them, so each must be whole.
+        # The ReferenceGrants of an earlier migration are left out. This run's grants replace them,
+        # so they must not rely on them.
         self.batch = batch = {
             ref: found
             for ref, found in batch.items()

@@ -13,7 +13,7 @@ from ferrule.model.actions import Closed
 from ferrule.model.ports import StreamRoute
 from ferrule.resources.status import Problem
 from ferrule.translate.base.gateway_config import configs_of
-from ferrule.translate.base.host_claims import claimant_of, is_hosted
+from ferrule.translate.base.host_claims import claimant_of, claims_its_host
 from ferrule.translate.listeners.host_owners import claims
 
 Verdict = Literal["closed", "different", "same"]
@@ -41,7 +41,7 @@ def host_reports(world: World, plan: Plan) -> list[HostReport]:
         if owners:
             objects[hostname] |= owners
     for _, hostname, route in placed_routes(world):
-        if not is_hosted(route):
+        if not claims_its_host(route):
             continue
         advice: tuple[str, ...] = ()
         if isinstance(route, StreamRoute):

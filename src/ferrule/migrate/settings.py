@@ -13,7 +13,10 @@ _FLAG = re.compile(r"(?:^|\s)--?([a-z][-a-z0-9_]*)(?:=(\S*)|\s+([^-\s]\S*))?")
 
 
 def parse_flags(command_line: str, namespace: str) -> dict[str, str]:
-    """A flag with no value is "true". The only variable that installs use is their namespace."""
+    """Parses a command line. A flag with no value is "true".
+
+    Each $(VARIABLE) is read as the namespace, since installations use no other variable.
+    """
     line = re.sub(r"\$\(\w+\)(?=/|\s|$)", namespace, command_line)
     return {
         flag[1].replace("_", "-"): next(v for v in (flag[2], flag[3], "true") if v is not None)
@@ -28,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 class Settings(Generic[T]):
-    """The settings of one source, such as a ConfigMap. One that nobody accounts for is listed."""
+    """The settings of one source, such as a ConfigMap. Those that no code handles are reported."""
 
     def __init__(self, source: str, values: Mapping[str, T]) -> None:
         self.source = source

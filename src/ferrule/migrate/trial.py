@@ -47,7 +47,7 @@ def try_out(inventory: Inventory, plan: Plan, settings: Settings) -> World:
     _share_hosts(store.world, plan)
     added = {ref: found for ref, found in _decoded(plan).items() if planned.get(ref) != found}
     # A problem's message names its object, so a group with problems is translated in full.
-    for first in [first for first in groups if _has_news(store.world, plan, first)]:
+    for first in [first for first in groups if _has_new_problems(store.world, plan, first)]:
         added |= {ingress.ref: ingress for ingress in groups.pop(first)}
     store.build(added)
 
@@ -65,7 +65,7 @@ def try_out(inventory: Inventory, plan: Plan, settings: Settings) -> World:
     return store.world
 
 
-def _has_news(world: World, plan: Plan, ref: Ref) -> bool:
+def _has_new_problems(world: World, plan: Plan, ref: Ref) -> bool:
     return not all(plan.is_as_before(ref, problem) for problem in problems_of(world, ref))
 
 

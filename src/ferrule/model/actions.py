@@ -35,8 +35,8 @@ class Backend(Value, frozen=True):
 class Mirror(Value, frozen=True):
     hop: Hop
     share: int = MILLION
-    share_before: int = 0  # of the matching requests, what earlier routes of a split receive
-    host: str | None = None  # the share of matching requests that a split's earlier routes take
+    share_before: int = 0  # the share of matching requests that a split's earlier routes take
+    host: str | None = None  # replaces the Host header of the copies
 
 
 class RetryOn(Enum):
@@ -136,8 +136,8 @@ class ForwardingPolicy(Value, frozen=True):
     hash_keys: tuple[HashKey, ...] = ()
     upgrades: tuple[str, ...] | None = None  # the only protocols allowed, if not the usual ones
     redirects: FollowRedirects | None = None
-    # A policy overrides an API's defaults, but not what a route says. So of `timeout`, `upgrades`
-    # and `max_body_bytes`, whose values cannot show that, this lists those that the route set.
+    # Which of `timeout`, `upgrades` and `max_body_bytes` the route set itself, since their values
+    # cannot show that. A policy overrides an API's defaults, but not what a route sets.
     stated: tuple[str, ...] = ()
 
 
@@ -183,7 +183,7 @@ class Closed(Value, frozen=True):
     cause: Cause
     status: int = 500
     messages: tuple[str, ...] = ()  # what to fix. They are for `explain`, and never sent to clients
-    # Set if a quota made the match wider than the object's own: how the object's paths start.
+    # If a quota made the match wider than the object's own, the starts of the object's paths.
     widened_from: frozenset[str] = frozenset()
 
     @classmethod

@@ -117,7 +117,7 @@ class IpFilter(_Guard, frozen=True):
 
 @final
 class ClientCertificate(_Guard, frozen=True):
-    """A certificate that the listener has verified. Only an alternative needs a guard for that."""
+    """Requires a certificate that the listener has verified. Only `satisfy: Any` needs a guard."""
 
     purpose = Purpose.AUTHENTICATION
     headers = HeaderUse()
@@ -378,7 +378,7 @@ class Rules(_Guard, frozen=True):
 
 
 class Check(Enum):
-    """What a guard checks. To `diff`, guards that check the same can replace each other."""
+    """What a guard checks. `diff` lets guards that check the same thing replace each other."""
 
     ADDRESS = "address"
     CREDENTIALS = "credentials"

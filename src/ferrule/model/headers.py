@@ -26,7 +26,7 @@ def never_arrives(name: str) -> bool:
 
 
 def asserts_client(name: str) -> bool:
-    """Whether a backend, or Envoy itself, takes this header as the proxy's word on the client."""
+    """Whether a backend, or Envoy itself, trusts this header to describe the client."""
     name = name.replace("_", "-")
     is_address = name in ("forwarded", "x-forwarded-for", "x-real-ip")
     is_certificate = name == "x-forwarded-client-cert" or name.startswith(_CLIENT_CERT_PREFIX)

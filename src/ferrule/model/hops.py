@@ -1,4 +1,4 @@
-"""A hop is a connection from the proxy to a server. It has no default security: it must say."""
+"""A hop is a connection from the proxy to a server. Its security must always be stated."""
 
 from ferrule.core.causes import Cause
 from ferrule.core.ref import Ref

@@ -28,7 +28,8 @@ class Pattern(Value, frozen=True):
     # PRESENT, unless `missing_is_empty` is set.
     negated: bool = False
     missing_is_empty: bool = False
-    # Also matches what a backend may read in this way: [^@]+ takes %40, and /a/b takes /a%2F/b.
+    # Also matches paths that a backend could read as matching: [^@]+ takes %40, and /a/b takes
+    # /a%2F/b.
     is_loose: bool = False
     repeats_slashes: bool = False  # each slash of a path takes several, so /a/b takes //a//b
 

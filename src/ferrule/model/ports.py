@@ -47,7 +47,7 @@ class ClientValidation(Value, frozen=True):
 
     name: str  # identifies the port or the host that validates
     holder: Ref  # the Secret that holds the CAs, or else the object that refers to them
-    roots: Roots | None  # only one that is not enforced may have none
+    roots: Roots | None  # may be `None` only if `enforced` is false
     enforced: bool = True  # a certificate that does not verify ends the handshake
     optional: bool = False  # a client may have none
     per_host: bool = False  # set by one host, which then refuses plaintext and any other SNI

@@ -24,7 +24,7 @@ class Precedence(Value, frozen=True, order=True):
     login: tuple[str, int] = ("", 0)  # an OIDC path, and the position of its guard on the route
     path_type: int = 0
     path_length: int = 0
-    regex_text: int = 0  # HTTPProxy only
+    regex_text: int = 0  # a sort key of the regex's text. HTTPProxy only
     grpc_method_length: int = 0
     any_method: bool = False
     header_count: int = 0

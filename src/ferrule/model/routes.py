@@ -69,18 +69,20 @@ class Route(Value, frozen=True):
     cookie_domains: tuple[str, ...] = ()
     # A certificate authority sends HTTP-01 challenges in plaintext and with no credentials.
     is_acme_challenge: bool = False
-    # //a does not match its /a, since that path as it was sent could meet other guards.
+    # If set, a route for /a does not take //a, because //a as it was sent could match a route with
+    # other guards.
     matches_only_as_sent: bool = False
     is_redirect_target: bool = False  # a copy that only an internal redirect can reach
     closed_status: int = 500  # 503 for gRPC, whose clients read that as UNAVAILABLE
-    named_policies: tuple[Ref, ...] = ()  # by its ExtensionRef filters
+    named_policies: tuple[Ref, ...] = ()  # the policies that its ExtensionRef filters name
     traffic: Traffic | None = None
     error_service: ErrorService | None = None  # only if the route forwards
-    patches: Patches = ()  # of its Envoy routes and its hosts, and any of its hops that failed
+    # The patches of its Envoy routes and its hosts, and the failed patches of its hops.
+    patches: Patches = ()
 
     @property
     def may_add_request_headers(self) -> bool:
-        """Whether its backend can get a header, such as an identity, that is meant for it alone."""
+        """Whether it may add a header, such as an identity, that only its backend may see."""
         silent = IpFilter | ClientCertificate | LocalRateLimit | GlobalRateLimit
         has_auth = not all(isinstance(guard, silent) for guard in self.guards)
         return has_auth or any(edits.written for edits in self.request_edits())

@@ -95,7 +95,7 @@ class Resource(Partial, frozen=True):
         return one_copy((created.timestamp() if created else UNDATED, self.ref.path))
 
     def validate(self) -> None:
-        """Raises `ValueError` for a broken rule. Unlike `__post_init__`, it skips placeholders."""
+        """Raises `ValueError` for an invalid spec. Unlike `__post_init__`, skips placeholders."""
 
     def protections(self) -> Set[Hashable]:
         """The guards and TLS settings. An edit that removes one of them weakens the object."""
@@ -137,14 +137,14 @@ class at_field:  # noqa: N801 (named as in contextlib; a class is faster than @c
 
 
 def share(struct: Partial, *fields: str) -> None:
-    """Saves memory on fields that many objects have in common: the decoder gives each a copy."""
+    """Interns these fields' values to save memory, since the decoder gives each object a copy."""
     for field in fields:
         if value := getattr(struct, field):
             force_setattr(struct, field, one_copy(value))
 
 
 def keep_labels(resource: Resource, *keys: str) -> None:
-    """Drops all other labels, for a kind with many objects. Helm's take more than a small spec."""
+    """Drops all labels but these, to save memory. Helm's labels can outweigh a small spec."""
     if labels := resource.metadata.labels:
         kept = {key: labels[key] for key in keys if key in labels}
         force_setattr(resource.metadata, "labels", kept or None)

@@ -181,7 +181,10 @@ class _RuleScope(Partial, Generic[Match], frozen=True):
 
 
 class RouteScope(Partial, Generic[Match], frozen=True):
-    """The traffic that an invalid route selects. Closing it costs the product of these sizes."""
+    """The traffic that an invalid route selects.
+
+    The sizes are limited, since closing the route costs their product.
+    """
 
     parent_refs: Annotated[tuple[ParentRef, ...], Meta(max_length=64)] = ()
     hostnames: Annotated[tuple[Hostname, ...], Meta(max_length=128)] = ()

@@ -10,7 +10,7 @@ KEPT_KINDS = ("GatewayClass", "Gateway", "ListenerSet", "GatewayConfig")
 
 
 class InvalidEdit(Invalid, frozen=True, kw_only=True):
-    """It keeps its manifest, in which some protection may still be readable."""
+    """An invalid object with its manifest, in which some protection may still be readable."""
 
     manifest: dict[str, Any]
 

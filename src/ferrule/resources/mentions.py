@@ -28,7 +28,8 @@ _FIELDS: dict[str, _Holds] = {
     **dict.fromkeys(("backendrefs", "backend", "services", "servicename"), "backends"),
     "includes": "includes",
 }
-# Above what a valid AuthPolicy can name. Stripping costs headers times backends, so it is bounded.
+# More than a valid AuthPolicy can name. There must be a limit, since the cost of stripping is
+# headers times backends.
 _MAX_HEADERS = 256
 _MAX_HEADER_LENGTH = 256
 

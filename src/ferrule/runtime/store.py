@@ -59,7 +59,7 @@ class ObjectStore:
         return self._settle(lambda batch: commit_or_quarantine(self.world, batch))
 
     def _settle(self, commit: Callable[[Batch], Changes]) -> Commit:
-        """Translates again while that refuses an EnvoyPatch, so that no proxy gets the trial."""
+        """Commits until no more EnvoyPatches are refused, so that no proxy gets a refused one."""
         patches, refs = self.last_accepted.patches, set[Ref]()
         changes = Changes()
         while True:

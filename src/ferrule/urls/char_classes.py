@@ -61,7 +61,7 @@ def _ends_in_unicode_class(name: str) -> frozenset[int]:
 
 
 def _samples(atom: str, folds_case: bool) -> bytes:
-    """Characters in order, among them those on both sides of every edge that the atom can have."""
+    """Characters to probe the atom with, in order. They include both sides of each range's ends."""
     named = {*map(ord, atom), *(int(code, 16) for code in _CODE.findall(atom))}
     named.update(*map(_ends_in_unicode_class, {*_UNICODE_CLASS.findall(atom)} - {""}))
     last = _LAST_OCTAL + 1

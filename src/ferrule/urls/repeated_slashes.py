@@ -61,7 +61,7 @@ def spells_its_slashes(path: Pattern) -> bool:
 
 
 def matches_by_merged_path(route: Route) -> bool:
-    """Whether its variants take just the paths that it takes once merged, and treat them alike."""
+    """Whether routing by the path with its slashes merged gives the same result as the variants."""
     return not (
         route.match.path.compare is Compare.REGEX  # /a/[^/]*/b takes /a//b, and not /a/b
         or _matches_as_sent(route)
@@ -79,7 +79,10 @@ def _matches_as_sent(route: Route) -> bool:
 
 
 def _variants_act_differently(route: Route) -> bool:
-    """A rewrite of /a/(.*) keeps a slash of /a//b, which that of the second route would drop."""
+    """Whether a variant would treat a path differently from the route itself.
+
+    For example, a rewrite of /a/(.*) keeps a slash of /a//b, which the variant's would drop.
+    """
     if route.patches and applying_to("Route", route.patches):
         return True
     action = route.action

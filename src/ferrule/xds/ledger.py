@@ -71,14 +71,14 @@ class Ledger:
         self._listeners.update(n for n in request.initial_resource_versions if opens_port(kind, n))
 
     def expect(self, keys: Iterable[Key]) -> None:
-        """Counts on subscriptions, so that these resources can be sent without waiting for them."""
+        """Assumes that the proxy will subscribe to these, so they can be sent before it does."""
         for kind, name in keys:
             if self.has_asked_for(kind) and not self.wants(kind, name):
                 self._wanted[kind].add(name)
                 self._expected.add((kind, name))
 
     def _take_expected(self, kind: XdsType, subscribed: set[str]) -> set[str]:
-        """Those that came in time: the proxy had subscribed before it answered their response."""
+        """The expected resources that the proxy subscribed to before it answered their response."""
         expected = {name for name in subscribed if (kind, name) in self._expected}
         if not expected:
             return expected
@@ -94,7 +94,8 @@ class Ledger:
     def missing(self, kind: XdsType, update: Update) -> Update:
         """The part of an update that the proxy subscribes to and has not been sent."""
         held = self.held[kind]
-        # A listener warms until its absent chains are removed, as a cluster does for a secret.
+        # A listener warms until its absent chains are explicitly removed. So does a cluster with an
+        # absent secret.
         is_chain = kind is XdsType.CHAIN
         return {
             name: resource

@@ -279,7 +279,7 @@ class Stream:
         return bool(self._ledger.held[kind] and self._ledger.missing(kind, _present(listeners)))
 
     async def _preload_secrets(self, chains: Update) -> None:
-        """Those that the proxy has are included, since their last user may be about to go."""
+        """Preloads the chains' secrets, even loaded ones, whose last user may be about to go."""
         needs = {name for _, name in _needs(chains)}
         if secrets := _present(self._current(XdsType.SECRET, sorted(needs))):
             preload = sds_preload.cluster(filter(None, secrets.values()))

@@ -29,7 +29,8 @@ from ferrule.urls.repeated_slashes import RepeatedSlashes, matches_by_merged_pat
 
 RUN_LENGTH = 97  # a host's routes are cached in runs of about this many
 _FEW_ROUTES = 4  # with so few, `merged_paths` would save little of Envoy's memory, or none
-# So many bytes of configuration take as much of Envoy's memory.
+# What a route, and one instruction of a regex, cost in Envoy's memory. The unit is a byte of
+# configuration.
 _BYTES_PER_ROUTE = 512
 _BYTES_PER_INSTRUCTION = 4
 
@@ -40,7 +41,10 @@ class Run(Value, frozen=True):
 
 @derived
 def runs_of(_: World, host: Host) -> list[Run]:
-    """Cuts where a route's hash says to, so adding or removing a route changes only its own run."""
+    """Splits a host's routes into runs, which are cached separately.
+
+    The routes' hashes decide where runs start, so adding or removing a route changes only its run.
+    """
     in_order = host.routes
     cuts = [at for at, mark in enumerate(map(hash, in_order)) if not mark % RUN_LENGTH]
     return [Run(in_order[start:end]) for start, end in pairwise((0, *cuts, len(in_order)))]
@@ -92,7 +96,7 @@ def _places(world: World, key: tuple[Run, Encoding]) -> _Places:
 
 
 def encoded_routes(world: World, group: HostGroup, encoding: Encoding) -> Iterable[bytes]:
-    """Pieces of a virtual host."""
+    """The host's routes, as serialised parts of a virtual host."""
     host = group.host
     if len(host.routes) <= _FEW_ROUTES:
         encoded = (_encoded_route(world, (route, encoding)) for route in host.routes)
@@ -107,7 +111,8 @@ def encoded_routes(world: World, group: HostGroup, encoding: Encoding) -> Iterab
         # A patch could add a filter that has Envoy choose a third time, by the path as sent.
         not (group.has_patched_listeners or host.patches)
         and merged_paths.can_precede(encoding.inherited)
-        # With no second choice, filters would run that a request with no route does not meet.
+        # The merging route runs the inherited filters. If no route then matched, they would have
+        # run for a request that should skip them.
         and (encoding.inherited == NO_CHAIN or host.routes[-1].match.takes_everything)
         and all(_suits_merged_paths(world, (run, plain)) for run in runs)
     )

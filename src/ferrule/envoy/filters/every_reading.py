@@ -1,8 +1,9 @@
 """Asks an auth server about each reading of a path that has //, %2F or %5C.
 
-The server decides by the path, and may read it differently from the backend. A rule that denies
-/admin must deny //admin too. Such paths have an Envoy route of their own, so that no other
-request pays for these filters.
+A reading is one way to interpret the path: as sent, with slashes merged, with escaped slashes
+decoded, or both. The auth server may pick a different one from the backend, and a rule that denies
+/admin must deny //admin too. Such paths have an Envoy route of their own, so that no other request
+pays for these filters.
 """
 
 from envoy.extensions.filters.http.ext_authz.v3.ext_authz_pb2 import ExtAuthz

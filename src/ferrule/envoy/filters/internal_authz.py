@@ -124,8 +124,9 @@ def verifier(
     fetch_time: int = 0,
     local_replies: dict[str, Any] | None = None,
 ) -> Parts:
-    """Runs filters that verify one header: in an internal listener if they are large or fetch keys,
-    and otherwise on the route.
+    """Places filters that verify one header.
+
+    They run in an internal listener if they are large or fetch keys, and otherwise on the route.
     """
     if not fetch_time and sum(config.ByteSize() for config in filters) <= MAX_BYTES_ON_A_ROUTE:
         return Parts(filters)

@@ -22,7 +22,7 @@ _REFRESHED_AFTER = 0.5
 _SERVED_FOR = 0.8
 _KEPT_BY_A_FILTER = 0.1
 
-_MARGIN = 1000  # in ms, by which a caller outwaits the fetch that it has caused
+_MARGIN = 1000  # in ms. A caller waits this much longer than the fetch that it has caused
 # Each worker's requests queue behind its first, so that a burst causes one fetch.
 _ONE_AT_A_TIME = merge_pools(Pool(limits=CircuitBreakers(connections=1)), DEFAULT_POOL)
 _STORE = "envoy.extensions.http.cache.simple_http_cache.v3.SimpleHttpCacheConfig"

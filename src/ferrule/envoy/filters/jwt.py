@@ -149,7 +149,11 @@ def _keys(keys: Credential | RemoteKeys) -> dict[str, Any]:
 
 
 def _reporting(report: ClaimReport, providers: Iterable[str]) -> list[Message]:
-    """Claims are tested here, since in a header a list looks like a string that a user can pick."""
+    """Filters that test a token's claims, and put the results in a header for the rules.
+
+    The claims themselves are not passed on. In a header, a list would look like a string, which a
+    user could choose to imitate it.
+    """
     filters, results = [], ""
     for index, claim in enumerate(report.claims):
         ids = [_has_claims(name, [(claim.name, claim.values)]) for name in providers]

@@ -37,7 +37,8 @@ _COOKIES = {
 _BEARER_HEADER = f"{PRIVATE_PREFIX}bearer-token"
 _UNCHANGED_BY_DECODING = " " + string.punctuation.replace("+", "").replace("%", "")
 
-# A request with any of these is no navigation, so it could not finish a login. It gets 401.
+# A request with any of these is not a browser navigation, so it could not finish a login. It gets
+# 401.
 _NO_NAVIGATION = (
     ("sec-fetch-mode", Pattern(Compare.REGEX, "cors|no-cors|same-origin|websocket")),
     # Android's WebView sends its app's package name, which has dots, even on navigations.
@@ -80,7 +81,7 @@ def _reporting_outages() -> list[Filter]:
 def session_filters(route: Route, guarding: list[Filter]) -> list[Filter]:
     """The guards' filters, between those that act on the sessions of all policies.
 
-    Auth servers and backends must not get a session that holds on other hosts too.
+    Auth servers and backends must not get a session cookie that is valid on other hosts too.
     """
     first = [*_logout_filters(route), *_callback_filters(route)] if route.guards else []
     if not route.cookie_domains:
@@ -97,7 +98,7 @@ def _hide_shared_sessions(needed: Iterable[Oidc]) -> list[Filter]:
 
 
 def _secret(guard: Oidc, use: str, text: str) -> XdsResource:
-    """Named by its policy. Anyone who saw a hash of the text could test guesses against it."""
+    """An SDS secret, named after its policy. A hash of the text would let anyone test guesses."""
     owner = (guard.cookie_prefix, guard.issuer, guard.client_id, guard.secret_in_body)
     name = f"oidc/{digest(repr(owner).encode())}/{use}"
     secret = Secret(name=name, generic_secret={"secret": {"inline_bytes": text.encode()}})
@@ -105,15 +106,16 @@ def _secret(guard: Oidc, use: str, text: str) -> XdsResource:
 
 
 def _session_key(guard: Oidc) -> str:
-    """The same on every proxy and after every restart, and different for every policy."""
+    """The key for a policy's sessions. It is the same on every proxy and after every restart."""
     scope = f"session {guard.cookie_prefix} {guard.issuer} {guard.client_id}"
     return hmac.new(guard.client_secret.text.encode(), scope.encode(), "sha256").hexdigest()
 
 
 def _client_credentials(guard: Oidc) -> tuple[str, str]:
-    """RFC 6749 wants both form-encoded. Envoy does that only in the body, and there misses `%`.
+    """The client's ID and secret, escaped for the token endpoint.
 
-    Some providers do not decode them, so characters that decoding leaves alone stay as they are.
+    RFC 6749 wants both form-encoded. Envoy does that only in the body, and there misses `%`. Some
+    providers do not decode them, so characters that decoding leaves alone stay as they are.
     """
     secret = guard.client_secret.text
     if guard.secret_in_body:

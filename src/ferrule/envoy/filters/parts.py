@@ -60,8 +60,9 @@ def allow_only(principal: dict[str, Any]) -> Message:
 
 
 def shadow_test(name: str, principal: dict[str, Any]) -> tuple[Message, str]:
-    """A filter that tests an RBAC principal and refuses nothing, and a format string for the
-    result, which is `allowed` or `denied`.
+    """A filter that tests an RBAC principal and refuses nothing, and the result's format string.
+
+    The result is `allowed` or `denied`.
     """
     policy = {"permissions": [{"any": True}], "principals": [principal]}
     rules = {"action": "ALLOW", "policies": {name: policy}}

@@ -64,7 +64,7 @@ def claim_header(claim: str) -> str:
 
 
 class _Keys:
-    """Gives each value that a limit counts by a header of its own."""
+    """Assigns a private header to each value that a limit counts by."""
 
     def __init__(self) -> None:
         self.headers: dict[str, str] = {}

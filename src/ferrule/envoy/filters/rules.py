@@ -113,7 +113,10 @@ def _principal(requirement: Requirement, claims: dict[HasClaim, int]) -> dict[st
 
 
 def certificate_principal(**config: Any) -> dict[str, Any]:
-    """Unlike `authenticated`, this never matches a certificate that the handshake did not trust."""
+    """An RBAC principal for a client whose certificate the handshake trusted.
+
+    Envoy's `authenticated` would also match an untrusted one.
+    """
     name = "envoy.rbac.principals.mtls_authenticated"
     return {"custom": extension(name, mtls_authenticated_pb2.Config(**config))}
 

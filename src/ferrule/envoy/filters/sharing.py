@@ -16,8 +16,8 @@ from ferrule.envoy.filters import body_limit, every_reading, filter_chain
 from ferrule.envoy.filters.filter_chain import Filter, Slot, numbered
 from ferrule.model.base import Value
 
-# Skipping a filter costs a request a little, so a filter is shared only if most use it. For a
-# large one, such as a long list of addresses, one user in every few is enough.
+# Skipping a filter costs a request a little, so a filter is shared only if most routes use it. A
+# large one, such as a long list of addresses, is shared if one in `_RAREST_IF_LARGE` does.
 _LARGE_BYTES = 4096
 _RAREST_IF_LARGE = 8
 _ORDER = {slot: number for number, slot in enumerate(Slot)}

@@ -1,4 +1,4 @@
-"""Tries patches on the messages that an unpatched value of the model becomes."""
+"""Dry-runs EnvoyPatches on the Envoy messages that a route, a hop or a listener encodes to."""
 
 from functools import cache
 
@@ -20,7 +20,7 @@ from ferrule.urls.repeated_slashes import route_variants
 
 @cache
 def filter_names() -> set[str]:
-    """Of the HTTP filters that every listener has."""
+    """The names of the HTTP filters that every listener has."""
     socket, options = Socket(80, 0, secure=False), ProxyOptions(Logs(None))
     body = http.connection_manager(socket, Listener("", "http"), options)["typed_config"]["value"]
     return {each.name for each in hcm.HttpConnectionManager.FromString(body).http_filters}
@@ -31,7 +31,7 @@ def on_route(route: Route, socket: Socket, patches: Patches) -> Patches:
 
 
 def on_served_route(route: Route, socket: Socket, patches: Patches) -> Patches:
-    """Tries patches on a route that its host has finished, and on all its variants."""
+    """Tries patches on a route as its virtual host serves it, and on all its variants."""
     messages = [each for it in route_variants(route) for each in routes.standalone(it, socket)]
     return try_patches(messages, patches)
 

@@ -105,7 +105,7 @@ class Controller:
             self.flags.dropped(advice, name.flag)
 
     def skip_operational(self) -> None:
-        """A setting that is off or empty, and that nothing has dealt with, needs nothing either."""
+        """Marks as needless the settings that only run Contour itself, or are off or empty."""
         for settings in (self.flags, self.config):
             for key, value in settings.values.items():
                 if names.OPERATIONAL.fullmatch(key) or not value:
@@ -214,7 +214,7 @@ def _without_workload(inventory: Inventory, plan: Plan, wanted: Sequence[str]) -
 
 
 def find_controller(inventory: Inventory, plan: Plan, wanted: Sequence[str]) -> Controller:
-    """One Gateway must not take the hosts of two controllers: one is often for internal use."""
+    """Finds one Contour. A Gateway must not take the hosts of two: one is often internal."""
     candidates = [*_candidates(inventory)] or [_without_workload(inventory, plan, wanted)]
     matching = [each for each in candidates if not wanted or {*each.classes} & {*wanted}]
     if len(matching) != 1:

@@ -100,7 +100,8 @@ def _global_auth(controller: Controller) -> dict[str, str]:
 def _snippets(controller: Controller) -> dict[str, str]:
     """The ConfigMap's snippets, as default annotations.
 
-    A guard goes in even if Ferrule cannot honour it: its hosts then close, and do not open.
+    A guard is included even if Ferrule cannot honour it, so that its hosts close and are not left
+    open.
     """
     config = controller.config
     server = [controller.text("server-snippet")]

@@ -103,7 +103,7 @@ def _classes(inventory: Inventory, flags: dict[str, str]) -> list[str]:
 
 
 def _choose(inventory: Inventory, plan: Plan, wanted: Sequence[str]) -> _Candidate:
-    """One Gateway must not take the Ingresses of two controllers: one is often for internal use."""
+    """Picks one controller. A Gateway must not take the Ingresses of two: one is often internal."""
     candidates = [*_candidates(inventory)]
     if not candidates:
         return _Candidate(None, "", {}, [*wanted] or _classes(inventory, {}))

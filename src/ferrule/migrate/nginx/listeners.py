@@ -107,7 +107,7 @@ def _client_address(controller: Controller, plan: Plan) -> None:
         plan.configure("clientAddress.trustedProxies", ranges, warning)
         config.carried("clientAddress", *by_header, "proxy-real-ip-cidr")
     if not is_usual:
-        # A client can write the start of X-Forwarded-For, which it could not do to this header.
+        # A client can forge the start of X-Forwarded-For, but could not forge this header.
         advice = f"Ferrule reads X-Forwarded-For, not {header}, and only from `trustedProxies`."
         config.dropped(advice, *(by_header if trusts_all else by_header[2:]))
 

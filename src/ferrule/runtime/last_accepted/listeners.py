@@ -1,4 +1,4 @@
-"""Compares an edit's listeners with the accepted ones: which it would stop or replace."""
+"""Compares an edit's listeners with the accepted ones, to find those it would stop or replace."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,10 @@ from ferrule.translate.listeners.conflicts import FAMILIES
 
 
 def broken_listener(old: Sequence[Listener], new: Sequence[Listener]) -> Problem | None:
-    """A mistake in a new listener alone does not count: it harms nobody, and its status says so."""
+    """The problem of an edit that would break a listener which is served now.
+
+    A mistake in a new listener alone does not count: it harms nobody, and its status says so.
+    """
     working = {listener.name for listener in old} - _faults(old).keys()
     faults = _faults(new)
     for index, listener in enumerate(new):
@@ -21,7 +24,7 @@ def broken_listener(old: Sequence[Listener], new: Sequence[Listener]) -> Problem
 
 
 def successors(old: Sequence[Listener], new: Sequence[Listener]) -> dict[str, Listener]:
-    """By the name of each old listener that the edit lacks: a new one that takes its requests."""
+    """For each old listener that the edit lacks, by name: a new one that takes its requests."""
     old_names, new_names = ({each.name for each in listeners} for listeners in (old, new))
     found = {}
     for gone in (each for each in old if each.name not in new_names):

@@ -56,7 +56,10 @@ class _History:
 
     @property
     def served(self) -> Version:
-        """Only a Gateway falls back. A route or a Service closes instead."""
+        """The version to serve. After a refusal, only a Gateway's patch has an earlier one to use.
+
+        A route or a Service closes instead.
+        """
         if not (self.written.problem and self.written.is_on_gateway):
             return self.written
         return next((each for each in self.earlier if not each.problem), self.written)
@@ -79,7 +82,7 @@ class _History:
 
 
 def _is_same(old: Decoded | None, new: Decoded) -> bool:
-    """A change of labels is no reason to try a refused version again."""
+    """Whether the specs are equal. New labels are no reason to retry a refused version."""
     return isinstance(old, EnvoyPatch) and isinstance(new, EnvoyPatch) and old.spec == new.spec
 
 

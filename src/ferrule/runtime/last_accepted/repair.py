@@ -19,7 +19,8 @@ _MAX_ERRORS = 256
 _HARMLESS = ("http", "accessLogs", "tracing")
 # The fields whose items have rules between them. Those errors name only `spec`.
 _CHECKED_TOGETHER = ("listeners", "addresses", "accessLogs")
-# A new check of clients is clearly meant even if it cannot be read, so it admits nobody.
+# An edit that adds an unreadable check of clients still meant to add one. These stand in for it,
+# and admit nobody.
 _NOTHING = {"group": "", "kind": "Invalid", "name": "none"}
 _CLOSED = {
     "validation": {"caCertificateRefs": [_NOTHING]},
@@ -140,5 +141,5 @@ def _undo(places: list[_Place], is_unknown: bool) -> None:
     if holder == []:  # an empty list has a meaning of its own, such as to log nothing
         _undo(places[:-1], is_unknown=False)
     elif is_unknown and isinstance(siblings := places[-2].earlier, dict):
-        # It may be a misspelling, so a field that is absent beside it was not removed on purpose.
+        # The bad field may be a misspelling of one that is now absent, so restore the absent ones.
         holder |= copy.deepcopy(siblings) | holder

@@ -1,7 +1,7 @@
-"""Keeps a refused edit of listeners from leaving their policies behind.
+"""Keeps a listener's policies in force when an edit of the listener is refused.
 
-One change often edits a listener and the policy that names it in `sectionName`. Only the first of
-those can be refused, and the policy would then guard nothing.
+One change often edits a listener and the policy that names it in `sectionName`. Only the listener's
+edit can be refused, and the policy would then guard nothing.
 """
 
 from collections.abc import Iterator, Sequence

@@ -56,7 +56,7 @@ class Verdict(Struct, frozen=True):
         return (self.accepted, *self.earlier) if self.accepted else ()
 
     def __hash__(self) -> int:
-        """Resources that hold dicts have no hash. A weak one will do: each key has one verdict."""
+        """A weak hash, since resources that hold dicts have none. Each key has only one verdict."""
         return hash(self.refused is None)
 
 

@@ -61,9 +61,9 @@ def _access(route: Route) -> _Access:
 
 
 class _LaterRoutes:
-    """Positions of routes, by how their paths start. Two overlap only if one start has the other.
+    """Positions of routes, by the prefixes of their paths.
 
-    Routes are added from the last to the first.
+    Two overlap only if one prefix starts the other. Routes are added from the last to the first.
     """
 
     def __init__(self, lengths: set[int]) -> None:
@@ -118,7 +118,8 @@ def _with_refusals(routes: Sequence[Route]) -> Iterator[Route]:
         route = routes[position]
         loose = _loosened(route.match)
         before[position] += _ambiguous_matches(route, loose.path)
-        # A request that matches only in another reading may still reach a route with equal guards.
+        # Refuse the loose match just before the rival. Until then, the request may still match a
+        # route with equal guards.
         if loose != route.match:
             before[rival].append(_refusal(route, loose))
         if loose.path.is_loose:
@@ -138,7 +139,7 @@ def _loosened(match: Match) -> Match:
 
 
 def _ambiguous_matches(route: Route, loose_path: Pattern) -> Iterator[Route]:
-    """Refusals of the requests that the route could take, though a backend reads them otherwise."""
+    """400s for requests that match the route, but that a backend could read differently."""
     # Envoy matches the first parameter with exactly this name. A backend may read another one.
     for name, _ in route.match.query:
         for tests in ambiguous_queries(name):

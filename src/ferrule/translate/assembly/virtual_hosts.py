@@ -114,7 +114,7 @@ def _with_sni_binding(world: World, gateway_port: GatewayPort, host: Host) -> Ho
 
 
 def _is_crowded(world: World, owner: ListenerId, name: str) -> bool:
-    """Counts the host's own routes. Those with no hostname belong to their listener's."""
+    """Whether the host has many routes of its own. Hostless routes count for their listener's."""
     own = (it for it in (name, ANY_HOST) if served_hostname(owner, it) == name)
     return any(len(routes_at.get(world, (owner, it))) > _MANY_ROUTES for it in own)
 

@@ -102,7 +102,8 @@ def forward_or_closed(forward: Forward) -> Forward | Closed:
     return Closed("NoBackends", Cause.NO_BACKENDS, status)
 
 
-# The rest reports HTTPProxies and ExtensionServices, with the types and reasons that Contour uses.
+# The rest of this file reports on HTTPProxies and ExtensionServices, with Contour's types and
+# reasons.
 IGNORED = "IgnoredField"
 STALE = "CertificateNotValid"  # traffic is still served, but `ferrule check` fails
 WARNINGS = (IGNORED, STALE)  # the reasons that leave an object's status valid

@@ -48,18 +48,21 @@ class HostClaim(NamedTuple):
         return self.owner.kind == "Gateway"
 
     def binds(self, hostname: str, namespace: str) -> bool:
-        """Whether the claim's client validation applies. A wildcard's skips other namespaces."""
+        """Whether the claim's client validation applies to this hostname and namespace.
+
+        A wildcard's does not apply to other namespaces' hosts under it.
+        """
         return hostname == self.hostname or namespace == self.owner.namespace
 
 
 def one_label(hostname: str) -> tuple[tuple[str, Pattern], ...]:
-    """A Host match that limits `*.` to one label. Unlike these APIs, the model allows several."""
+    """A Host match that limits `*.` to one label, as Ingress and HTTPProxy do."""
     if not hostname.startswith("*."):
         return ()
     return (("host", Pattern(Compare.REGEX, rf"[^.]+(?:\.[^.]+){{{hostname.count('.')}}}")),)
 
 
-def is_hosted(route: Route | StreamRoute) -> bool:
+def claims_its_host(route: Route | StreamRoute) -> bool:
     """Whether the route gets its host by a host claim, and not by attaching to a listener."""
     return route.origin.kind in ("Ingress", "HTTPProxy")
 

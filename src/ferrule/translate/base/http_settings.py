@@ -39,7 +39,10 @@ def _fields(http: HttpSettings) -> dict[str, Any]:
 
 
 def http3_of(configs: Configs) -> Http3 | None:
-    """`None` if it is off. QUIC has no PROXY protocol, so it would be a way around the balancer."""
+    """The HTTP/3 settings, or `None` if it is off.
+
+    It is off with the PROXY protocol, which QUIC lacks: clients could bypass the balancer.
+    """
     found = configs.configuring(lambda spec: spec.http.http3)
     return found[1] if found and found[1].enabled and not _needs_proxy_protocol(configs) else None
 

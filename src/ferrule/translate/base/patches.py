@@ -59,7 +59,7 @@ def with_unknown_section(world: World, target: Ref) -> Level:
 
 @derived
 def prohibition(world: World, key: tuple[Ref, Ref]) -> str | None:
-    """Why an EnvoyPatch does not count for a Gateway. A patch can read the proxy's private keys."""
+    """Why an EnvoyPatch is not allowed on a Gateway. A patch can read the proxy's private keys."""
     patch, gateway = key
     if not settings_of(world).in_cluster:
         return None

@@ -12,11 +12,11 @@ class RefusedEdit(Struct, frozen=True):
     """Why an edit was refused. Translation sees the last accepted version as the object."""
 
     problems: tuple[Problem, ...]
-    # For a class or a Gateway whose edit names another GatewayConfig: the one that it had, with
-    # the protection that the other adds.
+    # For a class or a Gateway whose edit names another GatewayConfig: its earlier GatewayConfig,
+    # plus the protection that the new one adds.
     config: GatewayConfig | None = None
-    # For a Gateway or a ListenerSet: the name in force and the edit's, of each renamed listener.
-    # Policies are renamed along with a listener, and their edits are not refused.
+    # For a Gateway or a ListenerSet: each renamed listener, as (name in force, name in the edit).
+    # Policies already use the new name, since their edits are never refused.
     renamed: tuple[tuple[str, str], ...] = ()
 
 

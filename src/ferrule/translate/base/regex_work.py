@@ -17,7 +17,7 @@ from ferrule.urls.regex_rewrite import tokens
 
 # A regex, and the part of the URL that it matches, if any.
 Regex = tuple[str, Place | None]
-_Atom = tuple[str, bool]  # and whether it ignores case
+_Atom = tuple[str, bool]  # an atom's text, and whether it ignores case
 
 _REGEXES_PER_PART = 64
 _PER_REGEX = 500
@@ -95,7 +95,7 @@ def regex_work_in_parts(world: World, regexes: Iterable[Regex], limit: int) -> i
 
 
 def cheapest(regexes: Iterable[Regex], limit: int) -> set[Regex]:
-    """The usable ones among the shortest, as many as can be prepared within the limit."""
+    """The usable regexes, shortest first, as far as they can be prepared within the limit."""
     in_order = sorted(dict.fromkeys(regexes), key=lambda regex: len(regex[0]))
     finished = in_order[: _prepared(in_order, limit, _Work()).finished]
     return {regex for regex in finished if not regex_error(*regex)}

@@ -156,7 +156,7 @@ def _client_validation(
         validation,
         enforced=not skips,
         optional=optional,
-        # Envoy insists on a certificate only if it has CAs to name, so Contour does the same.
+        # Contour requires a certificate here only if there are CAs, as Envoy does.
         needs_any=skips and bool(validation.roots) and not optional,
         forwarded=tuple(name for name in get_args(ForwardedDetail) if getattr(wanted, name)),
     )

@@ -1,7 +1,8 @@
-"""Cuts an Ingress down to its quota of hosts, before anything is done for each host.
+"""Cuts an Ingress down to its quota of hosts, before any work is done for each host.
 
 Even a closed host needs a claim, a virtual host and perhaps a filter chain, and one Ingress can
-name 100,000. So one that is past the quota keeps only its first hosts, on which it is closed.
+name 100,000 hosts. So an Ingress that is over the quota keeps only its first hosts, and its routes
+on those are closed.
 """
 
 from collections.abc import Iterable

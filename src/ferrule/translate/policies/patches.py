@@ -42,7 +42,7 @@ _MEMORY_PER_BYTE = 12  # of a patch: it is encoded and parsed, for a route and i
 
 
 def patch_size(patches: Iterable[Patch]) -> int:
-    """What one copy of each adds to an object's size. Those on a Gateway count for nobody."""
+    """The bytes that one copy of each patch adds to an object's quota. A Gateway's are free."""
     return _MEMORY_PER_BYTE * sum(len(patch.text) for patch in patches if not patch.on_gateway)
 
 
@@ -210,7 +210,7 @@ def with_patches(world: World, listener: ListenerId, guarded: Guarded) -> Guarde
     results = [_patched(world, listener, route) for route in guarded.routes]
     routes = [route for route, _ in results]
     origin, gateway = routes[0].origin, listener.gateway_port.gateway
-    # An Ingress or an HTTPProxy comes here in parts, and is judged once it is all placed.
+    # An Ingress or an HTTPProxy comes here in parts, so it is checked later, once all are placed.
     is_whole = origin.kind in ("HTTPRoute", "GRPCRoute")
     unmatched = unmatched_patches(world, gateway, origin, routes) if is_whole else []
     if unmatched:
@@ -220,7 +220,7 @@ def with_patches(world: World, listener: ListenerId, guarded: Guarded) -> Guarde
 
 
 def with_listener_patches(world: World, listener: ListenerId, route: Route | None) -> Route | None:
-    """Patches the hops of a listener's own route, so that its guards call the others' clusters."""
+    """Patches the hops of a listener's own route, so that it shares other routes' clusters."""
     if route is None or not has_patches(world):
         return route
     patcher = _Patcher(world, listener)

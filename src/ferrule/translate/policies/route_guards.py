@@ -144,7 +144,7 @@ def filters_on(world: World, id: ListenerId) -> ListenerFilters:
 
 @derived
 def _has_no_policy(world: World, key: tuple[ListenerId, int]) -> bool:
-    """The fast path, at one read per route: no policy targets this listener or this hash bucket."""
+    """Whether no policy targets this listener or this hash bucket. It costs a route one read."""
     listener, bucket = key
     return not (
         listener_levels(world, listener)
@@ -164,7 +164,7 @@ def has_no_policy(world: World, listener: ListenerId, routes: Sequence[Route]) -
 
 @derived
 def _inherited_policies(world: World, key: tuple[ListenerId, bool]) -> EffectivePolicies:
-    """Those of every route on the listener that has none of its own."""
+    """The policies of every route on the listener that has none of its own."""
     listener, is_exempt = key
     return effective_policies(world, listener, listener_levels(world, listener), is_exempt)
 

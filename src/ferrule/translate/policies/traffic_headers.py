@@ -1,7 +1,8 @@
-"""Adds up the header edits of a route's TrafficPolicies with the route's own.
+"""Combines the header edits of a route's TrafficPolicies with the route's own.
 
-The more specific edit of a header wins, except that nothing sets again what a Gateway removes.
-No policy sets a header that carries an identity: it runs after the guards, so it could forge one.
+The more specific edit of a header wins, except that nothing can set a header that a Gateway
+removes. No policy may set a header that carries an identity: its edits run after the guards, so it
+could forge one.
 """
 
 from collections.abc import Callable, Collection, Iterable, Sequence

@@ -64,7 +64,7 @@ class ResolvedTraffic(Value, frozen=True):
     request_headers: HeaderEdits = NO_EDITS
     response_headers: HeaderEdits = NO_EDITS
     problems: tuple[Problem, ...] = ()  # routes are served without the fields that these name
-    lost_removals: bool = False  # it may remove a header, but cannot say which. That closes routes
+    lost_removals: bool = False  # set if its header removals are unreadable, which closes routes
 
 
 @derived

@@ -1,4 +1,4 @@
-"""Keeps an owned host's requests from other namespaces' wildcards and rules with no host."""
+"""Stops other namespaces' wildcard and hostless rules from taking an owned host's requests."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,7 +9,7 @@ from ferrule.model.hostnames import covering, is_wildcard
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.ports import GatewayPort, StreamRoute
 from ferrule.model.routes import Route
-from ferrule.translate.base.host_claims import DEFAULT_RULE, claimant_of, is_hosted, one_label
+from ferrule.translate.base.host_claims import DEFAULT_RULE, claimant_of, claims_its_host, one_label
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.listeners.host_owners import (
     claimants,
@@ -31,8 +31,8 @@ def _note_wide_hostname(world: World, key: tuple[ListenerId, str]) -> Iterator[E
     ingress_ports = ingress_ports_of(world)
     if not (isinstance(ingress_ports, IngressPorts) and listener.gateway_port in ingress_ports):
         return
-    has_routes = any(map(is_hosted, routes_at.get(world, key)))
-    if has_routes or any(map(is_hosted, streams_at.get(world, key))):
+    has_routes = any(map(claims_its_host, routes_at.get(world, key)))
+    if has_routes or any(map(claims_its_host, streams_at.get(world, key))):
         yield _wide_hostnames.entry((listener.gateway_port, hostname), True)
 
 
@@ -47,8 +47,8 @@ def _wide_gateway_ports(world: World, hostname: str) -> tuple[GatewayPort, ...]:
     )
 
 
-# Owned hostnames that those wildcards cover. Each needs its own virtual host even where it has
-# no route, or its requests would be matched as the wider hostname's.
+# Owned hostnames that fall under a wildcard with routes of an Ingress or an HTTPProxy. Each needs
+# its own virtual host even where it has no route, or the wildcard would get its requests.
 covered_hostnames: Index[tuple[GatewayPort, str], bool] = Index("covered_hostnames")
 
 
@@ -60,8 +60,11 @@ def _note_covered_hostname(world: World, hostname: str) -> Iterator[Entry]:
 
 
 def _reaches(world: World, hostname: str, route: Route) -> bool:
-    """A default backend or an ACME solver in the Gateway's namespace may serve every host."""
-    if not is_hosted(route) or may_serve(world, hostname, claimant_of(route)):
+    """Whether a route of a wider hostname may take this hostname's requests.
+
+    A default backend or an ACME solver in the Gateway's namespace may serve every host.
+    """
+    if not claims_its_host(route) or may_serve(world, hostname, claimant_of(route)):
         return True
     is_default = route.origin.kind == "Ingress" and route.rule == DEFAULT_RULE
     return (is_default or route.is_acme_challenge) and is_in_gateway_namespace(world, route.origin)
@@ -78,10 +81,11 @@ def routes_reaching(world: World, hostname: str, wider: Iterable[Route]) -> Iter
 
 
 def _deeper_name(wildcard: str) -> str:
-    """Stands for the names with several labels for the star, which may have another owner.
+    """A sample of the names that have several labels in place of the wildcard's star.
 
-    An Ingress or an HTTPProxy claims one label, and a Gateway API route any number. This name is
-    not a valid one, so it has no claim of its own.
+    Those may have another owner: an Ingress's or an HTTPProxy's star stands for one label, and a
+    Gateway API route's for any number. The sample is not a valid name, so nothing claims it
+    exactly.
     """
     return f"-.-{wildcard[1:]}"
 
@@ -95,4 +99,4 @@ def _only_for(host_tests: tuple[tuple[str, Pattern], ...], route: Route) -> Rout
 
 
 def stream_reaches(world: World, hostname: str, route: StreamRoute) -> bool:
-    return not is_hosted(route) or may_serve(world, hostname, route.origin)
+    return not claims_its_host(route) or may_serve(world, hostname, route.origin)

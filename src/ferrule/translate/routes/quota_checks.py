@@ -118,7 +118,7 @@ def namespace_claims(world: World, ref: Ref, measured: Measured) -> Iterator[tup
 class Checked(NamedTuple):
     """An object's translation before and after the quotas, and why each part was refused."""
 
-    asked: Translation  # as if no size had a quota
+    asked: Translation  # the translation before any size quota
     served: Translation
     refusals: dict[Part, Problem]
 

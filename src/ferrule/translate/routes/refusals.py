@@ -97,7 +97,7 @@ def _is_literal(path: Pattern) -> bool:
 
 
 def _by_name(name: str, test: Pattern) -> Iterator[_Test]:
-    """What is left of a test without its value. A negated one may pass with no header at all."""
+    """Reduces a test to one of the header's presence. A negated test may pass with no header."""
     if not (test.negated or test.missing_is_empty):
         yield name, _PRESENT
 
@@ -188,7 +188,7 @@ def with_widened_last(routes: list[Route]) -> list[Route]:
 
 
 def closed_by(routes: Iterable[Route], problem: Problem) -> list[Route]:
-    """Closes the routes. Those of logins are dropped: other objects under the policy bring them.
+    """Closes the routes, and drops OIDC's, which other objects under the policy also bring.
 
     A patch of the virtual host stays, since it may guard the host's other routes.
     """

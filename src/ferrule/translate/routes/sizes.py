@@ -51,7 +51,7 @@ def _escapable_size(text: str) -> int:
 
 
 def _match_size(match: Match) -> int:
-    """Of one copy of a match, with its compiled regexes."""
+    """The bytes of one copy of a match, with its compiled regexes."""
     path = match.path
     size = _PER_COPY + _PER_BYTE * len(path.value)
     if path.compare is not Compare.REGEX:
@@ -79,7 +79,7 @@ def _guard_size(guard: Guard) -> int:
 
 
 def _copy_size(route: Route, guards: Sequence[Guard]) -> int:
-    """Of one copy of a route on one hostname, without its guards' settings."""
+    """The bytes of one copy of a route on one hostname, without its guards' settings."""
     size, action = _match_size(route.match), route.action
     if isinstance(action, Closed):
         return size
@@ -105,7 +105,7 @@ def _is_inherited(guard: Guard, policies: Container[Ref | None]) -> bool:
 
 
 def _host_size(routes: Sequence[Route], inherited: Container[Ref | None]) -> int:
-    """Of the routes on one hostname. The `inherited` policies are free."""
+    """The bytes of the routes on one hostname. The `inherited` policies are free."""
     size = 0
     users: dict[Guard, int] = {}
     settings: set[object] = set()
@@ -130,7 +130,7 @@ def _host_size(routes: Sequence[Route], inherited: Container[Ref | None]) -> int
 
 
 def least_size(routes: int, hostnames: int) -> int:
-    """What this many routes take on one listener, whatever is in them."""
+    """The fewest bytes that this many routes can take on one listener."""
     return routes * (_PER_ROUTE + _PER_COPY * hostnames)
 
 

@@ -26,7 +26,8 @@ class Assignment(NamedTuple):
 def assignment_of(world: World, gateway: Gateway, proxy: ProxyState) -> Assignment:
     """The addresses that the Gateway's status lists, with their condition.
 
-    Each request gets an address of its own. Unless one states a routability, all are listed.
+    Each entry of `spec.addresses` gets an address of its own. Unless an entry states a routability,
+    all the Service's addresses are listed.
     """
     available = [*_available(proxy, cluster_ips.get(world, gateway.ref) or ())]
     wanted, free = gateway.spec.addresses, [*available]

@@ -65,7 +65,7 @@ def tracing_of(settings: TracingSettings, hop: Hop, proxy_name: str) -> Tracing:
 
 
 def ignored_settings(settings: TracingSettings) -> Iterator[Problem]:
-    """Tracing protects nothing, so it goes on without these."""
+    """Reports unsupported settings. Tracing protects nothing, so it goes on without them."""
     parent = settings.parent_based_sampling
     if parent and _percent(parent.sampling_rate) < 100:
         message = "Envoy cannot thin out the traces that a parent sampled, so it keeps them all."

@@ -36,7 +36,7 @@ _NEEDS_IPS = "Among several UDP backends, each needs endpoints with IP addresses
 
 
 class BackendResolver:
-    """Serves one route under one parent. Rules often share a backend, so hops are cached."""
+    """Resolves one route's backends under one parent. Hops are cached, as rules often share one."""
 
     def __init__(self, world: World, consumer: Consumer) -> None:
         self.world = world
@@ -107,7 +107,7 @@ def forwarding_of(
     return _forwarding(timeouts, retry, session, mirrors, refusal_status)
 
 
-@lru_cache(maxsize=64)  # most rules have one of a few, and sharing it saves memory too
+@lru_cache(maxsize=64)  # most rules have the same few settings, and sharing the result saves memory
 def _forwarding(
     timeouts: Timeouts,
     retry: Retry | None,

@@ -144,7 +144,7 @@ def _translate_rules(world: World, ref: Ref, attachment: Attachment, passthrough
 def _within_size(
     world: World, rules: _Rules, gateway: Ref, attachments: Sequence[Attachment | None]
 ) -> _Rules:
-    """Refuses the rules before policies are applied on each listener, if their number is enough."""
+    """Refuses the rules early, before policies apply, if their number alone is over the quota."""
     if isinstance(rules.routes, StreamRoute):
         return rules
     listeners = (

@@ -171,7 +171,7 @@ def unchecked(outer: Match, conditions: Sequence[MatchCondition]) -> Match:
 
 
 def regex_start(outer: Match, conditions: Sequence[MatchCondition]) -> Pattern:
-    """Covers the regex that `unchecked` gives, and stays under `outer` even if that is invalid."""
+    """A pattern that covers `unchecked`'s regex, and stays under `outer` even if it is invalid."""
     prefix = Pattern(Compare.STARTS, outer.path.value.rstrip("/"))
     start = _widest(prefix, [next(_paths(conditions))])
     return start if start.value else EVERYTHING.path

@@ -77,7 +77,8 @@ def _filters(
 def _host_auth(context: Context, own: Authorization | None) -> ExternalAuth | Problem | None:
     """The host's external auth: its own, or else the global one.
 
-    As in Contour, a host that names no server takes only its `authPolicy` to the global one.
+    As in Contour, a host that names no server uses the global one, and only its own `authPolicy`
+    applies.
     """
     world, consumer, diagnostics = context
     shared, referenced = global_auth(world, consumer.gateway)

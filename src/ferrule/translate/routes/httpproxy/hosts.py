@@ -45,7 +45,7 @@ def demand_of(world: World, ref: Ref) -> Demand:
 
 @derived
 def host_of(world: World, ref: Ref) -> RootHost | None:
-    """Leaves out routes and includes, so that editing one does not translate the whole tree."""
+    """The root's settings for its host. Editing a route or an include leaves them unchanged."""
     proxy, ingress_ports = our_proxy(world, ref), ingress_ports_of(world)
     claim, problems = claimed_by(world, ref)
     if proxy is None or claim is None or not isinstance(ingress_ports, IngressPorts):

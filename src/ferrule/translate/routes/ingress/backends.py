@@ -105,7 +105,7 @@ class Backends:
         return hop
 
     def _unverified(self, hop: Hop, tls: Tls, field: str) -> Hop | Refused:
-        """The Ingress still chooses the SNI, and its wish to verify is never overruled."""
+        """Gives an unverified hop the Ingress's SNI, or refuses it if asked to verify."""
         if self._annotations.get(nginx.PROXY_SSL_VERIFY):
             message = f"proxy-ssl-verify is on, but no proxy-ssl-secret has a CA for {hop.server}."
             refusal = Refused(self._consumer.owner, "InvalidBackendTLS", message, Cause.TLS)
@@ -135,7 +135,7 @@ class Backends:
         return find_identity(world, owner, secret_ref, for_server=False)
 
     def _verified_tls(self, service: Ref, identity: Identity | None) -> Tls | Refused | None:
-        """`None` unless the annotations name a CA and ask to verify. A policy must do so then."""
+        """The TLS from the annotations, or `None` unless they name a CA and ask to verify."""
         if not (self._secret and self._annotations.get(nginx.PROXY_SSL_VERIFY)):
             return None
         owner = self._consumer.owner

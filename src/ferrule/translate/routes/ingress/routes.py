@@ -63,7 +63,10 @@ _PLAIN_PATH = re.compile("[-A-Za-z0-9._~/]+")
 
 
 class RouteBuilder:
-    """Resolves the annotations for all hosts when it is created, since one failure closes all."""
+    """Builds an Ingress's routes.
+
+    It resolves the annotations for all hosts when it is created, since one failure closes all.
+    """
 
     def __init__(
         self,
@@ -147,7 +150,7 @@ class RouteBuilder:
             yield from self._host_routes(hostname, snippets)
 
     def _host_routes(self, hostname: str, snippets: SnippetRoutes) -> Iterator[Route]:
-        """These also take requests from the host's other Ingresses, as in nginx."""
+        """Host-wide routes. As in nginx, they also take other Ingresses' requests."""
         checks = certificate_routes(self._ingress, self._annotations, hostname)
         for number, route in enumerate(checks):
             yield self._ranked(route, route.precedence, -1, number)
@@ -184,7 +187,7 @@ class RouteBuilder:
             yield self._route(path.host, path.rule, match, redirect)
 
     def stream(self, paths: Sequence[Path]) -> StreamRoute:
-        """The proxy sees no path in TLS that it passes through, so the backend of / gets all."""
+        """The passthrough route. No path is visible inside TLS, so the backend of / gets all."""
         chosen = sorted(paths, key=lambda path: path.text != "/")[:1]
         hops = (self._backends.hop(path.backend, path.field, passthrough=True) for path in chosen)
         backends = tuple(Backend(hop) for hop in hops if isinstance(hop, Hop))

@@ -115,7 +115,8 @@ class SnippetRoutes:
         yield from ((route, BEFORE_ALL) for route in self._steps(scope))
         for location in server.locations:
             yield from ((route, self._rank(location)) for route in self._location(scope, location))
-        # The host's other paths must not fall through to a wildcard's rules, past the addresses.
+        # The host's other paths must not fall through to a wildcard's rules, which would bypass the
+        # address filter.
         if guards and self._hostname != ANY_HOST:
             last = replace(AFTER_ALL, path_type=len(PATH_ORDER))
             yield Route(self._ingress, scope.rule, last, everything, guards, _NOT_FOUND), last
@@ -219,7 +220,7 @@ class SnippetRoutes:
 
 
 def _with_one_content_type(edits: Edits) -> Edits:
-    """Sets a Content-Type that a snippet adds. nginx would send only that, and Envoy two."""
+    """Makes a snippet's Content-Type replace the backend's, as in nginx. Envoy would send both."""
     added = dict(edits.response.add + edits.on_success.add)
     if "content-type" not in added:
         return edits

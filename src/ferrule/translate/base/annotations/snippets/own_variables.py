@@ -28,9 +28,9 @@ class OwnVariables:
         return self._expanded(text, self._final) if self._texts else text
 
     def require_used(self) -> None:
-        """Refuses an unused variable.
+        """Refuses a variable that is set and never used.
 
-        It is meant for a directive elsewhere, which may be a guard.
+        It must be meant for a directive elsewhere, which may be a guard.
         """
         unused = sorted(self._texts.keys() - self._used - self._final)
         require(not unused, f"it sets ${''.join(unused[:1])}, which only nginx could use")
