@@ -8,7 +8,6 @@ start can mislead, such as //a and /a;x/b, get a list of their own.
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
-from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from envoy.config.route.v3.route_components_pb2 import RouteList, VirtualHost
@@ -38,6 +37,13 @@ def start_of(path: Pattern) -> str:
     if start == path.value and start != "/":
         start += _ENDS.get(path.compare, "")
     return start[:_LONGEST_START]
+
+
+def _common_prefix(one: str, other: str) -> str:
+    for at, (mine, theirs) in enumerate(zip(one, other, strict=False)):
+        if mine != theirs:
+            return one[:at]
+    return min(one, other, key=len)
 
 
 class _Rest(NamedTuple):
@@ -71,7 +77,7 @@ def lists_by_prefix(starts: Sequence[str], sizes: Sequence[int]) -> dict[str, li
     def split(low: int, high: int, above: _Rest) -> _Rest:
         if high - low <= SHORT_LIST:
             return between(low, high)
-        common = commonprefix([in_order[low], in_order[high - 1]])  # noqa: RUF071
+        common = _common_prefix(in_order[low], in_order[high - 1])
         longer = bisect_right(in_order, common, low, high)
         kept, size = between(low, longer)
         above = _Rest(above.positions + kept, above.size + size)
