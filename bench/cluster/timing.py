@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 from bench import results
 from bench.cluster import api, changes
-from bench.sampling import A_ROUND, Budget, answers_before, cpu_seconds
+from bench.sampling import A_ROUND, PATIENCE, Budget, answers_before, cpu_seconds
+from tests.support.waiting import eventually
 
 # The kinds whose conditions a controller writes.
 _JUDGED = {"HTTPRoute", "HTTPProxy", "ListenerSet", "AuthPolicy", "BackendTLSPolicy"}
+_ACCEPTED = '"status":"True"'
 _PAUSE_SECONDS = 0.01  # for a controller to see its own status write
 _WARM_UP = Budget(samples=3, seconds=1, fewest=1)
 
@@ -57,7 +59,7 @@ def _time(change, session, writer, events, rest):
     writer.confirm(change.write)
     if method == "POST" and manifest["kind"] in _JUDGED:
         # So that each change pays for a status write of its own.
-        next(line for line in its_events if '"status":"True"' in line)
+        next(line for line in its_events if _ACCEPTED in line)
     time.sleep(_PAUSE_SECONDS)
     errors = sum(answer not in change.before for answer in answers)
     return _Sample(delivered - started, served - started, errors)
@@ -99,9 +101,22 @@ def next_changes(session, count, make=None):
     return [make(number) for number in itertools.islice(session.new_numbers, count)]
 
 
+def _await_statuses(session):
+    """Adds a member and waits for its status, which comes after those of the whole population.
+
+    It polls, since the API server would drop a watch that fell behind those writes.
+    """
+    batch = next_changes(session, 1)
+    manifest = batch[0].write.manifest
+    with prepared(session, batch):
+        api.write_all(api.create, [manifest])
+        if manifest["kind"] in _JUDGED:
+            url = api.url_of(manifest)
+            eventually(lambda: _ACCEPTED in session.cluster.api.get(url).text, PATIENCE)
+
+
 def warm_up(session):
-    """The first waits alone for every other status, which may outlast an idle connection."""
-    time_round(session, next_changes(session, 1), range(1))
+    _await_statuses(session)
     time_round(session, next_changes(session, _WARM_UP.samples), _WARM_UP.turns())
 
 
