@@ -198,7 +198,7 @@ def far_away(server, round_trip):
                 deliver(data)
 
     def relay():
-        with entrance.accept()[0] as client, contextlib.suppress(OSError):
+        with listening.accept()[0] as client, contextlib.suppress(OSError):
             threading.Thread(target=copy, args=(client, server.sendall), daemon=True).start()
             for due, data in iter(pending.get, None):
                 time.sleep(max(0, due - time.monotonic()))
@@ -207,10 +207,10 @@ def far_away(server, round_trip):
     def delay(data):
         pending.put((time.monotonic() + round_trip, data))
 
-    with socket.create_server(("127.0.0.1", 0)) as entrance, server:
+    with socket.create_server(("127.0.0.1", 0)) as listening, server:
         threading.Thread(target=relay, daemon=True).start()
         threading.Thread(target=copy, args=(server, delay), daemon=True).start()
-        yield f"http://127.0.0.1:{entrance.getsockname()[1]}"
+        yield f"http://127.0.0.1:{listening.getsockname()[1]}"
         pending.put(None)
 
 

@@ -31,7 +31,7 @@ proxy = App(
     name="proxy", sort_key=7.5, help="Ask a Gateway's running proxies, under `run` or in a cluster."
 )
 
-# These say how connections, TLS, DNS and health checks fare. Most others print requests' headers.
+# Envoy's loggers for connections, TLS, DNS and health checks. Most others print requests' headers.
 _CREDENTIAL_FREE = ("client", "conn_handler", "connection", "dns", "hc", "pool", "upstream")
 _DAY = 86_400
 

@@ -146,7 +146,7 @@ class SourceFlags:
 
         async def answer() -> T:
             async with Api(login_for(self.kubeconfig, self.context)) as api:
-                with progress(doing):  # only now, or it would draw over a login's prompt
+                with progress(doing):  # after the login, or the spinner would draw over its prompt
                     return await ask(api)
 
         try:

@@ -114,7 +114,7 @@ def _hash_policy(key: HashKey) -> dict[str, Any]:
 
 
 def _idle_timeout(forwarding: ForwardingPolicy, of_listener: int | None) -> dict[str, int] | None:
-    """The listener's idle timeout must not end a wait that the route's timeouts allow."""
+    """The route's idle timeout, so that the listener's ends no wait that the route allows."""
     if forwarding.idle_timeout is not None:
         return seconds(forwarding.idle_timeout / 1000)
     if of_listener == 0:  # it is turned off
@@ -128,7 +128,7 @@ def _idle_timeout(forwarding: ForwardingPolicy, of_listener: int | None) -> dict
 
 
 def _mirror_fraction(mirror: Mirror, route_share: int) -> int:
-    """Envoy draws one random number for a route's fraction and its mirror's, so scale by both."""
+    """The mirror's fraction, scaled by its route's, as Envoy draws one random number for both."""
     return mirror.share_before + mirror.share * (route_share - mirror.share_before) // MILLION
 
 

@@ -44,7 +44,7 @@ def without_redundant(routes: tuple[Route, ...]) -> tuple[Route, ...]:
         outcomes[route.match.path].add((route.guards, route.action))
 
     def is_needed(route: Route) -> bool:
-        """A test for a policy's cookie matters only where policies share the path."""
+        """Whether to keep the route. A cookie test matters only where policies share the path."""
         path = route.match.path
         has_cookie = route.precedence.tier is Tier.LOGIN_WITH_COOKIE
         return not (has_cookie and Match(path) in reachable and len(outcomes[path]) == 1)

@@ -99,7 +99,7 @@ def lists_by_prefix(starts: Sequence[str], sizes: Sequence[int]) -> dict[str, li
     return lists
 
 
-def _trying(route_list: bytes) -> dict[str, Any]:
+def _route_list_action(route_list: bytes) -> dict[str, Any]:
     return {"action": {"name": "routes", "typed_config": _ROUTE_LIST | {"value": route_list}}}
 
 
@@ -122,12 +122,12 @@ def encode(by_prefix: Mapping[str, bytes], for_unusual: bytes, *, decodes_slashe
     ambiguous paths do.
     """
     unusual_paths = _unusual_paths(by_prefix, decodes_slashes)
-    lists = {prefix: _trying(routes) for prefix, routes in by_prefix.items()}
+    lists = {prefix: _route_list_action(routes) for prefix, routes in by_prefix.items()}
     usual = lists.pop("")
     if lists:
         tree = {"input": _PATH, "prefix_match_map": {"map": lists}}
         usual = {"matcher": {"matcher_tree": tree, "on_no_match": usual}}
     is_unusual = header_test(":path", safe_regex={"google_re2": {}, "regex": unusual_paths})
-    unusual = {"predicate": is_unusual, "on_match": _trying(for_unusual)}
+    unusual = {"predicate": is_unusual, "on_match": _route_list_action(for_unusual)}
     matcher = {"matcher_list": {"matchers": [unusual]}, "on_no_match": usual}
     return serialise(VirtualHost(matcher=matcher))

@@ -112,7 +112,7 @@ def filter_usage(routes: Iterable[Route]) -> Usage:
 
 
 def common_filters(usage: Usage, routes: Iterable[Route]) -> Usage:
-    """A login's own routes get few requests, so they have no say in which filters are shared."""
+    """The filters to share. OIDC's callback and logout routes are seldom used, and do not count."""
     return sharing.common(usage, sum(not route.precedence.is_login for route in routes))
 
 
@@ -205,7 +205,8 @@ def encode_route(route: Route, encoding: Encoding) -> bytes:
     ):
         try:
             return serialise(encoding.parent(routes=_patched_routes(route, socket, inherited)))
-        except PatchError:  # its host has tried it. If that missed a fault, only this route closes
+        # Translation has dry-run the patch. If that missed a fault, only this route closes.
+        except PatchError:
             route = replace(route, action=Closed("InvalidEnvoyPatch", Cause.OTHER))
     variants = route_variants(route, encoding.slashes)
     routes = [each for it in variants for each in _envoy_routes(it, socket, inherited)]
@@ -213,7 +214,7 @@ def encode_route(route: Route, encoding: Encoding) -> bytes:
 
 
 def encode_first_routes(host: Host, encoding: Encoding, *more: dict[str, Any]) -> bytes:
-    """The refusals of connections that must not reach the host, and then `more`."""
+    """A host's first routes: those that refuse connections not meant for it, and then `more`."""
     refusals = sni_binding.refusals(host) if encoding.socket.secure else []
     for refusal in refusals:
         skipping = sharing.route_config((), encoding.inherited)
@@ -229,7 +230,7 @@ def host_settings() -> VirtualHost:
 def encode_host(
     group: HostGroup, config: dict[str, Any], encoded_routes: Iterable[bytes]
 ) -> tuple[bytes, ...]:
-    """Pieces for `route_table` to join. Joined here, each route would be cached once more."""
+    """A virtual host, in pieces for `route_table` to join. Joining here would copy every route."""
     head = serialise(
         VirtualHost(
             name=group.domains[0],

@@ -34,7 +34,7 @@ _SPAN_FORMATS = {
 
 
 def _cluster_name(hop: Hop) -> str:
-    """The name survives a certificate rotation, or the listeners that refer to it would drain."""
+    """A name that survives a certificate rotation, so that the listeners using it do not drain."""
     security = hop.security
     trust = security.verification if isinstance(security, Tls) else None
     names = trust and (trust.server_name, trust.dns_names, trust.uris)

@@ -85,7 +85,8 @@ class Outcome(NamedTuple):
     message: str
     replacement: Cluster | None = None  # without one, Kuadrant's own stays in force
     targets: tuple[TlsTarget, ...] = ()  # of the policies that cover the hop, the winner first
-    problems: tuple[Problem, ...] = ()  # why the winner, though valid, cannot be followed here
+    # Why the winning policy, though valid, cannot be applied here.
+    problems: tuple[Problem, ...] = ()
 
 
 def outcome_of(world: World, gateway: Ref, cluster: Cluster, *, on_istio: bool) -> Outcome:

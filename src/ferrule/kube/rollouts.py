@@ -1,7 +1,8 @@
-"""Takes a change that Gateways share, such as a new image, to a few of them at a time. No I/O.
+"""Rolls out a change that Gateways share, such as a new image, to a few at a time. No I/O.
 
-A Gateway whose new Pods fail keeps its turn, so a bad change soon uses up the turns. To other
-namespaces, all the failures in one namespace count as one, so no tenant can use them up alone.
+Each Gateway that is rolling holds one of a few turns. One whose new Pods fail keeps its turn, so a
+bad change soon uses up the turns. To other namespaces, all the failures in one namespace count as
+one, so no tenant can use them up alone.
 """
 
 from itertools import islice
@@ -39,7 +40,7 @@ def _digest(value: object) -> str:
 
 
 def _turns_of(failing: list[Ref], namespace: str | None) -> int:
-    """How many turns these Gateways keep from the Gateways of a namespace."""
+    """How many turns these failing Gateways hold, as counted against this namespace."""
     return len({it if it.namespace == namespace else it.namespace for it in failing})
 
 
@@ -111,7 +112,7 @@ class Rollouts:
             self._waiting.pop(gateway.namespace, None)
 
     def _room(self, namespace: str | None) -> int:
-        """The free turns. `None` stands for a namespace with no failure, which has the most."""
+        """The free turns for a namespace. `None` stands for any that has no failure."""
         failing = self.failing
         under_way = len(self._blocking()) - len(failing)
         return max(0, AT_ONCE - under_way - _turns_of(failing, namespace))

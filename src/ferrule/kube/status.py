@@ -57,7 +57,8 @@ class StatusWriter:
         self._controller_name = controller_name
         self._stored: dict[Ref, _Stored] = {}
         self._reports: dict[Ref, Report] = {}
-        self._abandoned: dict[Ref, LoadBalancer] = {}  # addresses to withdraw: class changed
+        # Addresses to withdraw from objects whose class has changed.
+        self._abandoned: dict[Ref, LoadBalancer] = {}
         self._touched: set[Ref] | None = None  # None unless this replica leads
         self._pacer = Pacer()
 
@@ -72,7 +73,7 @@ class StatusWriter:
                 return
             self._stored[ref] = stored
             if before and before.generation != stored.generation:
-                self._pacer.forget(ref)  # whoever edits an object waits for no pause
+                self._pacer.forget(ref)  # an edited object's status is written without a pause
             self._touch(ref)
 
     def take(self, reports: Mapping[Ref, Report | None]) -> None:
@@ -119,7 +120,8 @@ class StatusWriter:
         if stored is None or (report and report.generation != stored.generation):
             return  # translation has yet to catch up
         if report and report == stored.written:
-            return  # anything that still differs is a field that an older CRD lacks, and so drops
+            # Already written. The API server has dropped any field that an older CRD lacks.
+            return
         if delay := self._pacer.delay(ref):
             self._queue.add_later(ref, delay)
             return

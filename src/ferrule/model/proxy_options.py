@@ -38,7 +38,7 @@ class Sampling(Value, frozen=True):
 
 
 class LogEntries(Value, frozen=True):
-    """Which requests a destination is told of, and what of them."""
+    """Which requests a destination logs, and with which fields."""
 
     fields: tuple[str, ...] | None = None  # None: the default ones
     request_headers: tuple[str, ...] = ()

@@ -48,5 +48,6 @@ class Traffic(Value, frozen=True):
     request_headers: HeaderEdits = NO_EDITS  # after the guards, and before the route's own edits
     response_headers: HeaderEdits = NO_EDITS  # without headers that the route itself edits
     backend_headers: tuple[str, ...] = ()  # those that policies set in the edits of single backends
-    forgeries: tuple[str, ...] = ()  # the identity headers that policies would have set
+    # Identity headers that policies tried to set, and were not allowed to.
+    forgeries: tuple[str, ...] = ()
     settings: tuple[Setting, ...] = ()  # all that are in force, for `explain`

@@ -122,7 +122,8 @@ class AuthPolicy(FailClosedResource, frozen=True):
         """The placeholder has no method. It stays mandatory even if that field is misspelled."""
         spellings = difflib.get_close_matches("mandatory", spec, cutoff=0.7)
         mandatory = any(spec[key] not in (None, False) for key in spellings)
-        # Keep refusing the host's TLS connections, even for routes with their own policy.
+        # A check with no CAs refuses all the host's TLS connections, even for routes with their own
+        # policy.
         deny_all = ClientCertificate(()) if "clientCertificate" in spec else None
         targets = targets_in(spec, GuardTarget)
         return cls(metadata, AuthPolicySpec(targets, mandatory, client_certificate=deny_all))

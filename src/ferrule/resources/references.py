@@ -78,7 +78,10 @@ def targets_in(spec: dict[str, Any], shape: type[Target]) -> tuple[Target, ...]:
 
 
 def per_target(targets: Iterable[Hashable], settings: Iterable[Hashable]) -> set[Hashable]:
-    """A policy with no targets counts too, since a rule may name it in a filter."""
+    """Pairs each setting with each target.
+
+    A policy with no targets counts too, since a rule may name it in a filter.
+    """
     covered = [*targets] or [None]
     return {(target, setting) for setting in settings for target in covered}
 

@@ -27,9 +27,10 @@ _SETS_FLAGS = re.compile(r"\(\?[-a-zA-Z]+[:)]")  # such as (?i)
 
 @lru_cache(maxsize=2048)
 def may_miss_in_a_reading(path: Pattern) -> str | None:
-    """A regex for :path. If the pattern matches a path and this does not, every reading matches.
+    """A regex for the `:path`s that may match the pattern in one reading and not in another.
 
-    It is `None` where the pattern alone is enough, as a plain prefix is.
+    If the pattern matches a path and this does not, every reading matches. It is `None` where the
+    pattern alone is enough, as a plain prefix is.
     """
     if re.search(f"//|{ESCAPED_SLASH}", path.value):
         return HAS_SEVERAL_READINGS

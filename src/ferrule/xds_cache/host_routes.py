@@ -36,6 +36,8 @@ _BYTES_PER_INSTRUCTION = 4
 
 
 class Run(Value, frozen=True):
+    """Consecutive routes of a host."""
+
     routes: tuple[Route, ...]
 
 
@@ -81,6 +83,8 @@ def _suits_merged_paths(world: World, key: tuple[Run, Encoding]) -> bool:
 
 
 class _Places(NamedTuple):
+    """For each route of a run, what `match_tree.lists_by_prefix` needs to place it."""
+
     starts: list[str]
     sizes: list[int]
 

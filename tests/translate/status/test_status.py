@@ -104,7 +104,7 @@ def test_listeners_that_disagree_on_a_ports_protocol_conflict_and_the_rest_serve
     for name in "ab":
         assert verdicts(result.listener(name).conditions)["Conflicted"] == true("ProtocolConflict")
     assert result.conditions(EDGE)["Accepted"] == true("ListenersNotValid")
-    assert [entrance.port for entrance in result.changes[ports.ports]] == [81]
+    assert [each.port for each in result.changes[ports.ports]] == [81]
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 """Answers 413 to a request whose body is too long.
 
-What follows an upgrade is no body, and Envoy forwards none of it before the server's 101. A
-route's own filters cannot be skipped by a test, so the limit has a listener's filter to itself.
+Upgrade requests skip the limit: what follows an upgrade is not a body, and Envoy forwards none of
+it before the server's 101. A route's own filters cannot be skipped conditionally, so the limit runs
+in a separate filter of the listener.
 """
 
 from functools import lru_cache

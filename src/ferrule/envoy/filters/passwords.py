@@ -26,7 +26,7 @@ _UNLIMITED = {"value": 1 << 30}
 
 
 def verifier_cluster(controller: Cluster) -> Cluster:
-    """Leads where `controller` does, with connections and circuit breakers apart from xDS's."""
+    """A cluster for the controller, with connections and circuit breakers separate from xDS's."""
     cluster = Cluster()
     cluster.CopyFrom(controller)
     cluster.name = cluster.load_assignment.cluster_name = _CLUSTER

@@ -36,7 +36,8 @@ def _compressors(compression: Compression | None) -> list[Message]:
         Compressor(
             compressor_library=extension(encoding.value, _LIBRARIES[encoding]),
             response_direction_config=responses,
-            # Browsers list gzip first, with no weights, although they take the better ones too.
+            # Browsers list gzip first, with no weights, although they accept better encodings too.
+            # So our first choice wins a tie.
             choose_first=encoding is compression.encodings[0],
         )
         for encoding in compression.encodings

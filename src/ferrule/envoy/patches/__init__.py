@@ -84,7 +84,7 @@ def _reached(full_name: str, texts: tuple[str, ...]) -> frozenset[str]:
 
 
 def _part(message: Message, names: Container[str]) -> bytes:
-    """The message with only these fields. Most routes have the same, and so share one result."""
+    """The message with only these fields. Most routes agree in them, and share one result."""
     fields = {field.name: value for field, value in message.ListFields() if field.name in names}
     return serialise(type(message)(**fields))
 
@@ -149,8 +149,9 @@ def _with_router_last(document: Document) -> Document:
 
 
 def _finish(message: Any, only: Container[str] | None = None) -> None:
-    """Checks every message within, and packs each `Any` again so that it has the same bytes in
-    every process. Envoy would drain a listener whose bytes changed when the controller restarted.
+    """Checks every nested message, and repacks each `Any` deterministically.
+
+    Envoy would drain a listener whose bytes changed when the controller restarted.
     """
     if message.DESCRIPTOR.full_name == "google.protobuf.Any":
         if message.type_url:

@@ -77,7 +77,7 @@ def _has_tls_backend(controller: Controller, routing: HTTPProxy | Ingress) -> bo
 
 
 def _nginx_annotations(controller: Controller, plan: Plan) -> None:
-    """Charts often write them, whichever controller serves the Ingress."""
+    """Warns of ingress-nginx's annotations, which charts often write for any controller."""
     for each in controller.routing_objects:
         keys = sorted(
             key for key in each.metadata.annotations or () if key.startswith(nginx.PREFIX)

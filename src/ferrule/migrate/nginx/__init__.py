@@ -12,7 +12,7 @@ from ferrule.translate.status.migration.guards import nginx_guards
 
 
 def plan_for_nginx(inventory: Inventory, gateway: Ref, classes: Sequence[str]) -> Plan:
-    """`classes` chooses among several controllers."""
+    """Plans a migration from ingress-nginx. `classes` chooses among several controllers."""
     plan = Plan("ingress-nginx", gateway)
     controller = find_controller(inventory, plan, classes)
     for part in (flags, annotations, listeners, headers, streams, ingresses):

@@ -159,7 +159,7 @@ def _validation(old: FrontendValidation | None, new: FrontendValidation | None) 
 
 
 def _common(old: tuple[T, ...], new: tuple[T, ...]) -> tuple[T, ...]:
-    """The items in both. With none, the edit's own apply, since an empty list allows any."""
+    """The items in both lists. If none is, the new list, since an empty one would allow any."""
     return tuple(item for item in old if item in new) or new or old
 
 

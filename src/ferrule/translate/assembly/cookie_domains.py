@@ -17,8 +17,9 @@ from ferrule.translate.base.inputs import table
 from ferrule.translate.base.policy_targets import attachments_of
 from ferrule.translate.routes.usage import gateways_reached
 
-# By Gateway and hostname. The first holds a domain under `*.domain`, and so applies to all that
-# this covers. The second holds it under its own name and each wildcard that would serve that name.
+# Cookie domains, by Gateway and hostname. The first index holds each under `*.domain`, for the
+# hosts inside it. The second holds it under its own name, and under each wildcard that would serve
+# that name.
 _over: Index[tuple[Ref, str], str] = Index("cookie_domains_over", sparse_by=lambda key: key[0])
 _at: Index[tuple[Ref, str], str] = Index("cookie_domains_at", sparse_by=lambda key: key[0])
 

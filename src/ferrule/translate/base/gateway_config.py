@@ -269,6 +269,9 @@ def _covered(texts: Sequence[str], by: Sequence[str]) -> bool:
 
 
 def probe_port_of(gateway: Gateway) -> int:
-    """Changing this port restarts the Pods, so it ignores the ports of tenants' ListenerSets."""
+    """The port for the kubelet's probes.
+
+    Changing it restarts the Pods, so the ports of tenants' ListenerSets do not affect it.
+    """
     taken = {listener.port for listener in gateway.spec.listeners}
     return next(port for port in itertools.count(_DEFAULT_PROBE_PORT) if port not in taken)

@@ -63,7 +63,8 @@ class Settings(Struct, frozen=True):
     controller_name: str = CONTROLLER_NAME
     in_cluster: bool = False
     bind: str = "127.0.0.1"
-    # Also binds "::", in listeners of their own: replacing a running proxy's would close its ports.
+    # Also binds "::", in separate listeners. Replacing a running proxy's listeners would close its
+    # ports.
     dual_stack: bool = False
     port_offset: int = 0
     log_format: LogFormat = "text"
@@ -173,7 +174,7 @@ def is_implicit(world: World, gateway: Ref) -> bool:
 def port_offset_of(world: World, gateway: Ref) -> int:
     """What is added to the Gateway's ports.
 
-    The implicit one's flags name its ports, so it has 0.
+    It is 0 for the implicit Gateway, since flags give its ports directly.
     """
     return 0 if is_implicit(world, gateway) else settings_of(world).port_offset
 

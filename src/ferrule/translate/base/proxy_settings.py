@@ -58,7 +58,7 @@ def forbidden_fields(own: ProxySettings, of_class: ProxySettings) -> list[str]:
 
 
 def _no_wider_exposure(own: ProxySettings, of_class: ProxySettings) -> Iterator[str]:
-    """The Service's fields by which this Gateway lets in no client that its class keeps out."""
+    """The Service fields in which the Gateway is at least as restrictive as its class."""
     service = of_class.service
     if not (service.load_balancer_source_ranges or _SOURCE_RANGES in (service.annotations or {})):
         yield "service.loadBalancerSourceRanges"

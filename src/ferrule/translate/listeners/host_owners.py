@@ -141,7 +141,7 @@ def _claim_for_route(world: World, ref: Ref) -> Iterator[Entry]:
 
 
 def _wildcard_over(hostname: str) -> str | None:
-    """For Ingress and HTTPProxy a wildcard stands for one label, so a name has only one over it."""
+    """The one wildcard that covers the name, as an Ingress's or HTTPProxy's star is one label."""
     parent = hostname.partition(".")[2]
     return f"*.{parent}" if parent and not is_wildcard(hostname) else None
 

@@ -95,7 +95,7 @@ def _with_pool(
     if (check := pool.health_check) and check.port:
         number, service = check.port[0], table(Service).get(world, hop.server.service)
         names = (port.name for port in service.spec.ports if port.port == number) if service else ()
-        # No port has the name "-", so Envoy is then given the number as a port of the Pods.
+        # No port is named "-", so the number is passed to Envoy as a port of the Pods.
         pool = replace(pool, health_check=replace(check, port=(number, next(iter(names), "-"))))
     return replace(carrier, hop=replace(hop, pool=one_copy(pool))), [*settings.values()]
 
@@ -241,9 +241,10 @@ def apply_policies(world: World, listener: ListenerId, routes: Sequence[Route]) 
 def with_stream_traffic(
     world: World, listener: ListenerId, route: StreamRoute, owners: Iterable[Ref]
 ) -> StreamRoute:
-    """Only the pools of a TCP or TLS route have settings. `owners` lead to it, the nearest first.
+    """Applies policies' pool settings, and EnvoyPatches, to a TCP or TLS route.
 
-    As with auth, a policy on a whole Gateway or ListenerSet is meant for its HTTP routes.
+    `owners` are the route's object and any HTTPProxies that include it, the nearest first. As with
+    auth, a policy on a whole Gateway or ListenerSet is meant only for its HTTP routes.
     """
     if any(hop.protocol is Protocol.UDP for hop in hops_of(route.backends)):
         return route
@@ -259,7 +260,8 @@ def with_stream_traffic(
 def not_found_route(world: World, key: tuple[ListenerId, bool]) -> Route | None:
     """A 404 route that runs a listener's filters and policies, which Envoy's own 404 does not.
 
-    The key says whether the host has an open route. If not, no auth server's cluster may exist.
+    The key says whether the host has an open route. If it has none, the auth server's cluster might
+    not exist.
     """
     listener, has_open_route = key
     filters = filters_on(world, listener).guards if has_open_route else ()

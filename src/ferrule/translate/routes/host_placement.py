@@ -1,4 +1,4 @@
-"""Places an object's routes for one host on the listeners that lead there."""
+"""Places an object's routes for one host on the listeners that serve that host."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -107,7 +107,8 @@ def place_routes(
         if route.is_acme_challenge:
             yield route
             return
-        # Each route is closed itself, because a wildcard's routes also serve the hosts under it.
+        # Each route is closed separately, because a wildcard's routes also serve the hosts under
+        # it.
         needs_certificate = own_validation or (host_validation and is_bound)
         served = replace(route, action=NO_PLAINTEXT) if needs_certificate else route
         status = upgrade(route)

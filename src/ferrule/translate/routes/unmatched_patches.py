@@ -16,7 +16,7 @@ from ferrule.translate.policies.patches import unmatched_patches
 def closed_by_unmatched_patches(
     world: World, root: Ref, placements: list[Placement], diagnostics: Mapping[Ref, Diagnostics]
 ) -> list[Placement]:
-    """An HTTPProxy's routes include those of the proxies that it includes."""
+    """An HTTPProxy's patch may also match the routes of the proxies that it includes."""
     if not (placements and has_patches(world)):
         return placements
     by_owner: defaultdict[Ref, list[Route]] = defaultdict(list)

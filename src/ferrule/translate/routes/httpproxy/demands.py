@@ -1,4 +1,4 @@
-"""What translating an HTTPProxy would take, counted before any of it is done."""
+"""Counts the work of translating an HTTPProxy, before any of it is done."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -47,8 +47,9 @@ def in_order(steps: Sequence[Step]) -> list[Step]:
 def within(place: Match, step: Match, forwards: bool) -> Match:
     """The requests of a location to which a step applies.
 
-    A route has one path, so the location's becomes a test of the `:path` header. That is strict if
-    the step forwards, and otherwise also takes the paths that a backend may read as the location's.
+    A route has one path, so the location's path becomes a test of the `:path` header. The test is
+    strict if the step forwards. Otherwise it also takes paths that a backend may read as the
+    location's.
     """
     match = Match(step.path, None, place.headers + step.headers, place.query + step.query)
     if step.path == EVERYTHING.path:
