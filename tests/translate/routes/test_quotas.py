@@ -385,6 +385,44 @@ def test_a_proxy_that_is_included_too_often_is_refused_before_any_visit_is_trans
     assert not calls
 
 
+def _included(conditions, times=1, **more):
+    includes = [contour.include(greedy.NAME, f"/{number}") for number in range(times)]
+    routes = (contour.route("app", each, **more) for each in conditions)
+    return [contour.root("greedy/root", includes=includes), contour.proxy(greedy.NAME, *routes)]
+
+
+_PATHS = [f"/{number}" for number in range(300)]
+_REGEXES = [{"regex": f"{each}/[a-z]+"} for each in _PATHS]
+_REWRITE = {"pathRewritePolicy": {"replacePrefix": [{"replacement": "/new"}]}}
+_EDITS = {
+    "an included proxy": lambda: (_included(["/"]), _included(_REGEXES)),
+    "an included proxy in parts": lambda: (_included(_PATHS), _included(_REGEXES)),
+    "a proxy that is included often": lambda: (_included(["/"], 16), _included(_PATHS[:100], 16)),
+    "a root with a rewrite": lambda: (
+        greedy.proxy_routes(["/old"], **_REWRITE),
+        greedy.proxy_routes(_REGEXES),
+    ),
+    "an Ingress in parts": lambda: (
+        greedy.ingress_hosts(300),
+        greedy.ingress_paths(f"/{number}" for number in range(1100)),
+    ),
+}
+
+
+@pytest.mark.parametrize("edited", _EDITS)
+def test_an_edit_past_a_quota_is_refused_before_it_is_translated(edited):
+    rest, (before, after) = (front(regexWork=20_000), b.service("greedy/app", 1)), _EDITS[edited]()
+    translated = Translated(*rest, before)
+    assert not problems(translated)
+    inputs.put_batch(translated.world, batch_of(after))
+    regex_error.cache_clear()
+    with calls_of(forward_or_closed) as built:
+        translated.changes = translated.world.commit()
+    assert not built
+    assert regex_error.cache_info().misses < 100
+    assert problems(translated) == problems(Translated(*rest, after)) != {}
+
+
 _LONG = "v" * 4000
 _PATCHES = {
     "Route": stamp(_LONG),

@@ -24,7 +24,6 @@ from ferrule.translate.base.diagnostics import Diagnostics
 from ferrule.translate.base.host_claims import one_label
 from ferrule.translate.base.inputs import decode_errors
 from ferrule.translate.base.placement import Placement
-from ferrule.translate.listeners.httpproxy_hosts import our_proxy
 from ferrule.translate.routes.host_placement import place_routes
 from ferrule.translate.routes.httpproxy.actions import action_of
 from ferrule.translate.routes.httpproxy.conditions import (
@@ -36,7 +35,7 @@ from ferrule.translate.routes.httpproxy.conditions import (
 from ferrule.translate.routes.httpproxy.edits import edits_of
 from ferrule.translate.routes.httpproxy.guards import broken_guards, route_guards
 from ferrule.translate.routes.httpproxy.hosts import HostSettings, RootHost, host_of
-from ferrule.translate.routes.httpproxy.includes import Visit
+from ferrule.translate.routes.httpproxy.includes import Visit, visited
 from ferrule.translate.routes.httpproxy.services import Context
 from ferrule.translate.routes.refusals import condensed
 from ferrule.translate.upstreams.tls.resolver import Consumer
@@ -53,12 +52,11 @@ class Branch(NamedTuple):
 
 
 @derived
-def _with_both_endings(world: World, key: tuple[Ref, Match]) -> frozenset[str]:
-    """Each path /a for which a proxy, included under this match, has both /a and /a/."""
-    ref, outer = key
-    proxy = our_proxy(world, ref)
+def _with_both_endings(world: World, visit: Visit) -> frozenset[str]:
+    """Each path /a for which the visit's proxy has both /a and /a/."""
+    proxy = visited(world, visit)
     paths = {
-        narrowed(outer, route.conditions, "", Diagnostics(), False).match.path.value
+        narrowed(visit.match, route.conditions, "", Diagnostics(), False).match.path.value
         for route in (proxy.spec.routes if proxy else ())
     }
     counts = Counter(path.rstrip("/") for path in paths)
@@ -70,7 +68,7 @@ def _with_both_endings(world: World, key: tuple[Ref, Match]) -> frozenset[str]:
 def _part_of(world: World, key: tuple[Visit, int]) -> tuple[list[Route], Diagnostics]:
     """Translates some of a large proxy's routes, from the one with this number."""
     visit, first = key
-    host, proxy, found = host_of(world, visit.root), our_proxy(world, visit.ref), Diagnostics()
+    host, proxy, found = host_of(world, visit.root), visited(world, visit), Diagnostics()
     if host is None or proxy is None or isinstance(host.settings, Problem):
         return [], found
     numbers = range(len(proxy.spec.routes))[first : first + _ROUTES_PER_PART]
@@ -81,7 +79,7 @@ def _part_of(world: World, key: tuple[Visit, int]) -> tuple[list[Route], Diagnos
 @derived
 def branch_of(world: World, visit: Visit) -> Branch:
     """Cached, so that a change to one HTTPProxy translates none of the others again."""
-    host, proxy = host_of(world, visit.root), our_proxy(world, visit.ref)
+    host, proxy = host_of(world, visit.root), visited(world, visit)
     if host is None or proxy is None or isinstance(host.settings, Problem):
         return Branch()
     diagnostics = Diagnostics()
@@ -198,7 +196,7 @@ class _Translator(NamedTuple):
         action, old = route.action, match.path.value.rstrip("/")
         if not (
             old and isinstance(action, Forward) and isinstance(action.path, ReplacePath)
-        ) or old in _with_both_endings(self.world, (visit.ref, visit.match)):
+        ) or old in _with_both_endings(self.world, self.visit):
             yield route
             return
         new = action.path.value.rstrip("/")

@@ -47,6 +47,7 @@ from ferrule.translate.routes.ingress.canaries import canary_problems
 from ferrule.translate.routes.ingress.forwarding import with_forwarded_headers
 from ferrule.translate.routes.ingress.hsts import with_hsts
 from ferrule.translate.routes.ingress.neighbours import alias_conflict, guarded_hosts, unmet_guard
+from ferrule.translate.routes.ingress.refused import ingress_refusal
 from ferrule.translate.routes.ingress.routes import RouteBuilder
 from ferrule.translate.routes.unmatched_patches import closed_by_unmatched_patches
 
@@ -89,6 +90,8 @@ def _part_of(world: World, key: tuple[Ref, int]) -> tuple[list[Placement], Diagn
     ref, first = key
     ingress, ports, found = our_ingress(world, ref), ingress_ports_of(world), Diagnostics()
     if ingress is None or not isinstance(ports, IngressPorts):
+        return [], found
+    if ingress_refusal(world, ref):  # an edit recomputes each part before its reader drops it
         return [], found
     placer = _HostPlacer(world, ingress, ports, found)
     return placer.place(placer.hostnames[first : first + _HOSTS_PER_PART]), found
