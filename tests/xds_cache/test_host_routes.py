@@ -279,6 +279,30 @@ def test_a_listeners_auth_routes_repeated_slashes_again(ferrule, launch, app, ca
         assert ferrule.outcome(f"a.test{path}", {"authorization": token}) == expected, path
 
 
+def test_rules_see_a_merged_paths_headers_before_the_listener_edits_them(ferrule, launch, app):
+    def site(host, header, value, numbers):
+        testing = b.prefix("/0", headers=[{"name": header, "value": value}])
+        others = (b.route(f"{host}-{n}", b.rule("app", match=f"/{n}"), host=host) for n in numbers)
+        return [b.route(host, b.rule("tested", match=testing), host=host), *others]
+
+    sent = {"x-forwarded-for": "192.0.2.1", "x-request-id": "mine"}
+    hosts = {f"{name}-{count}.test": (name, count) for name in sent for count in (1, 4, 60)}
+    ferrule.start(
+        b.gateway(infrastructure={"parametersRef": b.parameters("edge")}),
+        b.gateway_config(
+            "infra/edge",
+            clientAddress={"trustedProxies": ["127.0.0.0/8"]},
+            http={"requestID": "Keep"},
+        ),
+        b.service("app", app.port),
+        b.service("tested", launch("tested").port),
+        [site(host, name, sent[name], range(count)) for host, (name, count) in hosts.items()],
+    )
+    for host in hosts:
+        assert ferrule.outcome(f"{host}//0", sent) == ferrule.outcome(f"{host}/0", sent), host
+    assert ferrule.outcome("x-forwarded-for-60.test//0", sent) == "tested"
+
+
 def test_a_route_keeps_its_own_timeout_and_upgrades_for_a_merged_path(ferrule, launch):
     app = launch("app")
     hasty = b.rule(

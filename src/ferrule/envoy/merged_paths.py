@@ -31,6 +31,8 @@ _HAS_REPEATED_SLASH = {
 }
 FOR_REPEATED_SLASHES = _FIELDS | {"match": _HAS_REPEATED_SLASH}
 FOR_ANY_PATH = _FIELDS | {"match": {"prefix": ""}}
+# The Lua edits the first before the second choice, and a listener's filters may edit the others.
+_EDITED_HEADERS = (":path", "x-forwarded-for", "x-request-id")
 
 
 def can_precede(inherited: Chain) -> bool:
@@ -59,5 +61,5 @@ def _must_be_first_choice(route: EnvoyRoute) -> bool:
         or any(each.typed_per_filter_config for each in action.weighted_clusters.clusters)
         or action.upgrade_configs
         or action.HasField("internal_redirect_policy")
-        or any(header.name == ":path" for header in route.match.headers)
+        or any(header.name in _EDITED_HEADERS for header in route.match.headers)
     )
