@@ -341,6 +341,13 @@ def test_a_paths_list_has_every_route_that_takes_it():
         assert taking <= set(listed), path
 
 
+@pytest.mark.parametrize("regex", ["/ab?", "/ab{0}", "/ab(?i)?", "/ab(?)?", "/b|/a", "(/b)?/a"])
+def test_a_regexs_start_leaves_out_what_is_optional(regex):
+    pattern = Pattern(Compare.REGEX, regex)
+    assert path_passes(pattern, "/a")
+    assert "/a".startswith(start_of(pattern))
+
+
 NUMBERED = [f"/app-{number}/" for number in range(3000)]
 
 

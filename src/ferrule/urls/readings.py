@@ -22,7 +22,7 @@ SLASH_IN_PARAMETER = f"[^?]*;[^/?]*{ESCAPED_SLASH}{ANY_BYTES}"
 _SEGMENT = f"(?:{ANY_SLASH}[^/?]*)"
 _MOST_SEGMENTS = 32
 _REPEATS = ("*", "+", "{")
-_SETS_FLAGS = re.compile(r"\(\?[-a-zA-Z]+[:)]")  # such as (?i)
+_SETS_FLAGS = re.compile(r"\(\?(?:[-a-zA-Z]+[:)]|\))")  # such as (?i), or the empty (?)
 
 
 @lru_cache(maxsize=2048)
