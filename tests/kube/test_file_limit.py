@@ -30,5 +30,5 @@ def test_a_namespace_takes_the_connections_that_are_counted_on(monkeypatch, file
     options = SimpleNamespace(settings=Settings(), watched_namespaces=NAMESPACES)
     source = ClusterSource(None, ObjectStore(Settings()), NAMESPACES)
     Provisioner(None, options, None, None)
-    file_limit.fit_file_limit([*source._watches, *source.old_controllers._watches], NAMESPACES)
+    file_limit.fit_file_limit([*source.watches, *source.old_controllers.watches], NAMESPACES)
     assert sum(bool(each.namespace) and not each.takes_turns for each in watches) == connections

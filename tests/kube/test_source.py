@@ -246,7 +246,7 @@ def test_a_late_event_does_not_bring_back_an_old_certificate(k8s, https, monkeyp
     async def sent_after_the_fetch():
         async with following(k8s) as follower:
             old, fetched = renew(k8s), renew(k8s)
-            await follower.source._on_demand.fetch(SITE)
+            await follower.source.on_demand.fetch(SITE)
             await until_sent(follower, fetched)
             is_fetched.set()
             latest, sent = await asyncio.to_thread(renew, k8s), b""

@@ -24,9 +24,9 @@ class OldControllers:
         """For a ConfigMap, `on_object` gets only the metadata."""
         self._namespaces = namespaces
         self._serves_hosts = asyncio.Event()
-        self._watches: list[Watch] = []
+        self.watches: list[Watch] = []
         for namespace in namespaces or [""]:
-            self._watches += [
+            self.watches += [
                 MetadataWatch(api, Collection.of(ConfigMap), namespace, on_object, _may_be_config),
                 *(
                     Watch(api, Collection.of(kind), namespace, on_object, kind.is_relevant)
@@ -35,7 +35,7 @@ class OldControllers:
             ]
 
     async def list(self) -> None:
-        for watch in self._watches:
+        for watch in self.watches:
             try:
                 await watch.list()
             except ApiError as error:
@@ -46,8 +46,8 @@ class OldControllers:
     async def run(self) -> None:
         """The watches start only once Ferrule serves an Ingress or an HTTPProxy."""
         await self._serves_hosts.wait()
-        fit_file_limit(self._watches, self._namespaces)
-        await together(*(watch.run() for watch in self._watches))
+        fit_file_limit(self.watches, self._namespaces)
+        await together(*(watch.run() for watch in self.watches))
 
     def take(self, reports: Mapping[Ref, Report | None]) -> None:
         for ref, report in reports.items():

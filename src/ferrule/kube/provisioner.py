@@ -78,16 +78,16 @@ class Provisioner:
         self._pods = ProxyPods(api, options, self._see_pods)
         self.has_exposed_all = asyncio.Event()
         selector = "=".join(installation_label(options))
-        self._watches = [
+        self.watches = [
             Watch(api, [collection], namespace, self._see, labelSelector=selector)
             for collection in PROVISIONED
             for namespace in options.watched_namespaces or [""]
         ] + self._pods.watches
-        fit_file_limit(self._watches, options.watched_namespaces)
+        fit_file_limit(self.watches, options.watched_namespaces)
 
     async def run(self) -> None:
         async def work() -> None:
-            await all_listed(self._watches)
+            await all_listed(self.watches)
             for gateway, wanted in self._gateways.deployments.items():
                 if is_rolling(self._workload(gateway, wanted)):
                     self._rollouts.resume(gateway)
@@ -95,7 +95,7 @@ class Provisioner:
             self.has_exposed_all.set()
             await self._queue.run(_WORKERS)
 
-        await together(work(), *(watch.run() for watch in self._watches))
+        await together(work(), *(watch.run() for watch in self.watches))
 
     def review(self, *gateways: Ref) -> None:
         self._queue.extend(gateways)

@@ -64,22 +64,22 @@ class ClusterSource:
         self._held: Commit | None = None  # committed, and not yet published
         self._on_change: Callable[[], None] = lambda: None
         self._is_listed = self._began_listed = self._waits_for_fetches = False
-        self._on_demand = OnDemand(api, store.world, namespaces, self._take_fetched)
+        self.on_demand = OnDemand(api, store.world, namespaces, self._take_fetched)
         self.old_controllers = OldControllers(api, namespaces, self._take_old_controller)
-        self._watches = [
+        self.watches = [
             Watch(api, Collection.of(kind), namespace, self._take_watched)
             for kind in kinds
             if kind not in ON_DEMAND
             for namespace in (kind.namespaced and namespaces) or [""]
         ]
         if GatewayClass in kinds:
-            self._watches += installed_api_watches(api, self._watches, self._take_fact)
+            self.watches += installed_api_watches(api, self.watches, self._take_fact)
 
     async def snapshot(self, overlay: Batch) -> None:
         """Translates the cluster once, as if `overlay` were applied. Raises `ApiError`."""
         self._overlay = overlay
         with long_lived():
-            for watch in self._watches:
+            for watch in self.watches:
                 await self._list_if_allowed(watch)
             self._learn_cluster_domains()
             self._is_listed = True
@@ -88,8 +88,8 @@ class ClusterSource:
                 self._waiting.update(self.stand_ins.complete(self._waiting))
             self.begin()
             while not self.finish():
-                for ref in [*self._on_demand.awaited]:
-                    await self._on_demand.fetch(ref)
+                for ref in [*self.on_demand.awaited]:
+                    await self.on_demand.fetch(ref)
 
     async def _list_if_allowed(self, watch: Watch) -> None:
         """Lists a kind.
@@ -107,8 +107,8 @@ class ClusterSource:
                 self.stand_ins = StandIns(inputs.settings_of(self.store.world))
 
     async def watch(self, on_change: Callable[[], None]) -> None:
-        fit_file_limit(self._watches, self._namespaces)
-        watches = [*self._watches, *self._on_demand.watches]
+        fit_file_limit(self.watches, self._namespaces)
+        watches = [*self.watches, *self.on_demand.watches]
 
         async def start() -> None:
             """Waits for the first lists.
@@ -123,7 +123,7 @@ class ClusterSource:
             self._is_listed = True
             on_change()
 
-        await together(start(), self._on_demand.run(), *(watch.run() for watch in watches))
+        await together(start(), self.on_demand.run(), *(watch.run() for watch in watches))
 
     def _learn_cluster_domains(self) -> None:
         """Call this after a first request: it reads the names in the API server's certificate."""
@@ -136,12 +136,12 @@ class ClusterSource:
         self.store.put(batch)
         # A list that ends later waits for the next translation.
         self._began_listed = self._is_listed
-        self._waits_for_fetches = not self._on_demand.awaited
+        self._waits_for_fetches = not self.on_demand.awaited
 
     async def between_turns(self) -> None:
         """Waits for Secrets, since what is translated without them must be translated again."""
         if self._waits_for_fetches:
-            self._waits_for_fetches = await self._on_demand.fetches_within(FETCH_SECONDS)
+            self._waits_for_fetches = await self.on_demand.fetches_within(FETCH_SECONDS)
 
     def finish(self) -> Commit | None:
         if not self._began_listed:
@@ -151,11 +151,11 @@ class ClusterSource:
             self._held.changes.then(commit.changes)
             self._held.refs.update(commit.refs)
             commit, self._held = self._held, None
-        self._on_demand.note_demand()
-        if self._on_demand.awaited:
+        self.on_demand.note_demand()
+        if self.on_demand.awaited:
             self._held = commit
             return None
-        self._on_demand.drop_unwanted()
+        self.on_demand.drop_unwanted()
         return commit
 
     def _take_watched(self, ref: Ref, raw: Json | None) -> Awaitable[None] | None:
