@@ -21,7 +21,9 @@ TOKEN = {"authorization": "authz"}
 AT_ONCE = 20
 SERVE = """
 from tests.support.servers import Backend
-print(Backend("doomed").port, flush=True)
+server = Backend("doomed")
+server.RequestHandlerClass.wbufsize = -1  # one write, since half a response cannot be retried
+print(server.port, flush=True)
 input()
 """
 
