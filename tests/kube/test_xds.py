@@ -114,12 +114,13 @@ def test_a_refusal_on_a_follower_reaches_the_route_and_a_metric(k8s, follower):
     def accepted():
         return [each["Accepted"] for each in k8s.parents("shop/refused")]
 
-    k8s.apply(service("shop/web", 1), route("shop/refused", rule("web"), parent="infra/red"))
+    k8s.apply(service("shop/api", 1), service("shop/web", 1))
+    k8s.apply(route("shop/refused", rule("api", match="/api"), rule("web"), parent="infra/red"))
     soon(lambda: accepted() == ["True"])
     with xds_stream(follower, files_of(k8s, "red")) as (send, responses):
         send(XdsType.CLUSTER)
         refusal = {"message": "not to my taste"}
-        # As Envoy would: first beside the listener's own cluster, and then alone.
+        # As Envoy would: first beside the other cluster, and then alone.
         with_it = (it for it in responses if any("shop/web" in each.name for each in it.resources))
         for response in islice(with_it, 2):
             send(XdsType.CLUSTER, response_nonce=response.nonce, error_detail=refusal)
