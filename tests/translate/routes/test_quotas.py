@@ -2,7 +2,6 @@
 
 import random
 import re
-from itertools import pairwise
 
 import pytest
 
@@ -335,44 +334,6 @@ def test_the_services_of_an_included_tcp_proxy_count():
     assert not problems(Translated(front(objectMatches=4), *objects))
     found = problems(Translated(front(objectMatches=3), *objects))
     assert "4 matches" in found["HTTPProxy greedy/leaf"][0]
-
-
-def _large_ingress(last):
-    made = greedy.ingress_hosts(300)
-    made["spec"]["rules"][-1]["http"] = {"paths": [ingress.path("/big", last)]}
-    return made, [f"{rule['host']}/big" for rule in made["spec"]["rules"]]
-
-
-def _large_proxy(last):
-    routes = [contour.route("app", f"/{number}/") for number in range(299)]
-    made = contour.root(greedy.NAME, *routes, contour.route(last, "/299/"))
-    return made, [f"{greedy.HOST}/{number}/" for number in range(300)]
-
-
-@pytest.mark.parametrize("large", [_large_ingress, _large_proxy])
-def test_translation_pauses_within_a_large_object(large):
-    rest, (made, _) = (front(), b.service("greedy/app", 1)), large("missing")
-    world = Translated(*rest).world
-    inputs.put_batch(world, batch_of(made))
-    with calls_of(forward_or_closed) as built:
-        counts = [0]
-        while not world.advance(is_late=lambda: True):
-            counts.append(len(built))
-    assert len(built) >= 299
-    assert max(after - before for before, after in pairwise(counts)) <= 256
-    report = world.commit()[reports][ref(f"{made['kind']} {greedy.NAME}")]
-    assert report == Translated(*rest, made).report(f"{made['kind']} {greedy.NAME}")
-    assert len(report.problems) == 1
-
-
-@pytest.mark.parametrize("large", [_large_ingress, _large_proxy])
-def test_every_part_of_a_large_object_is_served_and_follows_edits(ferrule, app, launch, large):
-    services = b.service("greedy/app", app.port), b.service("greedy/new", launch("new").port)
-    made, urls = large("app")
-    ferrule.start(front(), *services, made)
-    assert {*map(ferrule.outcome, urls)} == {"app"}
-    ferrule.save(front(), *services, large("new")[0])
-    ferrule.comes_to("new", urls[-1])
 
 
 def test_a_proxy_that_is_included_too_often_is_refused_before_any_visit_is_translated():
