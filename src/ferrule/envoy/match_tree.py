@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from envoy.config.route.v3.route_components_pb2 import RouteList, VirtualHost
 from envoy.type.matcher.v3.http_inputs_pb2 import HttpRequestHeaderMatchInput
 
+from ferrule.core.prefixes import common_prefix
 from ferrule.envoy.filters.skipping import header_test
 from ferrule.envoy.resource import extension, packed, serialise
 from ferrule.model.patterns import Compare, Pattern
@@ -37,13 +38,6 @@ def start_of(path: Pattern) -> str:
     if start == path.value and start != "/":
         start += _ENDS.get(path.compare, "")
     return start[:_LONGEST_START]
-
-
-def _common_prefix(one: str, other: str) -> str:
-    for at, (mine, theirs) in enumerate(zip(one, other, strict=False)):
-        if mine != theirs:
-            return one[:at]
-    return min(one, other, key=len)
 
 
 class _Rest(NamedTuple):
@@ -77,7 +71,7 @@ def lists_by_prefix(starts: Sequence[str], sizes: Sequence[int]) -> dict[str, li
     def split(low: int, high: int, above: _Rest) -> _Rest:
         if high - low <= SHORT_LIST:
             return between(low, high)
-        common = _common_prefix(in_order[low], in_order[high - 1])
+        common = common_prefix(in_order[low], in_order[high - 1])
         longer = bisect_right(in_order, common, low, high)
         kept, size = between(low, longer)
         above = _Rest(above.positions + kept, above.size + size)

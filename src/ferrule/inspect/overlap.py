@@ -10,13 +10,14 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, takewhile
+from itertools import chain
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 from urllib.parse import unquote
 
 import re2
 
+from ferrule.core.prefixes import common_prefix
 from ferrule.inspect.matching import value_passes
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Match, Route
@@ -60,7 +61,7 @@ def _bounds(path: Pattern) -> tuple[bytes, bytes]:
         low, high = regex.possiblematchrange(200)
     except re2.error:
         return b"", _LAST
-    start = _common_start(low, high)
+    start = common_prefix(low, high)
     first, last = low[len(start) :][:1], high[len(start) :][:1]
     if (first, high) == (b"/", start + b"0") and not regex.fullmatch(high.decode()):
         last = first  # RE2 gives /a0 as the upper bound of /a/.*, because "0" follows "/"
@@ -77,12 +78,8 @@ def _prefix(path: Pattern) -> bytes:
     """
     low, high = _bounds(path)
     is_whole = path.compare in (Compare.EXACT, Compare.PREFIX)
-    start = low + b"/" if is_whole else _common_start(low, high)
+    start = low + b"/" if is_whole else common_prefix(low, high)
     return re.split(rb"[%;\x80-\xff]|(?<=/)/", start)[0]
-
-
-def _common_start(one: bytes, other: bytes) -> bytes:
-    return bytes(a for a, _ in takewhile(lambda ab: ab[0] == ab[1], zip(one, other, strict=False)))
 
 
 def paths_overlap(one: Pattern, other: Pattern) -> bool:
@@ -202,7 +199,7 @@ class _MatchIndex:
 @functools.lru_cache(maxsize=4096)
 def _value_starts(match: Match) -> list[tuple[str, bytes]]:
     """What each tested value must start with, where that is known."""
-    starts = ((name, _common_start(*_value_bounds(name, test))) for name, test in _tests(match))
+    starts = ((name, common_prefix(*_value_bounds(name, test))) for name, test in _tests(match))
     return [(name, start) for name, start in starts if start]
 
 
