@@ -127,6 +127,13 @@ def test_a_request_that_no_server_took_goes_to_another(edge, host, port):
     assert outcomes(edge, f"{host}.test", port=port, method="POST", body="order") == {"app"}
 
 
+def test_a_hashing_balancer_finds_the_one_server_that_is_left(edge):
+    """A request with no cookie gets a random hash, and few hashes pick badly many times running."""
+    with ThreadPoolExecutor(8) as pool:
+        replies = pool.map(lambda _: edge.outcome("hashed.test", port=80), range(1000))
+    assert set(replies) == {"app"}
+
+
 def test_a_rules_retry_repeats_only_a_safe_method_after_a_reset(edge):
     assert outcomes(edge, "asked.test") == {"app"}
     assert 503 in outcomes(edge, "asked.test", method="POST", body="order")

@@ -39,8 +39,9 @@ def _policy(retry: Retry) -> dict[str, Any]:
         "num_retries": {"value": retry.attempts},
         "retry_back_off": backoff,
         "retry_host_predicate": [not_tried],
-        # A balancer that picks at random or by hash may need several picks to find a new endpoint.
-        "host_selection_retry_max_attempts": 10,
+        # A balancer that picks at random or by hash may need many picks to find a new endpoint.
+        # With two of three tried, ten picks would miss the third once in 90 times.
+        "host_selection_retry_max_attempts": 100,
     }
 
 
