@@ -48,7 +48,7 @@ def discover(*objects, awaited=None, restored=None):
                 await answered.wait()
                 answered.clear()
         running.cancel()
-        return discovery.documents, answers()
+        return discovery.known, answers()
 
     return asyncio.run(run())
 

@@ -139,16 +139,6 @@ def test_an_oidc_answer_joins_a_long_translation_which_keeps_to_its_turns(
     assert asyncio.run(scenario()) == 1
 
 
-def test_the_first_build_ends_with_the_oidc_answers_published(answer):
-    async def scenario():
-        async with serving(oidc=LOGIN) as controller:
-            asyncio.get_running_loop().call_soon(answer.set)
-            await controller.xds.first_build(controller.reconciler)
-            return controller.sent()
-
-    assert b"log-in-here" in asyncio.run(scenario())
-
-
 def first_build(*objects):
     """Returns the commits of a first build that takes many turns."""
     commits = []
@@ -160,7 +150,10 @@ def first_build(*objects):
             tasks = [*map(group.create_task, work)]
             client = secret("shop/client", {"client-secret": "hush"})
             controller.apply(gateway(), service("shop/app", 8000), client, *objects)
-            await controller.xds.first_build(controller.reconciler)
+            building = group.create_task(controller.xds.first_build(controller.reconciler))
+            for _ in range(5000):  # too few turns to sit out any timer
+                await asyncio.sleep(0)
+            assert building.done()
             for task in tasks:
                 task.cancel()
 
@@ -178,7 +171,6 @@ def test_the_first_commit_already_has_the_answer_of_a_prompt_provider(monkeypatc
 
 def test_the_first_build_ends_without_the_answer_of_a_silent_provider(monkeypatch, answer):
     monkeypatch.setattr(reconciler, "KEYS_PER_TURN", 1)
-    monkeypatch.setattr(discovery, "SETTLE_SECONDS", 0.01)
     first, *_ = first_build(site("shop", oidc=LOGIN))
     (problem,) = first.changes[reports][SHOP].problems
     assert "has not answered yet" in problem.message

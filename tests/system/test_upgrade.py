@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import tarfile
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from tests.support import builders as b
 from tests.support.auth import builders as auth
 from tests.support.cluster.cluster import CHART, NAMESPACE, Cluster
+from tests.support.cluster.layout import NODE_IP
 from tests.support.cluster.node.images import RELEASED
 from tests.support.ingress.builders import ingress
 from tests.support.kube.clients import ClusterClient, conditions, namespace, service, soon
@@ -50,6 +52,20 @@ def k8s(cluster):
     k8s.stop()
 
 
+def slow_login(k8s):
+    """A new controller serves proxies before this provider answers. The release kept no answer."""
+    provider = k8s.backend("provider")
+    issuer = f"http://{NODE_IP}:{provider.port}"
+    endpoints = {"authorization_endpoint": f"{issuer}/login", "token_endpoint": f"{issuer}/token"}
+
+    def respond(_):
+        time.sleep(4)
+        return 200, {}, json.dumps({"issuer": issuer} | endpoints).encode()
+
+    provider.respond = respond
+    return {"issuer": issuer, "clientID": "shop", "clientSecretRef": {"name": "client"}}
+
+
 def stored_objects(k8s, ca):
     """One of each of the release's kinds."""
 
@@ -73,6 +89,9 @@ def stored_objects(k8s, ca):
             "shop/keys", "HTTPRoute/guarded", apiKey=auth.secret_ref("keys", header="x-api-key")
         ),
         auth.rate_limit_policy("shop/generous", "HTTPRoute/guarded", limits=[auth.limit(10**9)]),
+        auth.secret("shop/client", {"client-secret": "hush"}),
+        auth.auth_policy("shop/login", "HTTPRoute/login", oidc=slow_login(k8s)),
+        site("login", "web"),
         site("guarded", "web"),
         site("secure", "verified"),
         ingress("shop/plain", "web"),
@@ -87,6 +106,7 @@ def test_the_upgrade_fails_no_request_and_keeps_the_address_and_the_ca(cluster, 
         ("web", "plain.test", {}),
         ("web", "guarded.test", {"headers": KEY}),
         (401, "guarded.test", {}),
+        (302, "login.test", {}),
         ("verified", "secure.test", secure),
     ]
     for expected, url, options in requests:

@@ -8,6 +8,9 @@ Role = Literal[
     "backend", "mirror", "auth", "extension", "JWKS", "token endpoint", "rate limit", "telemetry"
 ]
 
+# The reason of a route that is closed until its OIDC provider first answers.
+DISCOVERY_PENDING = "DiscoveryPending"
+
 
 class Cause(Enum):
     """The causes, in order from the most serious."""

@@ -5,11 +5,11 @@ present another client certificate, do not, so no tenant can supply another tena
 """
 
 import asyncio
-import contextlib
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from ferrule.core.ref import Ref
 from ferrule.discovery.fetching import FetchError, fetch_provider
 from ferrule.incremental import Changes, World
 from ferrule.model.hops import Tls
@@ -24,9 +24,8 @@ from ferrule.translate.policies.oidc import (
 _REFRESH_SECONDS = 3600
 _FIRST_RETRY_SECONDS = 0.5
 _MAX_RETRY_SECONDS = 10
-SETTLE_SECONDS = 5
 
-_Answer = Provider | str  # a string says why there is no document
+Answer = Provider | str  # a string says why there is no document
 
 
 def _source_key(request: DiscoveryRequest, endpoint: ProviderEndpoint) -> str:
@@ -41,14 +40,14 @@ class _Source:
     """One document, and the requests that share it."""
 
     endpoint: ProviderEndpoint
-    answer: _Answer | None
+    answer: Answer | None
     requests: set[DiscoveryRequest] = field(default_factory=set)
     poller: asyncio.Task[None] | None = None
 
 
 class Discovery:
     def __init__(self, world: World, on_change: Callable[[], None]) -> None:
-        self.on_new_document: Callable[[], None] = lambda: None
+        self.on_news: Callable[[], None] = lambda: None
         self._world = world
         self._on_change = on_change
         self._updates: asyncio.Queue[tuple[DiscoveryRequest, ProviderEndpoint | None]] = (
@@ -56,25 +55,30 @@ class Discovery:
         )
         self._sources: dict[str, _Source] = {}
         self._source_keys: dict[DiscoveryRequest, str] = {}
-        self._restored: Mapping[str, Provider] = {}
-        self._answers: dict[DiscoveryRequest, _Answer | None] = {}
-        self._answered = asyncio.Event()
-        self._settle_by = 0.0  # by the event loop's clock
-        # The requests that `fetch_before_commit` started.
+        self._restored: Mapping[str, Answer] = {}
+        self._answers: dict[DiscoveryRequest, Answer | None] = {}
+        # The requests that `start_before_commit` started.
         self._uncommitted: list[DiscoveryRequest] | None = None
 
     @property
-    def documents(self) -> dict[str, Provider]:
-        """The documents in use, for `restore` after a restart."""
-        answers = ((key, source.answer) for key, source in self._sources.items())
-        return {key: answer for key, answer in answers if isinstance(answer, Provider)}
+    def known(self) -> dict[str, Answer]:
+        """The answers in use, for `restore` after a restart.
 
-    def restore(self, documents: Mapping[str, Provider]) -> None:
-        """Uses these documents until their providers answer."""
-        self._restored = documents
+        A failure is among them, since it shows that no proxy serves that provider's routes.
+        """
+        return {key: source.answer for key, source in self._sources.items() if source.answer}
+
+    def restore(self, known: Mapping[str, Answer]) -> None:
+        """Uses these answers until their providers give others."""
+        self._restored = known
         for key, source in self._sources.items():
-            if key in documents and not isinstance(source.answer, Provider):
-                self._record(source, documents[key])
+            if key in known and not isinstance(source.answer, Provider):
+                self._record(source, known[key])
+
+    @property
+    def awaiting(self) -> set[Ref]:
+        """The Gateways with a provider that has neither answered nor failed yet."""
+        return {each.consumer.gateway for each, answer in self._answers.items() if answer is None}
 
     def take(self, changes: Changes) -> None:
         """Called after every commit."""
@@ -85,30 +89,24 @@ class Discovery:
             self._update(request, endpoint)
 
     def _update(self, request: DiscoveryRequest, endpoint: ProviderEndpoint | None) -> None:
-        if request not in self._answers:
-            self._answers[request] = None
-            self._settle_by = asyncio.get_running_loop().time() + SETTLE_SECONDS
+        self._answers.setdefault(request, None)
         self._updates.put_nowait((request, endpoint))
 
-    async def fetch_before_commit(self) -> None:
-        """Pauses the first translation once it has requested its documents, until they arrive.
+    async def start_before_commit(self) -> None:
+        """Starts the fetches as soon as the first translation has requested its documents.
 
-        Its routes would otherwise be encoded twice, first as closed, and take memory for both.
+        Routes would otherwise be encoded twice, first as closed, and take memory for both.
         """
         if self._uncommitted is None and self._world.is_settled(discovery_requests):
             self._uncommitted = []
             for request, _ in self._world.items(discovery_requests):
                 self._uncommitted.append(request)
                 self._update(request, *discovery_requests.get(self._world, request))
-            await self.settled()
+            await self.started()
 
-    async def settled(self) -> None:
-        """Waits briefly for the first fetches, so that a restart does not close OIDC routes."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout_at(self._settle_by):
-                while None in self._answers.values():
-                    self._answered.clear()
-                    await self._answered.wait()
+    async def started(self) -> None:
+        """Returns once the restored answers are in the world. It waits for no provider."""
+        await self._updates.join()
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
@@ -121,6 +119,7 @@ class Discovery:
                     self._leave(request)
                     self._answers.pop(request, None)
                     self._world.put(providers, request, None)
+                self._updates.task_done()
 
     def _join(
         self, request: DiscoveryRequest, endpoint: ProviderEndpoint, tasks: asyncio.TaskGroup
@@ -159,19 +158,17 @@ class Discovery:
                 pause, retry = retry, min(2 * retry, _MAX_RETRY_SECONDS)
             await asyncio.sleep(pause)
 
-    def _record(self, source: _Source, answer: _Answer) -> None:
+    def _record(self, source: _Source, answer: Answer) -> None:
         if answer != source.answer:
             source.answer = answer
             for request in source.requests:
                 self._answer(request, answer)
-            if isinstance(answer, Provider):
-                self.on_new_document()
+            self.on_news()
 
-    def _answer(self, request: DiscoveryRequest, answer: _Answer) -> None:
+    def _answer(self, request: DiscoveryRequest, answer: Answer) -> None:
         # A policy keeps its last document through an outage, even if its CAs change meanwhile.
         last = self._answers.get(request)
         if answer != last and (isinstance(answer, Provider) or not isinstance(last, Provider)):
             self._answers[request] = answer
             self._world.put(providers, request, answer)
             self._on_change()
-            self._answered.set()

@@ -43,6 +43,7 @@ class XdsResource(NamedTuple):
     warms_slowly: bool = False  # a cluster that resolves DNS names or runs health checks
     is_internal: bool = False  # a listener that routes call, so it must exist before they do
     is_patched: bool = False  # a cluster that Envoy may refuse, and that would then be withdrawn
+    is_provisional: bool = False  # a route table in which a route waits for its OIDC provider
 
     @property
     def version(self) -> str:

@@ -44,6 +44,7 @@ from ferrule.translate.assembly.deployments import ProxyDeployment
 _WORKERS = 4
 _REJECTED = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 _EVENT_POLL_SECONDS = 5
+_DISCOVERY_POLL_SECONDS = 0.25
 _STRICTLY = "?fieldValidation=Strict"  # a misspelt field of a patch is an error
 
 
@@ -56,6 +57,8 @@ class Gateways(Protocol):
     def is_disowned(self, gateway: Ref) -> bool: ...
 
     def is_terminating(self, gateway: Ref) -> bool: ...
+
+    def awaits_discovery(self, gateway: Ref) -> bool: ...
 
     def report_addresses(self, gateway: Ref, report: AddressReport) -> None: ...
 
@@ -241,12 +244,14 @@ class Provisioner:
         kind, actual = workload_of(wanted), self._workload(gateway, wanted)
         is_healthy = bool(actual and available(actual) and not self._pods.failure_of(actual))
         revision = shared_revision(wanted, self._options)
-        if workload := self._rollouts.pace(gateway, objects[kind], actual, revision, is_healthy):
+        if is_healthy and self._gateways.awaits_discovery(gateway):
+            self._queue.add_later(gateway, _DISCOVERY_POLL_SECONDS)
+        elif workload := self._rollouts.pace(gateway, objects[kind], actual, revision, is_healthy):
             objects[kind] = workload
-        else:
-            del objects[kind]
-            if _ref(CONFIG_MAPS, gateway) in self._actual:
-                del objects[CONFIG_MAPS]
+            return
+        del objects[kind]
+        if _ref(CONFIG_MAPS, gateway) in self._actual:
+            del objects[CONFIG_MAPS]
 
     def _certificate(self, gateway: Ref, identity: str) -> KeyPair:
         authority = self._authority.current

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Sequence
 
 from ferrule.admin import Metrics, admin_server
@@ -37,6 +38,7 @@ from ferrule.translate.listeners.gateway_classes import find_class, is_ours
 from ferrule.translate.listeners.host_owners import host_owners
 from ferrule.translate.status.addresses import cluster_ips
 from ferrule.xds.ledger import UNSUPPORTED_PROXY, AckState
+from ferrule.xds.provisional import KEEP_SECONDS
 
 
 class Replica:
@@ -52,6 +54,7 @@ class Replica:
         self.deployments: dict[Ref, ProxyDeployment] = {}
         self._terminating: set[Ref] = set()
         self._is_ready = False
+        self._ready_since = 0.0
         self._provisioner: Provisioner | None = None
         self._status = StatusWriter(api, options.settings.controller_name)
         self._events = EventWriter(api, options.settings.controller_name)
@@ -98,9 +101,13 @@ class Replica:
         await self._xds.first_build(self._reconciler)
         await self._authority.loaded.wait()
         async with self._xds.serving(self._transport):
-            self._is_ready = True
+            self._is_ready, self._ready_since = True, time.monotonic()
             log.info("Serving xDS.", extra={"gateways": len(self.deployments)})
-            await together(self._lease.contend(self._lead), self._acks.relay(self._other_leader))
+            await together(
+                self._lease.contend(self._lead),
+                self._acks.relay(self._other_leader),
+                self._discovery_record.catch_up(),
+            )
 
     async def _lead(self) -> None:
         self._provisioner = Provisioner(self._api, self._options, self._authority, self)
@@ -186,6 +193,11 @@ class Replica:
 
     def is_terminating(self, gateway: Ref) -> bool:
         return gateway in self._terminating
+
+    def awaits_discovery(self, gateway: Ref) -> bool:
+        """Whether new Pods would close routes that the running ones may still keep open."""
+        is_early = time.monotonic() - self._ready_since < KEEP_SECONDS
+        return is_early and gateway in self._xds.discovery.awaiting
 
     def report_addresses(self, gateway: Ref, report: AddressReport) -> None:
         state = report._asdict()

@@ -14,11 +14,10 @@ from pathlib import Path
 import msgspec
 
 from ferrule.core.ref import Ref
-from ferrule.discovery import Discovery
+from ferrule.discovery import Answer, Discovery
 from ferrule.resources.base import Resource
 from ferrule.runtime.last_accepted.records import as_text, from_texts, record_name
 from ferrule.runtime.store import ObjectStore
-from ferrule.translate.policies.oidc import Provider
 
 _PROVIDERS = "oidc-providers"
 _ACCEPTED = "accepted-" + "[0-9a-f]" * 32
@@ -42,12 +41,12 @@ class StateFolder:
             except (OSError, LookupError, ValueError, msgspec.DecodeError) as error:
                 notice(f"{file} cannot be read, and is ignored: {error}.")
         store.on_accepted = self._take_accepted
-        discovery.on_new_document = self._take_documents
+        discovery.on_news = self._take_answers
 
     def _restore(self, file: Path) -> None:
         content = file.read_bytes()
         if file.name == _PROVIDERS:
-            self._discovery.restore(msgspec.json.decode(content, type=dict[str, Provider]))
+            self._discovery.restore(msgspec.json.decode(content, type=dict[str, Answer]))
             return
         self._unsaved[file.name] = None  # remove the file, unless the first build saves it again
         kind, *texts = content.decode().split("\n")
@@ -61,8 +60,8 @@ class StateFolder:
             self._unsaved[record_name(ref)] = "\n".join(lines).encode() if versions else None
             self._has_work.set()
 
-    def _take_documents(self) -> None:
-        self._unsaved[_PROVIDERS] = msgspec.json.encode(self._discovery.documents)
+    def _take_answers(self) -> None:
+        self._unsaved[_PROVIDERS] = msgspec.json.encode(self._discovery.known)
         self._has_work.set()
 
     async def run(self) -> None:

@@ -82,11 +82,11 @@ class XdsSink:
                     reconciler.wake()
 
     async def first_build(self, reconciler: Reconciler) -> None:
-        """Await this before serving xDS, or a proxy would drop routes and close those with OIDC."""
-        reconciler.between_turns = self.discovery.fetch_before_commit
+        """Await this before serving xDS, or a proxy would drop routes."""
+        reconciler.between_turns = self.discovery.start_before_commit
         await reconciler.catch_up()
         reconciler.between_turns = None
-        await self.discovery.settled()
+        await self.discovery.started()
         await reconciler.catch_up()
         self._has_started = True
 

@@ -37,6 +37,7 @@ from ferrule.envoy.resource import (
     XdsType,
     opens_port,
 )
+from ferrule.xds import provisional
 from ferrule.xds.ledger import UNSUPPORTED_PROXY, WILDCARD_TYPES, AckState, Ledger, Update
 from ferrule.xds.store import LINGERING_TYPES, Store
 
@@ -82,6 +83,8 @@ class Stream:
         self._send_alone: set[Key] = set()  # NACKed together: resending each finds the bad one
         self._refused_nonce = ""
         self._is_starting = False  # the proxy connected with no clusters, and has had no listeners
+        self._keeps_tables: bool | None = None  # set if the proxy connected with routes
+        self._is_keeping = False  # whether changes wait for a provisional table
         self.ack_state = AckState()
         self.has_synced = False  # whether the proxy has ever been in sync
 
@@ -131,6 +134,12 @@ class Stream:
         self._ledger.subscribe(kind, request)
         if first and kind is XdsType.CLUSTER:
             self._is_starting = not request.initial_resource_versions
+        has_routes = (
+            kind in (XdsType.LISTENER, XdsType.ROUTES) and request.initial_resource_versions
+        )
+        if has_routes and self._keeps_tables is None:
+            self._keeps_tables = True
+            asyncio.get_running_loop().call_later(provisional.KEEP_SECONDS, self._stop_keeping)
         if kind in _UNORDERED_TYPES:
             await self._send_current(kind, sorted(request.resource_names_subscribe))
         elif kind not in WILDCARD_TYPES:
@@ -139,13 +148,33 @@ class Stream:
         elif first:
             self._start_wildcard(kind)
 
+    def _stop_keeping(self) -> None:
+        self._keeps_tables = False
+        if self._is_keeping:
+            self._has_work.set()
+
+    def _take_dirty(self) -> dict[XdsType, set[str]]:
+        """The names for this round. Those that wait for a provisional table stay dirty."""
+        dirty, self._dirty = self._dirty, defaultdict(set)
+        current, held = self._store.resources, self._ledger.held[XdsType.ROUTES]
+        kept = provisional.kept_tables(current[XdsType.ROUTES], held) if self._keeps_tables else ()
+        self._is_keeping = bool(kept)
+        for kind, names in dirty.items() if kept else ():
+            self._dirty[kind] = {
+                name
+                for name in names
+                if provisional.must_wait(kind, name, current[kind].get(name), kept)
+            }
+            names -= self._dirty[kind]
+        return dirty
+
     @property
     def in_sync(self) -> bool:
         """Whether the proxy has accepted everything in the store."""
         ledger = self._ledger
         is_busy = self._in_round or self._has_work.is_set() or ledger.unanswered
         has_subscribed = all(map(ledger.has_asked_for, WILDCARD_TYPES))
-        return has_subscribed and not (is_busy or self.ack_state.refusals)
+        return has_subscribed and not (is_busy or self._is_keeping or self.ack_state.refusals)
 
     def has_refused(self, kind: XdsType, name: str) -> bool:
         return self._ledger.has_refused(kind, name)
@@ -204,7 +233,7 @@ class Stream:
         # A reconnecting proxy reports its route tables after its scopes.
         if self._ledger.held[XdsType.SCOPE] and not has_tables():
             await self._until(has_tables, SUBSCRIBE_SECONDS)
-        dirty, self._dirty = self._dirty, defaultdict(set)
+        dirty = self._take_dirty()
         owed, self._owed_first_answer = self._owed_first_answer, set()
         changed = defaultdict[XdsType, Update](dict)
         changed.update((kind, self._current(kind, names)) for kind, names in dirty.items())

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from ferrule.core.causes import DISCOVERY_PENDING
 from ferrule.core.ref import Ref
 from ferrule.incremental import Output, Table, World
 from ferrule.model.actions import Closed, Redirect, ReplacePath
@@ -86,7 +87,7 @@ def _discovered(world: World, request: DiscoveryRequest) -> Provider:
         unknown = f"{request.issuer.rstrip('/')}/(discovered)"
         return Provider(request.issuer, unknown, unknown, unknown)
     if found is None:
-        raise unresolved("DiscoveryPending", f"{request.url} has not answered yet.")
+        raise unresolved(DISCOVERY_PENDING, f"{request.url} has not answered yet.")
     if isinstance(found, str):
         raise unresolved("DiscoveryFailed", f"{request.url}: {found}.")
     return found

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ferrule.core.causes import Cause
+from ferrule.core.causes import DISCOVERY_PENDING, Cause
 from ferrule.core.ref import Ref
 from ferrule.incremental import World, derived
 from ferrule.model.actions import Closed, Redirect
@@ -112,7 +112,9 @@ def _broken(policies: Iterable[ResolvedPolicy], cause: Cause) -> Iterator[Proble
     for resolved in policies:
         for problem in resolved.problems:
             message = f"{resolved.policy} is broken: {problem.message}"
-            yield Problem("ResolvedRefs", f"Invalid{resolved.policy.kind}", message, cause=cause)
+            is_pending = problem.reason == DISCOVERY_PENDING
+            reason = problem.reason if is_pending else f"Invalid{resolved.policy.kind}"
+            yield Problem("ResolvedRefs", reason, message, cause=cause)
 
 
 def _shared_callbacks(policies: Iterable[ResolvedPolicy]) -> Iterator[Problem]:
