@@ -116,6 +116,17 @@ class Sharing(NamedTuple):
     edit: _seconds("An edit")
 
 
+class PolicyEdits(NamedTuple):
+    """Edits of a Gateway's policy"""
+
+    edit: Annotated[str, Column("Edit")]
+    slowest: _seconds("Slowest")
+    median: _seconds("Median")
+    controller: _seconds("Control plane's CPU")
+    envoy: _seconds("Envoy's CPU")
+    samples: _count("Samples")
+
+
 class Page(NamedTuple):
     """Requests to the page"""
 

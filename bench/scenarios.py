@@ -5,7 +5,16 @@ from functools import partial
 from typing import NamedTuple
 
 from bench import folder, page, sharing, worst_object
-from bench.cluster import attachment, changes, churn, footprint, populations, timing, workers
+from bench.cluster import (
+    attachment,
+    changes,
+    churn,
+    footprint,
+    policy_edits,
+    populations,
+    timing,
+    workers,
+)
 from bench.cluster.populations import ROUTES, Population
 from bench.controllers.contour import Contour
 from bench.controllers.envoy_gateway import EnvoyGateway
@@ -96,6 +105,7 @@ SCENARIOS = {
     "endpoint": Scenario(_timed(changes.endpoint)),
     "tls-policy": Scenario(_timed(changes.tls_policy), peers=_BUT_CONTOUR),
     "auth-policy": Scenario(_timed(changes.guard), peers=()),
+    "policy-edit": Scenario(policy_edits.measure, (500, 5000), peers=()),
     "certificate": Scenario(_certificates),
     "deletion": Scenario(_timed(changes.deletion)),
     "wildcard": Scenario(_timed(changes.wildcard), _LARGE),

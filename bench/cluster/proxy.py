@@ -100,5 +100,8 @@ class ProxyClient:
             if request.tls:
                 client.close()
 
+    def reply(self, url, headers):
+        return self._kept_alive.ask(url, headers)
+
     def close(self):
         self._kept_alive.close()

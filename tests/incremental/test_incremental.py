@@ -13,6 +13,7 @@ from ferrule.incremental import (
     Tally,
     World,
     derived,
+    evict_when_stale,
     for_each,
     pause_after,
 )
@@ -120,6 +121,35 @@ def test_a_rule_pauses_only_a_few_times(world):
     while not world.advance(is_late=lambda: True):
         pass
     assert 1 < runs.count(("total", "green")) < 20
+
+
+def test_a_stale_value_that_is_evicted_is_computed_again_only_if_it_is_still_read():
+    @evict_when_stale
+    @derived
+    def pay(world, person):
+        runs.append(person)
+        return salary_of.get(world, person)
+
+    @for_each(members, writes=[totals])
+    def total(world, team):
+        yield totals.entry(team, sum(pay(world, person) for person in members.get(world, team)))
+
+    world = World(Pipeline(pay, _join, total))
+    for person in ("ada", "bob"):
+        world.put(team_of, person, "red")
+        world.put(salary_of, person, 1)
+    assert world.commit()[totals] == {"red": 2}
+    runs.clear()
+    world.put(team_of, "bob", None)
+    for salary in (5, 6):
+        world.put(salary_of, "ada", salary)
+        world.put(salary_of, "bob", None)
+        assert world.commit()[totals] == {"red": salary}
+    assert runs == ["ada", "ada"]
+    world.put(team_of, "ada", None)
+    world.put(salary_of, "ada", None)
+    world.commit()
+    assert len(world) == 0
 
 
 def test_work_stops_where_a_value_comes_out_equal(world):

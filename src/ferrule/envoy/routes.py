@@ -35,6 +35,7 @@ from ferrule.envoy.filters import (
     traffic,
 )
 from ferrule.envoy.filters.filter_chain import Filter
+from ferrule.envoy.filters.guards import NO_STUBS, Stubs
 from ferrule.envoy.filters.sharing import NO_CHAIN, Chain, Usage
 from ferrule.envoy.headers import LISTENER_HEADER, SHARD_HEADER
 from ferrule.envoy.host_groups import HostGroup
@@ -107,9 +108,9 @@ def _filters(route: Route, guarding: list[Filter]) -> list[Filter]:
     return [*checks, *before, *oidc.session_filters(route, guarding), *after]
 
 
-def filter_usage(routes: Iterable[Route]) -> Usage:
+def filter_usage(routes: Iterable[Route], stubs: Stubs) -> Usage:
     counted = (route for route in routes if not route.precedence.is_login)
-    lists = (_filters(*case) for route in counted for case in guards.cases(route))
+    lists = (_filters(*case) for route in counted for case in guards.cases(route, stubs))
     return sharing.usage_of(filter(None, lists))
 
 
@@ -164,33 +165,37 @@ def _variants(route: Route, config: dict[str, Any], socket: Socket) -> Iterator[
     yield common | {"redirect": bare}
 
 
-def _filter_config(route: Route, guarding: list[Filter], inherited: Chain) -> dict[str, Any]:
-    config = sharing.route_config(_filters(route, guarding), inherited)
+def _filter_config(
+    route: Route, guarding: list[Filter], inherited: Chain, stubs: Stubs
+) -> dict[str, Any]:
+    config = sharing.route_config(_filters(route, guarding), inherited, stubs.full)
     if not isinstance(route.action, Forward):
         return config
     limit = route.action.forwarding.max_body_bytes
     return config | body_limit.per_route(limit, inherited.body_limit)
 
 
-def _envoy_routes(route: Route, socket: Socket, inherited: Chain) -> list[dict[str, Any]]:
+def _envoy_routes(
+    route: Route, socket: Socket, inherited: Chain, stubs: Stubs
+) -> list[dict[str, Any]]:
     variants = [
         variant
         for pinned in sessions.sticky_routes(route, socket.secure)
-        for case, guarding in guards.cases(pinned)
-        for variant in _variants(case, _filter_config(case, guarding, inherited), socket)
+        for case, guarding in guards.cases(pinned, stubs)
+        for variant in _variants(case, _filter_config(case, guarding, inherited, stubs), socket)
     ]
     return list(map(cors.varying_by_origin, variants)) if route.cors else variants
 
 
 def standalone(route: Route, socket: Socket) -> list[EnvoyRoute]:
     """What a patch sees: Envoy's routes with all their own filters, whatever their neighbours."""
-    return [EnvoyRoute(**fields) for fields in _envoy_routes(route, socket, NO_CHAIN)]
+    return [EnvoyRoute(**fields) for fields in _envoy_routes(route, socket, NO_CHAIN, NO_STUBS)]
 
 
 def _patched_routes(route: Route, socket: Socket, inherited: Chain) -> list[EnvoyRoute]:
     unpatched = (each for it in route_variants(route) for each in standalone(it, socket))
     messages = [patched(each, "Route", route.patches) for each in unpatched]
-    skipping = sharing.route_config((), inherited)
+    skipping = sharing.skipping_all(inherited)
     if isinstance(route.action, Forward) and not route.action.forwarding.max_body_bytes:
         skipping |= body_limit.per_route(0, inherited.body_limit)
     for message in messages:
@@ -198,7 +203,7 @@ def _patched_routes(route: Route, socket: Socket, inherited: Chain) -> list[Envo
     return messages
 
 
-def encode_route(route: Route, encoding: Encoding) -> bytes:
+def encode_route(route: Route, encoding: Encoding, stubs: Stubs) -> bytes:
     socket, inherited = encoding.socket, encoding.inherited
     if (
         route.patches
@@ -211,7 +216,7 @@ def encode_route(route: Route, encoding: Encoding) -> bytes:
         except PatchError:
             route = replace(route, action=Closed("InvalidEnvoyPatch", Cause.OTHER))
     variants = route_variants(route, encoding.slashes)
-    routes = [each for it in variants for each in _envoy_routes(it, socket, inherited)]
+    routes = [each for it in variants for each in _envoy_routes(it, socket, inherited, stubs)]
     return serialise(encoding.parent(routes=routes))
 
 
@@ -219,7 +224,7 @@ def encode_first_routes(host: Host, encoding: Encoding, *more: dict[str, Any]) -
     """A host's first routes: those that refuse connections not meant for it, and then `more`."""
     refusals = sni_binding.refusals(host) if encoding.socket.secure else []
     for refusal in refusals:
-        skipping = sharing.route_config((), encoding.inherited)
+        skipping = sharing.skipping_all(encoding.inherited)
         refusal.setdefault("typed_per_filter_config", {}).update(skipping)
     return serialise(encoding.parent(routes=[*refusals, *more])) if refusals or more else b""
 

@@ -20,6 +20,7 @@ from ferrule.incremental.nodes import (
     Table,
     Tally,
     derived,
+    evict_when_stale,
     for_each,
     pause_after,
 )
@@ -39,6 +40,7 @@ __all__ = [
     "Tally",
     "World",
     "derived",
+    "evict_when_stale",
     "for_each",
     "pause_after",
 ]

@@ -108,6 +108,7 @@ class Derived(Step, Generic[K, V]):
     """A cached function. It must accept a key whose inputs have just been deleted."""
 
     may_pause = False
+    is_evicted_when_stale = False
 
     def __call__(self, world: World, key: K) -> V:
         value: V = world.read(self, key)
@@ -148,6 +149,15 @@ def pause_after(node: Derived[K, V]) -> Derived[K, V]:
     needs many slow values, and does little else.
     """
     node.may_pause = True
+    return node
+
+
+def evict_when_stale(node: Derived[K, V]) -> Derived[K, V]:
+    """Drops a stale value instead of recomputing it. Its readers run again, and may ask for it.
+
+    Use this where a change that makes the value stale may also leave its key unused.
+    """
+    node.is_evicted_when_stale = True
     return node
 
 

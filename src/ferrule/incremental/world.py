@@ -14,6 +14,7 @@ from ferrule.incremental.nodes import Budget, Derived, K, Node, Output, Rule, Ta
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 
 _MAX_PAUSES = 16  # for one key, since each pause repeats the work that is not cached
+_EVICTED = object()
 
 
 class _Pause(BaseException):
@@ -140,6 +141,8 @@ class World:
         try:
             if isinstance(node, Rule):
                 self._run_rule(node, key)
+            elif cast("Derived[Any, Any]", node).is_evicted_when_stale:
+                self._evict(self._cells[node].pop(key))
             else:
                 self._recompute(self._cells[node][key])
         except (Exception, _Pause):
@@ -215,6 +218,11 @@ class World:
         if value != cell.value:
             cell.value = value
             self._invalidate(cell, appeared_or_left=False)
+
+    def _evict(self, cell: Computed) -> None:
+        self._replace_reads(cell, set())
+        self._invalidate(cell, appeared_or_left=False)
+        cell.key = _EVICTED  # its readers drop it later, when a new cell may have its key
 
     def _run_rule(self, rule: Rule, key: Hashable) -> None:
         cells = self._cells[rule]

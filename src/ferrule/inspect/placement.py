@@ -11,6 +11,7 @@ from ferrule.model.routes import Route
 from ferrule.translate.base.inputs import table
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.listeners.index import served_hostname
+from ferrule.translate.policies.stubs import with_full_guards
 from ferrule.translate.routes.index import routes_at, streams_at
 from ferrule.translate.routes.quota_checks import ROUTING_KINDS
 
@@ -23,7 +24,9 @@ def placed_routes(world: World) -> Iterator[tuple[ListenerId, str, Route | Strea
     for index in (routes_at, streams_at):
         for (listener, hostname), routes in index.items(world):
             served = served_hostname(listener, hostname)
-            yield from ((listener, served, route) for route in [*routes])
+            for route in [*routes]:
+                full = with_full_guards(world, route) if isinstance(route, Route) else route
+                yield listener, served, full
 
 
 def unserved_routes(world: World) -> tuple[list[Ref], bool]:

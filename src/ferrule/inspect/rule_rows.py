@@ -18,7 +18,7 @@ from ferrule.inspect.words import match_words
 from ferrule.model.ports import GatewayPort, Listener, Socket, StreamRoute
 from ferrule.model.routes import Route
 from ferrule.translate.assembly.ports import listeners_at, ports
-from ferrule.translate.assembly.virtual_hosts import host_at
+from ferrule.translate.assembly.virtual_hosts import stubbed_host_at
 from ferrule.translate.base.host_claims import claims_its_host
 from ferrule.translate.base.placement import ListenerId
 from ferrule.translate.routes.rule_states import RuleState, closed_listener
@@ -128,5 +128,5 @@ def _sharing_on(world: World, gateway_port: GatewayPort, hostname: str) -> Steps
     for listener in listeners_at.get(world, (gateway_port, hostname)):
         if isinstance(listener.serves, StreamRoute):
             return (yield from sharing_words(world, hostname, [listener.serves]))
-    host = host_at(world, gateway_port, hostname, shadowed=False)
+    host = stubbed_host_at(world, gateway_port, hostname, shadowed=False)
     return (yield from sharing_words(world, hostname, host.routes if host else ()))

@@ -58,6 +58,15 @@ class HeaderUse(NamedTuple):
     reads_matching: tuple[Pattern, ...] = ()  # like `reads`, for names that match a pattern
 
 
+class GuardSource(Value, frozen=True, order=True):
+    """A policy on one of its targets, for one gateway."""
+
+    policy: Ref
+    target: Ref
+    section: str
+    gateway: Ref
+
+
 class _Guard(Value, frozen=True, kw_only=True):
     decided_by: Ref | None = None  # the object that configured it. `None`: the route itself
     except_paths: tuple[ExceptPath, ...] = ()  # these skip the guard, unless they are ambiguous
@@ -65,6 +74,8 @@ class _Guard(Value, frozen=True, kw_only=True):
     also_removes: tuple[str, ...] = ()
     # Of the consecutive alternatives that one object configured, a request must pass any one.
     is_alternative: bool = False
+    # Set if its settings are blank: which of a policy's guards has them. See `policies/stubs.py`.
+    stub_of: tuple[GuardSource, int] | None = None
 
     @property
     @abstractmethod
@@ -470,6 +481,10 @@ def choices(guards: Iterable[Guard]) -> list[list[Guard]]:
 
 def are_alternatives(one: Guard, other: Guard) -> bool:
     return one.is_alternative and other.is_alternative and one.decided_by == other.decided_by
+
+
+def has_stubs(guards: Iterable[Guard]) -> bool:
+    return any(guard.stub_of for guard in guards)
 
 
 def authenticates(guard: Guard) -> bool:

@@ -50,6 +50,7 @@ STAGES = {
     "policies": (
         "rate_limits",
         "resolved",
+        "stubs",
         "route_guards",
         "traffic_settings",
         "traffic",

@@ -11,6 +11,7 @@ from ferrule.incremental import Entry, Index, World, derived, for_each
 from ferrule.model.certificates import Identity, Roots
 from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop, Tls
+from ferrule.translate.policies.stubs import full_guards
 from ferrule.translate.routes.index import guard_users, hop_users
 from ferrule.translate.upstreams.servers import addresses_of
 from ferrule.xds_cache.hosts import hosts_in_table
@@ -39,13 +40,15 @@ def _compile_hop(world: World, key: tuple[Ref, Hop]) -> Iterator[Entry]:
 
 
 @for_each(guard_users, writes=[resources])
-def _compile_guards(_: World, key: tuple[Ref, tuple[Guard, ...]]) -> Iterator[Entry]:
+def _compile_guards(world: World, key: tuple[Ref, tuple[Guard, ...]]) -> Iterator[Entry]:
     gateway, route_guards = key
-    return (serve(gateway, resource) for resource in guards.resources(route_guards))
+    needed = guards.resources(full_guards(world, route_guards))
+    return (serve(gateway, resource) for resource in needed)
 
 
 def served_guards(world: World) -> Iterator[Guard]:
-    return (guard for (_, route_guards), _ in guard_users.items(world) for guard in route_guards)
+    for (_, route_guards), _ in guard_users.items(world):
+        yield from full_guards(world, route_guards)
 
 
 def blame(world: World, gateway: Ref, kind: XdsType, name: str) -> list[Ref]:

@@ -18,7 +18,7 @@ from ferrule.envoy.filters.sharing import NO_CHAIN
 from ferrule.envoy.host_groups import HostGroup
 from ferrule.envoy.resource import merged
 from ferrule.envoy.routes import Encoding
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World, derived, evict_when_stale, pause_after
 from ferrule.model.base import Value
 from ferrule.model.patches import applying_to
 from ferrule.model.ports import Host
@@ -26,6 +26,7 @@ from ferrule.model.routes import Route
 from ferrule.translate.base.matches import program_size
 from ferrule.translate.base.regex_work import regexes_in
 from ferrule.urls.repeated_slashes import RepeatedSlashes, matches_by_merged_path
+from ferrule.xds_cache.stubs import WorldStubs
 
 RUN_LENGTH = 97  # a host's routes are cached in runs of about this many
 _FEW_ROUTES = 4  # with so few, `merged_paths` would save little of Envoy's memory, or none
@@ -52,12 +53,14 @@ def runs_of(_: World, host: Host) -> list[Run]:
     return [Run(in_order[start:end]) for start, end in pairwise((0, *cuts, len(in_order)))]
 
 
+@evict_when_stale
 @derived
-def _encoded_route(_: World, key: tuple[Route, Encoding]) -> bytes:
-    return routes.encode_route(*key)
+def _encoded_route(world: World, key: tuple[Route, Encoding]) -> bytes:
+    return routes.encode_route(*key, WorldStubs(world))
 
 
 @pause_after
+@evict_when_stale
 @derived
 def _encoded_run(world: World, key: tuple[Run, Encoding]) -> list[bytes]:
     run, encoding = key
@@ -73,6 +76,7 @@ def _has_patches(_: World, run: Run) -> bool:
     return any(applying_to("Route", route.patches) for route in run.routes if route.patches)
 
 
+@evict_when_stale
 @derived
 def _suits_merged_paths(world: World, key: tuple[Run, Encoding]) -> bool:
     run, encoding = key
@@ -89,6 +93,7 @@ class _Places(NamedTuple):
     sizes: list[int]
 
 
+@evict_when_stale
 @derived
 def _places(world: World, key: tuple[Run, Encoding]) -> _Places:
     places = _Places([], [])
@@ -121,14 +126,17 @@ def encoded_routes(world: World, group: HostGroup, encoding: Encoding) -> Iterab
         and all(_suits_merged_paths(world, (run, plain)) for run in runs)
     )
     if is_tree:
-        return (_match_tree(world, host, plain, merges),)
+        return (_match_tree(world, (host, plain, merges)),)
     if merges:
         first = routes.encode_first_routes(host, plain, merged_paths.FOR_REPEATED_SLASHES)
         return first, *_encoded_runs(world, runs, plain)
     return routes.encode_first_routes(host, encoding), *_encoded_runs(world, runs, encoding)
 
 
-def _match_tree(world: World, host: Host, plain: Encoding, merges: bool) -> bytes:
+@evict_when_stale
+@derived
+def _match_tree(world: World, key: tuple[Host, Encoding, bool]) -> bytes:
+    host, plain, merges = key
     runs, first = runs_of(world, host), routes.encode_first_routes(host, plain)
     encoded = [first, *_encoded_runs(world, runs, plain)]
     starts, sizes = [""], [len(first)]

@@ -20,6 +20,7 @@ from ferrule.translate.listeners.index import listener_hostnames, served_hostnam
 from ferrule.translate.policies.traffic import gateway_body_limit
 from ferrule.translate.routes.index import routes_at
 from ferrule.xds_cache.output import resources, serve
+from ferrule.xds_cache.stubs import WorldStubs
 from ferrule.xds_cache.virtual_hosts import common_filters, encoded_host, groups_of
 
 # By port and shard. The shard `None` holds the wildcard hosts.
@@ -173,4 +174,5 @@ def _compile_table(world: World, key: tuple[GatewayPort, Table | None]) -> Itera
         chain, exact = _exact_hosts(world, key)
         hosts = exact + _encoded_wildcards(world, (gateway_port, chain))
         name = shards.table_name(gateway_port.port, table)
-        yield serve(gateway_port.gateway, routes.route_table(name, hosts, chain))
+        full_chain = sharing.without_stubs(chain, WorldStubs(world).full)
+        yield serve(gateway_port.gateway, routes.route_table(name, hosts, full_chain))

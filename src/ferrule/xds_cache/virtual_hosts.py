@@ -9,17 +9,18 @@ from ferrule.envoy.filters import sharing
 from ferrule.envoy.filters.sharing import NO_CHAIN, Chain, Usage
 from ferrule.envoy.host_groups import HostGroup, SplitHost
 from ferrule.envoy.routes import Encoding
-from ferrule.incremental import World, derived
+from ferrule.incremental import World, derived, evict_when_stale
 from ferrule.model.actions import Closed
 from ferrule.model.hostnames import ANY_HOST
 from ferrule.model.ports import GatewayPort, Host, Socket
 from ferrule.translate.assembly.patches import has_port_patches
 from ferrule.translate.assembly.ports import http_socket, ports
-from ferrule.translate.assembly.virtual_hosts import host_at
+from ferrule.translate.assembly.virtual_hosts import stubbed_host_at
 from ferrule.translate.listeners.index import listener_over
 from ferrule.translate.policies.traffic import not_found_route
 from ferrule.translate.routes.index import routes_at
 from ferrule.xds_cache.host_routes import RUN_LENGTH, Run, encoded_routes, runs_of
+from ferrule.xds_cache.stubs import WorldStubs
 
 _NO_USAGE: Usage = {}
 
@@ -32,7 +33,7 @@ def _one_copy(_: World, shared: Host) -> Host:
 
 @derived
 def _split_host(world: World, key: tuple[GatewayPort, str]) -> SplitHost | None:
-    host, listener = host_at(world, *key, shadowed=False), listener_over(world, *key)
+    host, listener = stubbed_host_at(world, *key, shadowed=False), listener_over(world, *key)
     if host is None or listener is None:
         return None
     if host.routes and host.routes[0].precedence.is_login:
@@ -51,27 +52,31 @@ def _split_host(world: World, key: tuple[GatewayPort, str]) -> SplitHost | None:
     return SplitHost(own, _one_copy(world, shared) if own else shared)
 
 
+@evict_when_stale
 @derived
-def _usage_in_run(_: World, run: Run) -> Usage:
-    return routes.filter_usage(run.routes)
+def _usage_in_run(world: World, run: Run) -> Usage:
+    return routes.filter_usage(run.routes, WorldStubs(world))
 
 
+@evict_when_stale
 @derived
 def common_filters(world: World, host: Host) -> Usage:
     if len(host.routes) > RUN_LENGTH:
         usage = sharing.total(_usage_in_run(world, run) for run in runs_of(world, host))
     else:
-        usage = routes.filter_usage(host.routes)
+        usage = routes.filter_usage(host.routes, WorldStubs(world))
     if not usage:
         return _NO_USAGE
     return login_routes.filter_usage(host.routes) | routes.common_filters(usage, host.routes)
 
 
+@evict_when_stale
 @derived
 def encoded_host(world: World, key: tuple[HostGroup, Socket, Chain]) -> tuple[bytes, ...]:
     """A virtual host, for a table that holds this chain of filters."""
     group, socket, table_chain = key
-    config, inherited = sharing.host_config(common_filters(world, group.host), table_chain)
+    usage = common_filters(world, group.host)
+    config, inherited = sharing.host_config(usage, table_chain, WorldStubs(world).full)
     if table_chain.body_limit:
         inherited = replace(inherited, body_limit=table_chain.body_limit)
     encoded = encoded_routes(world, group, Encoding(socket, inherited))

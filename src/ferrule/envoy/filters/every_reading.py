@@ -34,6 +34,8 @@ def _call(ext_authz: Message, step: int) -> ExtAuthz:
 
 def is_extra(each: Filter) -> bool:
     """Whether the filter is one that `with_every_reading` added."""
+    if each.stub_of:
+        return each.stub_of.is_extra_call
     return _NAMESPACE.encode() in dict(each.config).get("value", b"")
 
 

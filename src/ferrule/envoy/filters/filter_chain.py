@@ -12,6 +12,7 @@ from google.protobuf.message import Message
 from ferrule.core.copies import one_copy
 from ferrule.envoy.filters.newer_api import FilterChainConfig, FilterChainPerRoute
 from ferrule.envoy.resource import extension, packed
+from ferrule.model.guards import GuardSource
 
 
 class Slot(StrEnum):
@@ -36,13 +37,25 @@ _ENABLED = packed(FilterConfig(config={}))
 _Packed = tuple[tuple[str, Any], ...]  # the fields of an `Any`, in a form that can be hashed
 
 
+class FilterStub(NamedTuple):
+    """Which of some policies' filters a stub stands for, and what decides where it is held."""
+
+    sources: tuple[GuardSource, ...]
+    position: int
+    rough_size: int
+    is_extra_call: bool  # see `every_reading.py`
+
+
 class Filter(NamedTuple):
     name: str  # the access log shows it if the filter refuses a request
     config: _Packed
     route_config: _Packed = ()  # settings that the filter reads only from the route
+    stub_of: FilterStub | None = None  # if set, it has no settings. See `xds_cache/stubs.py`
 
     @property
     def size(self) -> int:
+        if self.stub_of:
+            return self.stub_of.rough_size
         return sum(len(value) for _, value in self.config)
 
 
@@ -68,6 +81,8 @@ def encode(slot: Slot, filters: tuple[tuple[str, Filter], ...]) -> dict[str, Any
 
     The result is shared between callers, which must not change it.
     """
+    if any(each.stub_of for _, each in filters):
+        raise ValueError("A filter's stub cannot be sent to a proxy.")
     entries = {name: dict(each.route_config) for name, each in filters if each.route_config}
     if chain := [{"name": name, "typed_config": dict(each.config)} for name, each in filters]:
         entries[slot.value] = packed(FilterChainPerRoute(filter_chain={"filters": chain}))

@@ -26,6 +26,7 @@ from ferrule.envoy.filters.parts import Parts, allow_only, edit_request, removal
 from ferrule.envoy.resource import XdsResource
 from ferrule.model import guards as model
 from ferrule.model.actions import Closed
+from ferrule.model.base import Value
 from ferrule.model.guards import (
     ExceptPath,
     ExternalAuth,
@@ -34,6 +35,7 @@ from ferrule.model.guards import (
     choices,
     controls_access,
     counted_claims,
+    has_stubs,
 )
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Route
@@ -50,7 +52,30 @@ class _Enforcement(NamedTuple):
     resources: list[XdsResource]
 
 
-def cases(route: Route) -> Iterator[tuple[Route, list[Filter]]]:
+class Checks(Value, frozen=True):
+    """All that decides the filters of a route's guards, for one kind of request."""
+
+    guards: tuple[Guard, ...]
+    skipped: tuple[Guard, ...] = ()
+    identity_patterns: tuple[Pattern, ...] = ()
+    asks_every_reading: bool = False
+
+
+class Stubs:
+    """Looks up what stubs stand for. This class itself is for routes that have none."""
+
+    def enforcing(self, checks: Checks) -> list[Filter]:
+        """The filters for guards among which are stubs. Some of the filters may be stubs too."""
+        return enforcing(checks)
+
+    def full(self, each: Filter) -> Filter:
+        return each
+
+
+NO_STUBS = Stubs()
+
+
+def cases(route: Route, stubs: Stubs) -> Iterator[tuple[Route, list[Filter]]]:
     """The route for its exempt paths and then for all others, each with its guards' filters.
 
     Where an auth server is called, the paths that have several readings come first.
@@ -63,19 +88,28 @@ def cases(route: Route) -> Iterator[tuple[Route, list[Filter]]]:
     of_address = [test for test in route.match.headers if test[0] == "x-forwarded-for"]
     first = named("X-Forwarded-For match", require_headers(of_address)) if of_address else []
     if not route.guards:  # most routes, which have only one case
-        yield route, first + _enforce((), (), route.identity_patterns).filters
+        yield route, first + _unguarded(route.identity_patterns)
         return
     for variant in grpc_bodies.variants(route):
-        yield from _cases(variant, first)
+        yield from _cases(variant, first, stubs)
 
 
-def _cases(route: Route, first: list[Filter]) -> Iterator[tuple[Route, list[Filter]]]:
+@lru_cache(maxsize=128)
+def _unguarded(identity_patterns: tuple[Pattern, ...]) -> list[Filter]:
+    return enforcing(Checks((), (), identity_patterns))
+
+
+def _cases(route: Route, first: list[Filter], stubs: Stubs) -> Iterator[tuple[Route, list[Filter]]]:
+    filters_for = stubs.enforcing if has_stubs(route.guards) else enforcing
     for tests, skipped in (*_exemptions(route.guards), ((), ())):
-        case, guarding = _narrowed(route, tests), (route.guards, skipped, route.identity_patterns)
+        case, checks = (
+            _narrowed(route, tests),
+            Checks(route.guards, skipped, route.identity_patterns),
+        )
         if any(isinstance(guard, ExternalAuth) and guard not in skipped for guard in route.guards):
-            thorough = _enforce(*guarding, asks_every_reading=True)
-            yield _narrowed(case, _HAS_SEVERAL_READINGS), first + thorough.filters
-        yield case, first + _enforce(*guarding).filters
+            thorough = filters_for(replace(checks, asks_every_reading=True))
+            yield _narrowed(case, _HAS_SEVERAL_READINGS), first + thorough
+        yield case, first + filters_for(checks)
 
 
 def _narrowed(route: Route, tests: _Tests) -> Route:
@@ -88,22 +122,24 @@ def resources(guards: tuple[Guard, ...]) -> list[XdsResource]:
     # These need no resources, and building their filters to learn that would double their cost.
     if all(isinstance(guard, model.GrpcAuth | model.HttpAuth | model.IpFilter) for guard in guards):
         return []
-    return _enforce(guards, (), ()).resources
+    return _enforce(Checks(guards)).resources
+
+
+def enforcing(checks: Checks) -> list[Filter]:
+    return _enforce(checks).filters
 
 
 @lru_cache(maxsize=128)  # a Gateway's policy gives all its routes the same guards
-def _enforce(
-    guards: tuple[Guard, ...],
-    skipped: tuple[Guard, ...],
-    patterns: tuple[Pattern, ...],
-    asks_every_reading: bool = False,
-) -> _Enforcement:
+def _enforce(checks: Checks) -> _Enforcement:
+    guards, skipped = checks.guards, checks.skipped
+    if has_stubs(guards):
+        raise ValueError("A guard's stub has no settings to enforce.")
     claims = counted_claims(guards)
     running = [_with_claim_headers(guard, claims) for guard in guards if guard not in skipped]
     # Only the last limit sends x-ratelimit-* headers, or a client would get several of each.
     last_limit = next((guard for guard in reversed(running) if not controls_access(guard)), None)
     forged = [name for guard in guards for name in (*guard.headers.sets, *guard.also_removes)]
-    first, last = partial_names.around(patterns, guards)
+    first, last = partial_names.around(checks.identity_patterns, guards)
     filters = named("forged headers", edit_request(removals(forged)) + first)
     needed: list[XdsResource] = []
     for methods in choices(running):
@@ -113,7 +149,7 @@ def _enforce(
         for guard in methods:
             reporting, copies = rules.reporting(guard, running)
             parts = _with_extra_calls(
-                guard, _parts(reporting, guard is last_limit), asks_every_reading
+                guard, _parts(reporting, guard is last_limit), checks.asks_every_reading
             )
             if tried:
                 parts = (any_method.as_optional if guard in tried else any_method.as_last)(

@@ -5,7 +5,7 @@ its host and its table, and skips those that it should not run. So it runs the s
 same order as if it held them all, and one update of the table changes all three levels at once.
 """
 
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Sequence
 from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from ferrule.core.copies import one_copy
 from ferrule.envoy.filters import body_limit, every_reading, filter_chain
-from ferrule.envoy.filters.filter_chain import Filter, Slot, numbered
+from ferrule.envoy.filters.filter_chain import Filter, FilterStub, Slot, numbered
 from ferrule.model.base import Value
+from ferrule.model.guards import GuardSource
 
 # Skipping a filter costs a request a little, so a filter is shared only if most routes use it. A
 # large one, such as a long list of addresses, is shared if one in `_RAREST_IF_LARGE` does.
@@ -32,6 +33,8 @@ class Use(NamedTuple):
 
 
 Usage = dict[Filter, Use]
+Full = Callable[[Filter], Filter]  # gives the filter for a stub, and leaves any other as it is
+_Numbered = tuple[tuple[str, Filter], ...]
 
 
 class Member(NamedTuple):
@@ -48,6 +51,19 @@ class Chain(Value, frozen=True):
 
 
 NO_CHAIN = Chain()
+
+
+def stub(each: Filter, sources: tuple[GuardSource, ...], position: int) -> Filter:
+    """Stands for a filter until it is written. Few edits of the filter change its stub."""
+    size = 16 * _LARGE_BYTES if each.size > _LARGE_BYTES else _LARGE_BYTES // 16
+    return Filter(
+        each.name, (), (), FilterStub(sources, position, size, every_reading.is_extra(each))
+    )
+
+
+def without_stubs(chain: Chain, full: Full) -> Chain:
+    members = (each._replace(filter=full(each.filter)) for each in chain.members)
+    return Chain(tuple(members), chain.body_limit)
 
 
 def usage_of(users: Iterable[Sequence[Filter]]) -> Usage:
@@ -130,7 +146,7 @@ def table_config(table: Chain) -> dict[str, Any]:
     return _holding(table.members) | body_limit.per_route(table.body_limit)
 
 
-def host_config(host: Usage, table: Chain) -> tuple[dict[str, Any], Chain]:
+def host_config(host: Usage, table: Chain, full: Full) -> tuple[dict[str, Any], Chain]:
     """The per-filter configuration of a host with these common filters, and what routes inherit."""
     if not (host or table.members):
         return {}, NO_CHAIN
@@ -153,27 +169,36 @@ def host_config(host: Usage, table: Chain) -> tuple[dict[str, Any], Chain]:
             before.append(Member(Slot.HOST_FIRST, name, each))
         else:
             after.append(Member(Slot.HOST, name, each))
-    held = before + after + (readings if is_slot_free else [])
-    config = _running_only(on_table - {each.filter for each in logins}, table) | _holding(held)
+    held = without_stubs(Chain((*before, *after, *(readings if is_slot_free else ()))), full)
+    config = _running_only(on_table - {each.filter for each in logins}, table)
+    config |= _holding(held.members)
     return config, one_copy(Chain((*logins, *before, *kept, *after, *readings)))
 
 
-def route_config(filters: Sequence[Filter], inherited: Chain) -> dict[str, Any]:
+def route_config(filters: Sequence[Filter], inherited: Chain, full: Full) -> dict[str, Any]:
     """The per-filter configuration of a route that must run exactly these filters."""
-    if not inherited.members:
-        return filter_chain.encode(Slot.ROUTE, numbered(filters))
-    return _inheriting(tuple(filters), inherited)
+    if not (filters or inherited.members):
+        return {}
+    first, config, last = _inheriting(tuple(filters), inherited)
+    for slot, own in ((Slot.ROUTE_FIRST, first), (Slot.ROUTE, last)):
+        if own:
+            config = config | filter_chain.encode(slot, tuple((n, full(it)) for n, it in own))
+    return config
+
+
+def skipping_all(inherited: Chain) -> dict[str, Any]:
+    """The per-filter configuration of a route that runs no filter."""
+    return _running_only((), inherited, disabled=_LOGIN_SLOTS)
 
 
 @lru_cache(maxsize=128)  # a Gateway's policy gives all its routes the same filters
-def _inheriting(filters: tuple[Filter, ...], inherited: Chain) -> dict[str, Any]:
+def _inheriting(
+    filters: tuple[Filter, ...], inherited: Chain
+) -> tuple[_Numbered, dict[str, Any], _Numbered]:
+    """A route's own first filters, the entries that pick its inherited ones, and its own last."""
     own = numbered(filters)
     start, end = _inheritable(filters, inherited)
-    return (
-        filter_chain.encode(Slot.ROUTE_FIRST, own[:start])
-        | _running_only(filters[start:end], inherited, disabled=_LOGIN_SLOTS)
-        | filter_chain.encode(Slot.ROUTE, own[end:])
-    )
+    return own[:start], _running_only(filters[start:end], inherited, _LOGIN_SLOTS), own[end:]
 
 
 def _inheritable(filters: Sequence[Filter], inherited: Chain) -> tuple[int, int]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ferrule.core.causes import Cause
 from ferrule.incremental import Entry, Index, World, derived, for_each
+from ferrule.model.guards import has_stubs
 from ferrule.model.hops import Refused
 from ferrule.model.hostnames import ANY_HOST, covering
 from ferrule.model.patches import Patch, applying_to, ordered
@@ -32,6 +33,7 @@ from ferrule.translate.listeners.index import (
     served_hostname,
 )
 from ferrule.translate.policies.oidc import with_logins_first
+from ferrule.translate.policies.stubs import with_full_guards
 from ferrule.translate.routes.fallthrough import covered_hostnames, routes_reaching
 from ferrule.translate.routes.index import routes_at
 from ferrule.translate.routes.refusals import with_widened_last
@@ -128,6 +130,16 @@ def _crowded_host(world: World, key: tuple[GatewayPort, str]) -> Host | None:
 def host_at(
     world: World, gateway_port: GatewayPort, name: str, shadowed: bool = True
 ) -> Host | None:
+    """`stubbed_host_at`, with the settings of every guard."""
+    host = stubbed_host_at(world, gateway_port, name, shadowed)
+    if host and any(has_stubs(route.guards) for route in host.routes if route.guards):
+        return replace(host, routes=tuple(with_full_guards(world, it) for it in host.routes))
+    return host
+
+
+def stubbed_host_at(
+    world: World, gateway_port: GatewayPort, name: str, shadowed: bool = True
+) -> Host | None:
     """A host has the routes of its listener for every hostname that covers it, narrowest first.
 
     No request gets past a catch-all route. Unless `shadowed` is set, the wider hostnames behind
@@ -186,7 +198,7 @@ def _patch_failures(world: World, gateway_port: GatewayPort, name: str) -> Itera
     owner = listener_over(world, gateway_port, name) if has_patches(world) else None
     if not (owner and may_have_patched_routes(world, owner, name)):
         return
-    host = host_at(world, gateway_port, name, shadowed=False)
+    host = stubbed_host_at(world, gateway_port, name, shadowed=False)
     for route in host.routes if host else ():
         if failed := tuple(patch for patch in route.patches if patch.error):
             place = f"{route.origin} rule {route.rule}"

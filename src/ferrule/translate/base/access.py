@@ -52,7 +52,7 @@ def refuses_strangers(guard: Guard, match: Match) -> bool:
     if is_skipped(guard, match) or is_balancer_check(guard):
         return False
     if isinstance(guard, IpFilter):
-        return _restricts_addresses(guard)
+        return restricts_addresses(guard)
     if isinstance(guard, Rules):
         return any(_guards_whole_match(rule, match) for rule in guard.access_rules)
     return controls_access(guard)
@@ -62,13 +62,13 @@ def _guards_whole_match(rule: AccessRule, match: Match) -> bool:
     has_paths = not rule.paths or any(path_covers(path, match.path) for path in rule.paths)
     has_methods = not rule.methods or match.method in rule.methods
     refusing = (
-        not isinstance(need, IpFilter) or _restricts_addresses(need) for need in rule.requirements
+        not isinstance(need, IpFilter) or restricts_addresses(need) for need in rule.requirements
     )
     return has_paths and has_methods and (any(refusing) if rule.needs_all else all(refusing))
 
 
 @functools.lru_cache(maxsize=256)  # one policy's list may be on thousands of routes
-def _restricts_addresses(guard: IpFilter) -> bool:
+def restricts_addresses(guard: IpFilter) -> bool:
     if guard.allow:
         return not _cover_all_addresses(guard.allow)
     return _cover_all_addresses(guard.deny)

@@ -30,6 +30,7 @@ def _names(configured: Iterable[tuple[NamePart, str]]) -> Iterator[HeaderName]:
             yield Pattern(_COMPARES[part], text)
 
 
+@derived
 def policy_headers(world: World, ref: Ref) -> tuple[str, ...]:
     """The identity headers that an AuthPolicy sets for the backend."""
     if mentions := invalid_mentions.get(world, ref):

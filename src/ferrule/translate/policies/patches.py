@@ -15,6 +15,7 @@ from msgspec.structs import asdict, replace
 from ferrule.core.ref import Ref
 from ferrule.incremental import World
 from ferrule.model.actions import Closed, Forward
+from ferrule.model.guards import has_stubs
 from ferrule.model.hops import Hop, Refused
 from ferrule.model.patches import Patch, Patches, applying_to, ordered
 from ferrule.model.ports import Socket, StreamRoute
@@ -36,6 +37,7 @@ from ferrule.translate.base.policy_targets import levels_of, listener_levels, ro
 from ferrule.translate.base.quotas import past_object_size
 from ferrule.translate.listeners.conflicts import family_of
 from ferrule.translate.policies.route_guards import Guarded
+from ferrule.translate.policies.stubs import with_full_guards
 
 _PER_FILTER = "/typed_per_filter_config/"
 _MEMORY_PER_BYTE = 12  # of a patch: it is encoded and parsed, for a route and its `//` variant
@@ -146,6 +148,15 @@ def _attached_to(world: World, listener: ListenerId, route: Route) -> Attached:
     return attached(world, listener.gateway_port.gateway, levels)
 
 
+def _edits_guards(world: World, listener: ListenerId, route: Route, patches: Patches) -> bool:
+    """Whether a patch sees the guards' filters or their servers, which stubs would not do for."""
+    if not has_stubs(route.guards):
+        return False
+    hops = (hop for guard in route.guards for hop in guard.hops)
+    patched_hops = (_Patcher(world, listener).hop(hop).patches for hop in hops)
+    return bool(applying_to("Route", patches)) or any(patched_hops)
+
+
 def _patched(world: World, listener: ListenerId, route: Route) -> tuple[Route, list[Problem]]:
     patches, refusals = _attached_to(world, listener, route)
     if route.precedence.is_login:
@@ -160,6 +171,8 @@ def _patched(world: World, listener: ListenerId, route: Route) -> tuple[Route, l
         forwarding = replace(action.forwarding, mirrors=kept)
         action = forward_or_closed(replace(action, backends=patched, forwarding=forwarding))
         route = replace(route, action=action)
+    if _edits_guards(world, listener, route, patches):
+        route = with_full_guards(world, route)
     if not isinstance(action, Closed):
         guards, error_service = _with_hops((route.guards, route.error_service), whole.hop)
         route = replace(route, guards=guards, error_service=error_service)

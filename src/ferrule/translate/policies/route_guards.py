@@ -38,6 +38,7 @@ from ferrule.translate.listeners.gateways import find_parent
 from ferrule.translate.policies.oidc import login_routes
 from ferrule.translate.policies.rate_limits import with_limits
 from ferrule.translate.policies.resolved import ResolvedPolicy, resolve_policy
+from ferrule.translate.policies.stubs import stubbed_policy
 
 
 class EffectivePolicies(NamedTuple):
@@ -69,15 +70,21 @@ class EffectivePolicies(NamedTuple):
         return self.is_waived_for(gateway) or not all(check.optional for check in checks)
 
 
+def _resolved(world: World, listener: ListenerId, attachment: PolicyAttachment) -> ResolvedPolicy:
+    """A policy that covers the whole listener has stubs, so that its edits spare the routes."""
+    gateway, levels = listener.gateway_port.gateway, reversed(listener_levels(world, listener))
+    if inherited := [it for level in levels for it in level if it.policy == attachment.policy]:
+        return stubbed_policy(world, (attachment, gateway, tuple(inherited)))
+    return resolve_policy(world, (attachment, gateway))
+
+
 def effective_policies(
     world: World, listener: ListenerId, levels: Sequence[Level], is_exempt: bool = False
 ) -> EffectivePolicies:
     """A route that `is_exempt` gets only the AuthPolicies that are mandatory."""
 
     def resolve(attachments: Iterable[PolicyAttachment]) -> list[ResolvedPolicy]:
-        gateway = listener.gateway_port.gateway
-        resolved = (resolve_policy(world, (attachment, gateway)) for attachment in attachments)
-        return list(dict.fromkeys(resolved))
+        return list(dict.fromkeys(_resolved(world, listener, each) for each in attachments))
 
     applied = merged(world, AuthPolicy, levels)
     mandatory = [attachment for attachment in applied if adds_to_others(world, attachment)]

@@ -28,7 +28,8 @@ from ferrule.translate.routes.quota_checks import (
 from ferrule.translate.routes.rule_states import count_rules, rule_counts, rules_by_policy
 from ferrule.translate.upstreams.proxy_options import proxy_options_of
 
-# By listener and the route's own hostname, which may be wider than the listener's.
+# By listener and the route's own hostname, which may be wider than the listener's. Here and in
+# `guard_users`, inherited guards are stubs.
 routes_at: Index[tuple[ListenerId, str], Route] = Index("routes_at")
 streams_at: Index[tuple[ListenerId, str], StreamRoute] = Index("streams_at")
 attached_routes: Index[ListenerId, Ref] = Index("attached_routes")

@@ -1,0 +1,198 @@
+"""An edit of the settings of a Gateway's policy reaches every route, and encodes none again."""
+
+import random
+
+import pytest
+
+from ferrule import xds_cache
+from ferrule.envoy.shards import shard_of
+from ferrule.model.guards import Network
+from ferrule.model.ports import GatewayPort
+from ferrule.translate.assembly.virtual_hosts import host_at
+from tests.support.auth.builders import (
+    Issuer,
+    auth_policy,
+    basic,
+    limit,
+    rate_limit_policy,
+    secret,
+    secret_ref,
+    users,
+)
+from tests.support.builders import gateway, route, rule, service
+from tests.support.effort import scaled
+from tests.support.incremental import Follower, calls_to_apply
+from tests.support.patches import envoy_patch, stamp
+from tests.support.running import Load
+from tests.support.worlds import Translated, batch_of, ref
+
+ISSUER = Issuer()
+SERVER = "http://127.0.0.1:9"
+OFFICE = "192.0.2.0/24"
+# These share two route tables, so that more of them make no more tables.
+HOSTS = [name for n in range(60_000) if shard_of(name := f"site-{n}.test") in (17, 18)]
+
+
+def guard(*more_targets, **spec):
+    return auth_policy("infra/all", "Gateway/edge", *more_targets, **spec)
+
+
+def limits(*each, **spec):
+    return rate_limit_policy("infra/all", "Gateway/edge", limits=list(each), **spec)
+
+
+def login(client, **more):
+    endpoints = {each: f"{SERVER}/{each}" for each in ("authorization", "token", "jwks")}
+    oidc = {"issuer": SERVER, "endpoints": endpoints, "clientSecretRef": {"name": "client"}}
+    spec = oidc | {"clientID": client, **more}
+    return [guard(oidc=spec), secret("infra/client", {"client-secret": client})]
+
+
+def passwords(n, **more):
+    return [guard(basic=secret_ref("users"), **more), users("infra/users", ada=str(n))]
+
+
+def external(protocol, n):
+    spec = {"protocol": protocol, "url": SERVER, "context": {"tier": str(n)}}
+    return guard(external=spec | {"headersToBackend": ["x-user"]})
+
+
+def addresses(n):
+    return {"allow": [f"10.{n}.{each}.0/24" for each in range(40)]}
+
+
+# By name: the objects for a number, which changes only their settings.
+POLICIES = {
+    "allowed addresses": lambda n: guard(addresses=addresses(n)),
+    "denied addresses": lambda n: guard(addresses={"deny": [f"10.0.0.{n}"]}),
+    "passwords": passwords,
+    "exempt paths": lambda n: passwords(n, exceptPaths=[{"value": "/app/health"}]),
+    "rules": lambda n: passwords(0, rules=[{"paths": [{"value": "/a"}], "users": [f"u{n}"]}]),
+    "any method": lambda n: passwords(n, satisfy="Any", addresses=addresses(n)),
+    "API keys": lambda n: [guard(apiKey=secret_ref("keys")), secret("infra/keys", {"a": f"k{n}"})],
+    "JWT keys": lambda n: guard(jwt=ISSUER.required({"inline": Issuer().jwks})),
+    "JWT issuer": lambda n: guard(jwt=ISSUER.required({"url": f"{SERVER}/{n}"}, issuer=f"i{n}")),
+    "OIDC": lambda n: login(f"c{n}"),
+    "OIDC claims": lambda n: login("c", requiredClaims=[{"name": "a", "values": [str(n)]}]),
+    "gRPC server": lambda n: external("GRPC", n),
+    "HTTP server": lambda n: external("HTTP", n),
+    "ForwardAuth": lambda n: external("ForwardAuth", n),
+    "limit": lambda n: limits(limit(n + 1, {"header": "x-user"})),
+    "limit by a claim": lambda n: [
+        guard(jwt=ISSUER.required(audiences=[str(n)])),
+        limits(limit(n + 1, {"jwtClaim": "sub"})),
+    ],
+}
+
+
+def site(host, name=None, path="/app"):
+    return route(name or host, rule("app", match=path), host=host)
+
+
+SHAPES = {
+    "a host each": lambda count: [site(host) for host in HOSTS[:count]],
+    "one host": lambda count: [site("a.test", f"r{n}", f"/app/{n}") for n in range(count)],
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("name", POLICIES)
+def test_the_work_of_an_edit_does_not_grow_with_the_routes(name, shape):
+    assert len(HOSTS) >= 300
+    before, after = (batch_of(POLICIES[name](n)) for n in (1, 2))
+    calls = []
+    # The first world only fills the caches of the process.
+    for count in (60, 60, 300):
+        base = batch_of(gateway(), service("app", 1), SHAPES[shape](count))
+        follower = Follower().apply(base | before)
+        served = dict(follower.outputs)
+        calls.append(calls_to_apply(follower, after))
+        assert follower.apply(before).outputs == served
+        assert follower.apply(after).outputs != served
+    _, few, many = calls
+    assert many <= 1.25 * few
+
+
+def neighbourhood():
+    """Routes that inherit a Gateway's policy in each of the ways that differ in their encoding."""
+    own = {"apiKey": secret_ref("own", clientHeader="x-client")}
+    return [
+        [gateway(), service("app", 1), secret("own", {"a": "b"})],
+        [site(host) for host in (*HOSTS[:12], "alone.test")],
+        [site("*.test", "wild", "/wild"), site(HOSTS[0], "second", "/second")],
+        auth_policy("own", f"HTTPRoute/{HOSTS[0]}", **own),
+        auth_policy("open", f"HTTPRoute/{HOSTS[1]}", disabled=True),
+        rate_limit_policy("own", f"HTTPRoute/{HOSTS[2]}", limits=[limit(7, {"jwtClaim": "a"})]),
+        envoy_patch("patch", f"HTTPRoute/{HOSTS[3]}", stamp("patched")),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(scaled(4)))
+def test_any_run_of_edits_gives_what_a_fresh_build_does(seed):
+    chance, objects = random.Random(seed), batch_of(neighbourhood())
+    follower, name = Follower().apply(objects), None
+    for _ in range(30):
+        name = name if name and chance.random() < 0.5 else chance.choice([*POLICIES])
+        made = [POLICIES[name](chance.randrange(3))]
+        made += chance.choice([[], [], [], [guard(basic=secret_ref("gone"))], [guard(typo=1)]])
+        edit = batch_of(made)
+        if chance.random() < 0.2:
+            edit[chance.choice(sorted(edit))] = None
+        objects = {key: each for key, each in (objects | edit).items() if each}
+        fresh = Follower().apply(objects)
+        assert follower.apply(edit).outputs == fresh.outputs
+        assert len(follower.world) == len(fresh.world)
+
+
+def test_a_host_that_is_inspected_has_the_settings():
+    world = Translated(gateway(), service("app", 1), site("a.test"), guard(addresses=addresses(1)))
+    (found,) = host_at(world.world, GatewayPort(ref("Gateway infra/edge"), 80), "a.test").routes
+    assert Network("10.1.39.0", 24) in found.guards[0].allow
+
+
+def test_a_policy_runs_once_however_many_of_a_routes_levels_it_targets():
+    policy = guard("Gateway/edge/http", mandatory=True, addresses={"allow": [OFFICE]})
+    translated = Translated(gateway(), service("app", 1), site("a.test"), policy)
+    port = GatewayPort(ref("Gateway infra/edge"), 80)
+    assert len(host_at(translated.world, port, "a.test").routes[0].guards) == 1
+
+
+def test_a_patch_of_a_route_sees_the_settings():
+    objects = gateway(), service("app", 1), site("a.test"), guard(addresses={"allow": [OFFICE]})
+    translated = Translated(objects, envoy_patch("patch", "HTTPRoute/a.test", stamp("patched")))
+    tables = (each.body for each in translated.changes[xds_cache.resources].values())
+    assert any(b"192.0.2.0" in body and b"patched" in body for body in tables)
+
+
+def test_an_edit_reaches_every_route_and_opens_none(ferrule, launch):
+    def policy(password, **more):
+        spec = {"basic": secret_ref("users"), "mandatory": True, **more}
+        return [guard(**spec), users("infra/users", ada=password)]
+
+    # The filter is held by the table for the first two, and then by a host and by two routes.
+    urls = [f"{host}/app" for host in (*HOSTS[:2], "two.test", "alone.test", HOSTS[2])]
+    ferrule.save(policy("one"), file="policy.yaml")
+    ferrule.start(
+        gateway(),
+        service("app", launch("app").port),
+        [site(host) for host in (*HOSTS[:8], "two.test", "alone.test")],
+        site("two.test", "second", "/second"),
+        rate_limit_policy("own", f"HTTPRoute/{HOSTS[1]}", limits=[limit(100_000)]),
+        envoy_patch("patch", f"HTTPRoute/{HOSTS[2]}", stamp("patched")),
+    )
+
+    def comes_to(expected, password, *objects):
+        ferrule.save(objects, file="policy.yaml")
+        for url in urls:
+            ferrule.comes_to(expected, url, basic("ada", password))
+
+    with Load(ferrule, urls[0]) as stranger:
+        comes_to("app", "two", policy("two"))
+        assert {ferrule.outcome(url, basic("ada", "one")) for url in urls} == {401}
+        comes_to(403, "two", policy("two", addresses={"allow": [OFFICE]}))
+        comes_to("app", "two", policy("two", addresses={"allow": ["127.0.0.0/8"]}))
+        comes_to(500, "two", policy("two", addresses={"allow": ["127.0.0.0/88"]}))
+        comes_to(500, "two", policy("two")[0])
+        comes_to("app", "three", policy("three"))
+        stranger.runs_on()
+    assert set(stranger.outcomes) <= {401, 403, 500}
