@@ -52,9 +52,8 @@ def passwords(n, **more):
     return [guard(basic=secret_ref("users"), **more), users("infra/users", ada=str(n))]
 
 
-def external(protocol, n):
-    spec = {"protocol": protocol, "url": SERVER, "context": {"tier": str(n)}}
-    return guard(external=spec | {"headersToBackend": ["x-user"]})
+def external(protocol, n, **more):
+    return guard(external={"protocol": protocol, "url": SERVER, "context": {"tier": str(n)}} | more)
 
 
 def addresses(n):
@@ -78,6 +77,10 @@ POLICIES = {
     "HTTP server": lambda n: external("HTTP", n),
     "ForwardAuth": lambda n: external("ForwardAuth", n),
     "limit": lambda n: limits(limit(n + 1, {"header": "x-user"})),
+    "limit after a server": lambda n: [
+        external("HTTP", n, headersToBackend=["x-user"]),
+        limits(limit(n + 1)),
+    ],
     "limit by a claim": lambda n: [
         guard(jwt=ISSUER.required(audiences=[str(n)])),
         limits(limit(n + 1, {"jwtClaim": "sub"})),

@@ -32,11 +32,18 @@ def _call(ext_authz: Message, step: int) -> ExtAuthz:
     return call
 
 
-def is_extra(each: Filter) -> bool:
+def _is_extra(each: Filter) -> bool:
     """Whether the filter is one that `with_every_reading` added."""
-    if each.stub_of:
-        return each.stub_of.is_extra_call
     return _NAMESPACE.encode() in dict(each.config).get("value", b"")
+
+
+def set_apart(filters: list[Filter]) -> list[Filter]:
+    """Marks the filters from the first extra one on, which then share a slot of their own.
+
+    That slot runs last, so a route could not inherit the later filters from any other.
+    """
+    start = next((at for at, each in enumerate(filters) if _is_extra(each)), len(filters))
+    return filters[:start] + [each._replace(is_for_readings=True) for each in filters[start:]]
 
 
 def _may_replace_credentials(auth: ExternalAuth) -> bool:

@@ -38,18 +38,18 @@ _Packed = tuple[tuple[str, Any], ...]  # the fields of an `Any`, in a form that 
 
 
 class FilterStub(NamedTuple):
-    """Which of some policies' filters a stub stands for, and what decides where it is held."""
+    """Which of some policies' filters a stub stands for, and about how large that is."""
 
     sources: tuple[GuardSource, ...]
     position: int
     rough_size: int
-    is_extra_call: bool  # see `every_reading.py`
 
 
 class Filter(NamedTuple):
     name: str  # the access log shows it if the filter refuses a request
     config: _Packed
     route_config: _Packed = ()  # settings that the filter reads only from the route
+    is_for_readings: bool = False  # only paths with several readings run it
     stub_of: FilterStub | None = None  # if set, it has no settings. See `xds_cache/stubs.py`
 
     @property

@@ -20,7 +20,7 @@ from ferrule.envoy.filters import (
     rate_limits,
     rules,
 )
-from ferrule.envoy.filters.every_reading import with_every_reading
+from ferrule.envoy.filters.every_reading import set_apart, with_every_reading
 from ferrule.envoy.filters.filter_chain import Filter, named
 from ferrule.envoy.filters.parts import Parts, allow_only, edit_request, removals, require_headers
 from ferrule.envoy.resource import XdsResource
@@ -163,7 +163,7 @@ def _enforce(checks: Checks) -> _Enforcement:
     consumed += [name for guard in guards for name in guard.headers.consumes]
     consumed += [name for guard in skipped for name in guard.headers.replaces]
     filters += named("consumed headers", edit_request(removals(consumed)) + last)
-    return _Enforcement(filters, needed)
+    return _Enforcement(set_apart(filters) if checks.asks_every_reading else filters, needed)
 
 
 def _with_extra_calls(guard: Guard, parts: Parts, asks_every_reading: bool) -> Parts:

@@ -12,7 +12,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from ferrule.core.copies import one_copy
-from ferrule.envoy.filters import body_limit, every_reading, filter_chain
+from ferrule.envoy.filters import body_limit, filter_chain
 from ferrule.envoy.filters.filter_chain import Filter, FilterStub, Slot, numbered
 from ferrule.model.base import Value
 from ferrule.model.guards import GuardSource
@@ -56,9 +56,7 @@ NO_CHAIN = Chain()
 def stub(each: Filter, sources: tuple[GuardSource, ...], position: int) -> Filter:
     """Stands for a filter until it is written. Few edits of the filter change its stub."""
     size = 16 * _LARGE_BYTES if each.size > _LARGE_BYTES else _LARGE_BYTES // 16
-    return Filter(
-        each.name, (), (), FilterStub(sources, position, size, every_reading.is_extra(each))
-    )
+    return each._replace(config=(), route_config=(), stub_of=FilterStub(sources, position, size))
 
 
 def without_stubs(chain: Chain, full: Full) -> Chain:
@@ -84,7 +82,7 @@ def _use(each: Filter, position: int) -> Use:
 
     Most requests skip an auth server's extra calls, and a whole slot is the cheapest to skip.
     """
-    return Use(1, position, Slot.READINGS if every_reading.is_extra(each) else Slot.TABLE)
+    return Use(1, position, Slot.READINGS if each.is_for_readings else Slot.TABLE)
 
 
 def total(parts: Iterable[Usage]) -> Usage:
