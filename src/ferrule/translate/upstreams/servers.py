@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from ferrule.core.causes import Cause
 from ferrule.core.ref import Ref
 from ferrule.incremental import Entry, Index, World, for_each
+from ferrule.model.base import Value
 from ferrule.model.hops import Address, Plaintext, Protocol, Refused, Security, Server
 from ferrule.model.hostnames import ip_of, is_local
 from ferrule.model.pools import UNSET_POOL, CircuitBreakers, Pool
@@ -29,15 +30,19 @@ from ferrule.translate.base.inputs import settings_of, table, why_missing
 from ferrule.translate.upstreams.tls.policies import tls_of_x_backend
 from ferrule.translate.upstreams.tls.resolver import Consumer
 
+
+class _Terminating(Value, frozen=True):
+    address: Address
+
+
 # Keyed by Service and port name. Routes depend on DNS names but not on IPs, so each has an index.
-_ip_addresses: Index[tuple[Ref, str], Address] = Index("ip_addresses")
-_terminating: Index[tuple[Ref, str], Address] = Index("terminating_addresses")
+_ip_addresses: Index[tuple[Ref, str], Address | _Terminating] = Index("ip_addresses")
 _dns_names: Index[tuple[Ref, str], Address] = Index(
     "dns_names", sparse_by=lambda key: key[0].namespace
 )
 
 
-@for_each(table(EndpointSlice), writes=[_dns_names, _ip_addresses, _terminating])
+@for_each(table(EndpointSlice), writes=[_dns_names, _ip_addresses])
 def _index_slice(world: World, ref: Ref) -> Iterator[Entry]:
     slice_ = table(EndpointSlice).require(world, ref)
     labels = slice_.metadata.labels or {}
@@ -47,11 +52,8 @@ def _index_slice(world: World, ref: Ref) -> Iterator[Entry]:
     has_names = slice_.address_type == "FQDN"
     for endpoint in slice_.endpoints:
         conditions = endpoint.conditions
-        if conditions.ready:
-            index = _dns_names if has_names else _ip_addresses
-        elif conditions.serving and conditions.terminating and not has_names:
-            index = _terminating
-        else:
+        is_draining = conditions.serving and conditions.terminating and not has_names
+        if not (conditions.ready or is_draining):
             continue
         zone = "" if has_names else endpoint.zone or ""
         pod = endpoint.target_ref.name if endpoint.target_ref and not has_names else ""
@@ -59,7 +61,11 @@ def _index_slice(world: World, ref: Ref) -> Iterator[Entry]:
             if port.port:
                 # All addresses of an endpoint lead to the same Pod, so only the first is used.
                 address = Address(endpoint.addresses[0], port.port, zone, pod)
-                yield index.entry((service, port.name), address)
+                key = service, port.name
+                if conditions.ready:
+                    yield (_dns_names if has_names else _ip_addresses).entry(key, address)
+                else:
+                    yield _ip_addresses.entry(key, _Terminating(address))
 
 
 def addresses_of(world: World, server: Server) -> list[Address]:
@@ -68,8 +74,9 @@ def addresses_of(world: World, server: Server) -> list[Address]:
     A dual-stack Service lists each Pod in both IP families, though its app may listen on only one.
     Only the Service's primary family is used, which is that of its cluster IP.
     """
-    key = server.service, server.port_name
-    ready, terminating = _ip_addresses.get(world, key), _terminating.get(world, key)
+    listed = _ip_addresses.get(world, (server.service, server.port_name))
+    ready = [at for at in listed if isinstance(at, Address)]
+    terminating = [at.address for at in listed if isinstance(at, _Terminating)]
     if len({":" in at.host for at in (*ready, *terminating)}) > 1:
         service = table(Service).get(world, server.service)
         is_ipv6 = service is not None and service.spec.ip_families[:1] == ("IPv6",)
