@@ -74,6 +74,8 @@ class WorkQueue:
         while True:
             key = await self._ready.get()
             self._wanted.remove(key)
+            if not self._wanted:
+                self._wanted.clear()  # an emptied set would keep its largest size
             self._processing.add(key)
             self._cancel_timer(key)
             await self._attempt(key)

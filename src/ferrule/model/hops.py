@@ -13,6 +13,9 @@ class Plaintext(Value, frozen=True):
     decided_by: Ref | None  # None if no policy or setting covers the hop
 
 
+PLAINTEXT_BY_DEFAULT = Plaintext(None)
+
+
 class Verification(Value, frozen=True):
     """The server's certificate must chain to the roots, and have one of the names as a SAN.
 

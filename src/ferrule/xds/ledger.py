@@ -112,7 +112,8 @@ class Ledger:
         response = DeltaDiscoveryResponse(type_url=kind, nonce=str(next(self._nonces)))
         for name, resource in update.items():
             if resource:
-                self.held[kind][name] = version = resource.version
+                # The resource's copy of the name, so that a request's can be freed.
+                self.held[kind][resource.name] = version = resource.version
                 body = {"type_url": kind, "value": resource.body}
                 response.resources.add(name=name, version=version, resource=body)
             else:

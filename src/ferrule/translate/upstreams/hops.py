@@ -8,7 +8,17 @@ from msgspec.structs import replace
 from ferrule.core.causes import Cause, Role
 from ferrule.incremental import World
 from ferrule.model.certificates import Identity
-from ferrule.model.hops import UNVERIFIED, Address, Hop, Plaintext, Protocol, Refused, Security, Tls
+from ferrule.model.hops import (
+    PLAINTEXT_BY_DEFAULT,
+    UNVERIFIED,
+    Address,
+    Hop,
+    Plaintext,
+    Protocol,
+    Refused,
+    Security,
+    Tls,
+)
 from ferrule.model.pools import UNSET_POOL, Pool, merge_pools
 from ferrule.resources.references import BackendRef
 from ferrule.resources.status import Problem
@@ -109,7 +119,7 @@ def _build_hop(
 ) -> Hop | Refused:
     options = target.options
     protocol = protocol or options.protocol or target.protocol
-    security: Security = Plaintext(None)
+    security: Security = PLAINTEXT_BY_DEFAULT
     if protocol not in (Protocol.TLS, Protocol.UDP):  # Envoy adds no TLS to these two
         if options.refusal:
             return options.refusal
@@ -117,7 +127,7 @@ def _build_hop(
         aliased = target.alias and any(ranked_tls_targets(world, consumer, target.alias))
         subject = target.alias if target.alias and aliased else target.server
         security = security_of(world, consumer, subject, target.configured)
-        if needs_tls and security == Plaintext(None) and not consumer.extension_service:
+        if needs_tls and security == PLAINTEXT_BY_DEFAULT and not consumer.extension_service:
             allowed_by = unverified_tls_allowed_by(world, consumer.gateway)
             security = Tls(allowed_by, UNVERIFIED, None) if allowed_by else security
     if isinstance(security, Tls) and identity:

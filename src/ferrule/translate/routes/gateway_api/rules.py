@@ -115,7 +115,7 @@ class _RuleTranslator:
 
     def _new_route(self, action: Action, guards: tuple[Guard, ...]) -> Route:
         """An unnamed rule goes by its index, with a # if another rule has that as its name."""
-        index, status = str(self._index), self._closed_status
+        index, status = one_copy(str(self._index)), self._closed_status
         name = self._rule.name or (f"#{index}" if index in self._route.sections() else index)
         return Route(
             self._resolver.owner, name, _UNRANKED, EVERYTHING, guards, action, closed_status=status

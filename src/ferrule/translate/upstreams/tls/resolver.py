@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from ferrule.core.causes import Cause
 from ferrule.core.ref import Ref
 from ferrule.incremental import World, derived
-from ferrule.model.hops import Plaintext, Refused, Security, Server, Tls
+from ferrule.model.hops import PLAINTEXT_BY_DEFAULT, Plaintext, Refused, Security, Server, Tls
 from ferrule.resources.authorino import Authorino, ListenerTls
 from ferrule.resources.core import Namespace, Secret, Service
 from ferrule.resources.tls_policies import CaRef, OverrideValidation, SubjectAltName
@@ -98,7 +98,7 @@ def security_of(
         security = tls_of_policy(world, target.policy).security
     else:
         declared = declared_security(world, server.service) if consumer.extension_service else None
-        security = declared or Plaintext(None)
+        security = declared or PLAINTEXT_BY_DEFAULT
     if isinstance(security, Tls) and not security.is_verified and consumer.extension_service:
         message = (
             f"{security.decided_by} has `mode: Unverified`, but the {consumer.extension_service} "
