@@ -6,7 +6,7 @@ import pytest
 from envoy.config.listener.v3.listener_pb2 import Listener
 
 from ferrule import xds_cache
-from ferrule.envoy.resource import opens_port, serialise
+from ferrule.envoy.resource import XdsResource, opens_port, serialise
 from tests.support import builders as b
 from tests.support.running import PORT_OFFSET, Load, trusting_client
 from tests.support.worlds import Translated, ref
@@ -61,7 +61,7 @@ def test_a_proxy_that_began_without_balancing_takes_the_listeners_and_drains_not
             return resource
         listener = Listener.FromString(resource.body)
         listener.ClearField("connection_balance_config")
-        return resource._replace(body=serialise(listener))
+        return XdsResource(resource.kind, resource.name, serialise(listener))
 
     def story(publish, admin):
         with contextlib.ExitStack() as stack:

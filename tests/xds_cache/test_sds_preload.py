@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 import trustme
+from msgspec.structs import replace
 
 from ferrule import xds_cache
 from ferrule.envoy.resource import XdsType
@@ -34,7 +35,7 @@ def test_a_later_chain_gets_its_certificate_only_through_a_preload_cluster(
             port_offset=PORT_OFFSET,
         )
         return {
-            key: resource._replace(needs=())
+            key: replace(resource, needs=())
             if key[1] is XdsType.CHAIN and not preloads
             else resource
             for key, resource in built.changes[xds_cache.resources].items()

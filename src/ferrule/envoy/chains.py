@@ -7,6 +7,7 @@ each chain of a TLS port is sent by FCDS (https://github.com/envoyproxy/envoy/is
 from typing import Any
 
 from envoy.config.listener.v3.listener_components_pb2 import FilterChain
+from msgspec.structs import replace
 
 from ferrule.envoy import http, quic, revocation, sni_binding, streams, tls
 from ferrule.envoy.chain_matcher import chain_name
@@ -52,4 +53,4 @@ def with_secrets(chain: XdsResource, listener: Listener) -> list[XdsResource]:
     if listener.serves == "http" and (check := sni_binding.check_of(listener)):
         secrets.append(tls.secret_resource(revocation.ca_ids_secret(check)))
     needs = tuple((secret.kind, secret.name) for secret in secrets)
-    return [chain._replace(needs=needs), *secrets]
+    return [replace(chain, needs=needs), *secrets]

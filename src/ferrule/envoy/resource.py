@@ -2,9 +2,11 @@
 
 import hashlib
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.message import Message
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 _API = "type.googleapis.com/envoy"
 
@@ -35,20 +37,29 @@ def opens_port(kind: XdsType, name: str) -> bool:
     return kind is XdsType.LISTENER and name.partition("@")[0].isdigit()
 
 
-class XdsResource(NamedTuple):
+class XdsResource(Struct, frozen=True, gc=False):
     kind: XdsType
     name: str
-    body: bytes
+    content: bytes | tuple[bytes, ...]  # in pieces where those are cached, so as not to copy them
     needs: tuple[Key, ...] = ()  # what Envoy will ask for before this can serve
     warms_slowly: bool = False  # a cluster that resolves DNS names or runs health checks
     is_internal: bool = False  # a listener that routes call, so it must exist before they do
     is_patched: bool = False  # a cluster that Envoy may refuse, and that would then be withdrawn
     is_provisional: bool = False  # a route table in which a route waits for its OIDC provider
+    # A hash of the content, so a restarted controller resends nothing that a proxy has.
+    version: str = ""
+
+    def __post_init__(self) -> None:
+        hashed = hashlib.sha256(self.body)  # on megabytes, twice as fast as `digest`
+        force_setattr(self, "version", hashed.hexdigest()[:24])
 
     @property
-    def version(self) -> str:
-        """A hash of the content, so a restarted controller resends nothing that a proxy has."""
-        return hashlib.sha256(self.body).hexdigest()[:24]  # on megabytes, twice as fast as `digest`
+    def body(self) -> bytes:
+        return self.content if isinstance(self.content, bytes) else b"".join(self.content)
+
+    @property
+    def size(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else sum(map(len, self.content))
 
     def __repr__(self) -> str:
         return f"XdsResource({self.kind.name}, {self.name}, {self.version})"

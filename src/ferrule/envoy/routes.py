@@ -237,7 +237,7 @@ def host_settings() -> VirtualHost:
 def encode_host(
     group: HostGroup, config: dict[str, Any], encoded_routes: Iterable[bytes]
 ) -> tuple[bytes, ...]:
-    """A virtual host, in pieces for `route_table` to join. Joining here would copy every route."""
+    """A virtual host, in pieces. Joining them would copy every route."""
     head = serialise(
         VirtualHost(
             name=group.domains[0],
@@ -257,5 +257,6 @@ def encode_host(
 
 def route_table(name: str, encoded_hosts: Iterable[bytes], chain: Chain = NO_CHAIN) -> XdsResource:
     head = RouteConfiguration(name=name, typed_per_filter_config=sharing.table_config(chain))
-    body = b"".join((serialise(head), _COMMON, *encoded_hosts))
-    return XdsResource(XdsType.ROUTES, name, body, is_provisional=_AWAITS_DISCOVERY in body)
+    pieces = (serialise(head), _COMMON, *encoded_hosts)
+    is_provisional = _AWAITS_DISCOVERY in b"".join(pieces)
+    return XdsResource(XdsType.ROUTES, name, pieces, is_provisional=is_provisional)

@@ -26,6 +26,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iter
 from functools import partial
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
+from msgspec.structs import replace
 
 from ferrule.envoy import sds_preload
 from ferrule.envoy.clusters import endpoints
@@ -314,7 +315,7 @@ class Stream:
             preload = sds_preload.cluster(filter(None, secrets.values()))
             # `_load` would send the others again, and a newer client CA must wait for its routes.
             lacking = (name for name in secrets if not self._ledger.wants(XdsType.SECRET, name))
-            preload = preload._replace(needs=tuple((XdsType.SECRET, name) for name in lacking))
+            preload = replace(preload, needs=tuple((XdsType.SECRET, name) for name in lacking))
             await self._load(XdsType.CLUSTER, {preload.name: preload}, even_empty=False)
 
     async def _send_listeners(self, listeners: Update, chains: Update, even_empty: bool) -> None:
@@ -448,7 +449,7 @@ def _batches(update: Update) -> Iterator[Update]:
     size = 0
     for name, resource in update.items():
         batch[name] = resource
-        size += len(resource.body) if resource else 0
+        size += resource.size if resource else 0
         if size >= BATCH_BYTES:
             yield batch
             batch, size = {}, 0

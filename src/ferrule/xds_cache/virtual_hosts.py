@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ferrule.core.copies import one_copy
 from ferrule.envoy import host_groups, internal_redirects, login_routes, routes, shards
 from ferrule.envoy.filters import sharing
 from ferrule.envoy.filters.sharing import NO_CHAIN, Chain, Usage
@@ -79,7 +80,7 @@ def encoded_host(world: World, key: tuple[HostGroup, Socket, Chain]) -> tuple[by
     config, inherited = sharing.host_config(usage, table_chain, WorldStubs(world).full)
     if table_chain.body_limit:
         inherited = replace(inherited, body_limit=table_chain.body_limit)
-    encoded = encoded_routes(world, group, Encoding(socket, inherited))
+    encoded = encoded_routes(world, group, one_copy(Encoding(socket, inherited)))
     return routes.encode_host(group, config, encoded)
 
 
