@@ -7,12 +7,14 @@ import re
 import tempfile
 import threading
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
 
 from bench import results
 from bench.sampling import PATIENCE, answers_before, await_idle, cpu_seconds, seconds_of
+from ferrule.local.folder import WEAKENING_DELAY
 from tests.support import builders as b
 from tests.support import greedy
 from tests.support.apis import open_site
@@ -20,6 +22,9 @@ from tests.support.httpproxy.builders import front
 from tests.support.running import Ferrule
 from tests.support.servers import Backend
 from tests.support.waiting import eventually
+
+_HEAD_START = 0.03  # for `run` to notice a file. It would hold back two that were saved together
+_CHANGES = 4
 
 
 @contextlib.contextmanager
@@ -40,8 +45,22 @@ def _health_checks(ferrule):
         checker.join()
 
 
+def _neighbours_delays(ferrule, due):
+    """Another tenant adds routes in files of its own, one after the other.
+
+    The first is timed from when the costly object is due, so its head start hides nothing. The
+    others meet whatever work the first may have overtaken.
+    """
+    time.sleep(max(0, due + _HEAD_START - time.perf_counter()))
+    for name in (f"neighbour-{number}" for number in range(_CHANGES)):
+        route = [*b.flattened([open_site("route", f"shop/{name}")])]
+        ferrule.save(file=f"{name}.json", text=json.dumps(route))
+        answers_before("bench", partial(ferrule.outcome, f"{name}.test"), 0.005)
+        yield time.perf_counter() - due
+        due = time.perf_counter()
+
+
 def _one_object(hosts, name, objects):
-    """The neighbour's route is in the same file, so it waits for all that the object takes."""
     with contextlib.ExitStack() as stack:
         backend = Backend("bench")
         stack.callback(backend.stop)
@@ -56,13 +75,16 @@ def _one_object(hosts, name, objects):
         processes = psutil.Process(ferrule.process.pid), *ferrule.envoys()
         await_idle(*processes)
         before = [process.memory_info().rss for process in processes]
-        text = json.dumps([*b.flattened([objects, open_site("route", "shop/neighbour")])])
+        objects = [*b.flattened([objects])]
+        # `run` holds a new AuthPolicy on purpose, since it may replace a stricter one.
+        hold = WEAKENING_DELAY if any(each["kind"] == "AuthPolicy" for each in objects) else 0
+        text = json.dumps(objects)
 
         with _health_checks(ferrule) as checks:
             started, cpu = time.perf_counter(), cpu_seconds(processes[0])
             ferrule.save(file="greedy.json", text=text)
-            answers_before("bench", lambda: ferrule.outcome("neighbour.test"), 0.005)
-            delay, cpu = time.perf_counter() - started, cpu_seconds(processes[0]) - cpu
+            delay = max(_neighbours_delays(ferrule, started + hold))
+            cpu = cpu_seconds(processes[0]) - cpu
         await_idle(*processes)
         added = (each.memory_info().rss - was for each, was in zip(processes, before, strict=True))
         quota = re.search(r"`quotas\.(\w+)`", ferrule.output)
