@@ -26,5 +26,7 @@ class Cause(Enum):
     PLAINTEXT = auto()  # the request is plaintext, and the host asks for client certificates
     AMBIGUOUS = auto()  # a backend could parse the request differently than Envoy does
 
+    __hash__ = object.__hash__  # `Enum` hashes in Python, and every closed route has a cause
+
     def __lt__(self, other: "Cause") -> bool:
         return self.value < other.value

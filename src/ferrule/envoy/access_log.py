@@ -6,6 +6,7 @@ Credentials travel in headers and query strings, so an entry holds only those th
 import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from envoy.config.core.v3.substitution_format_string_pb2 import SubstitutionFormatString
@@ -212,6 +213,7 @@ def _to_stdout(log_format: LogFormat, entries: LogEntries) -> list[dict[str, Any
     ]
 
 
+@lru_cache(maxsize=16)  # each TLS host of a Gateway has a chain with the same logs
 def request_logs(logs: Logs) -> list[dict[str, Any]]:
     loggers = [log for collector in logs.collectors for log in _to_collector(collector)]
     return loggers + (_to_stdout(logs.stdout, logs.stdout_entries) if logs.stdout else [])

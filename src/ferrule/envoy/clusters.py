@@ -31,7 +31,7 @@ EDS_FROM_ADS = {"eds_config": resource.FROM_ADS}
 AddressLookup = Callable[[Server], Iterable[Address]]
 
 
-@lru_cache(maxsize=64)  # a host's routes mostly share a hop
+@lru_cache(maxsize=1024)  # its cluster and then its routes ask, and one object may have this many
 def cluster_name(hop: Hop) -> str:
     server, security = hop.server, hop.security
     secured = None

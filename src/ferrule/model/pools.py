@@ -92,8 +92,11 @@ def merge_pools(*pools: Pool) -> Pool:
 
 def _merge(specific: PoolOrBreakers, general: PoolOrBreakers) -> PoolOrBreakers:
     kind = type(specific)
+    nothing_set = kind()
+    if nothing_set in (specific, general):
+        return general if specific == nothing_set else specific
     values: list[Any] = []
-    for value, fallback, unset in zip(*map(astuple, (specific, general, kind())), strict=True):
+    for value, fallback, unset in zip(*map(astuple, (specific, general, nothing_set)), strict=True):
         if isinstance(value, CircuitBreakers):
             values.append(_merge(value, fallback))
         else:

@@ -44,6 +44,8 @@ def _of_character(character: str, place: Place) -> str:
 
 def of_text(text: str, place: Place) -> str:
     """A regex for every encoding of `text`, which may itself be percent-encoded."""
+    if place.normalised.issuperset(text):
+        return re.escape(text)
     pieces = re.split("%2[fF]", text) if place == PATH else [text]
     decoded = (unquote(piece, errors="surrogateescape") for piece in pieces)
     encoded = ("".join(_of_character(char, place) for char in piece) for piece in decoded)

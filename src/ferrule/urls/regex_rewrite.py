@@ -69,6 +69,11 @@ def tokens(regex: str) -> Iterator[tuple[re.Match[str], bool]]:
         yield part, folds[-1]
 
 
+@lru_cache(maxsize=1)  # a regex is checked and rewritten in several passes, one after another
+def all_tokens(regex: str) -> tuple[tuple[re.Match[str], bool], ...]:
+    return tuple(tokens(regex))
+
+
 def _canonical_atom(part: re.Match[str]) -> str:
     return _SYNONYMS.get(part[0], part[0])
 
@@ -124,12 +129,12 @@ def _of_part(part: re.Match[str], folds_case: bool, place: Place, is_loose: bool
 @lru_cache(maxsize=2048)
 def of_regex(regex: str, place: Place, is_loose: bool = False) -> str:
     """The rewritten regex, which has the same capture groups."""
-    return "".join(_of_part(*part, place, is_loose) for part in tokens(regex))
+    return "".join(_of_part(*part, place, is_loose) for part in all_tokens(regex))
 
 
 def grows_past(length: int, regex: str, place: Place) -> bool:
     """Whether the rewritten regex is longer than `length`. Stops early, as it can be megabytes."""
-    lengths = (len(_of_part(*part, place, False)) for part in tokens(regex))
+    lengths = (len(_of_part(*part, place, False)) for part in all_tokens(regex))
     return any(total > length for total in accumulate(lengths))
 
 

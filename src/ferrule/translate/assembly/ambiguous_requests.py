@@ -39,11 +39,17 @@ _Nearest = list[tuple[_Access, int]]
 
 def without_bypasses(world: World, host: Host) -> Host:
     routes = host.routes
-    if len(routes) > 1 and _differ_in_access(routes):
+    # A root HTTPProxy ends in a plain 404, which is no route's rival.
+    serving = routes[:-1] if routes and _is_plain_404(routes[-1]) else routes
+    if len(serving) > 1 and _differ_in_access(serving):
         routes = tuple(_with_refusals(routes))
     if has_trusted_headers(world):
         routes = tuple(strip_trusted_headers(world, route) for route in routes)
     return host if routes is host.routes else replace(host, routes=routes)
+
+
+def _is_plain_404(route: Route) -> bool:
+    return isinstance(route.action, Respond) and not _is_more_than_404(route)
 
 
 def _differ_in_access(routes: Sequence[Route]) -> bool:

@@ -40,22 +40,23 @@ def _percent_encoding_error(pattern: str, place: Place) -> str | None:
 
 
 def _expanded_size(pattern: str, place: Place) -> int:
-    forms = (of_regex(pattern, place), of_regex(pattern, place, is_loose=True))
+    forms = (of_regex(pattern, place, is_loose) for is_loose in (False, True))
     return max(map(_size_in_envoy, forms))
 
 
 @lru_cache(maxsize=4096)
 def regex_error(pattern: str, place: Place | None = None) -> str | None:
     """Why Envoy cannot use the regex, if so. `place` is the part of the URL that it matches."""
-    if not pattern:
-        return "it is empty"
     try:
+        if place:
+            return regex_error(pattern, None) or _percent_encoding_error(pattern, place)
+        if not pattern:
+            return "it is empty"
         size = re2.compile(pattern, _AS_WRITTEN).programsize
         if size > MAX_PROGRAM_SIZE:
             return f"it compiles to {size} instructions, and the limit is {MAX_PROGRAM_SIZE}"
-        if _size_in_envoy(pattern) > _MAX_EXPANDED_SIZE:
-            return "it is too large for the proxy"
-        return _percent_encoding_error(pattern, place) if place else None
+        is_too_large = _size_in_envoy(pattern) > _MAX_EXPANDED_SIZE
+        return "it is too large for the proxy" if is_too_large else None
     except re2.error as error:
         return str(error.args[0].decode(errors="replace"))
 

@@ -159,6 +159,9 @@ def _cookies(policies: Iterable[CookieRewritePolicy], field: str) -> tuple[Cooki
 
 
 def edits_of(spec: ProxyRoute | ProxyService, namespace: str, field: str) -> Edits:
+    policies = spec.request_headers_policy, spec.response_headers_policy
+    if not (any(policies) or spec.cookie_rewrite_policies):
+        return UNEDITED
     constants = {"CONTOUR_NAMESPACE": namespace}
     on_route = isinstance(spec, ProxyRoute)
     if isinstance(spec, ProxyService):

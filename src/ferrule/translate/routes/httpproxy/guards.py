@@ -60,9 +60,11 @@ class HostGuards(NamedTuple):
 def _filters(
     context: Context, scope: SharedPolicies, bucket: str, field: str
 ) -> dict[str, MaybeGuard]:
+    local, shared = scope.rate_limit_policy.local, scope.rate_limit_policy.global_
+    if not (local or shared or scope.ip_allow_policy or scope.ip_deny_policy):
+        return {}
     kind = "VirtualHostError" if field == _HOST else "RouteError"
     check = FieldCheck(kind, "RateLimitPolicyNotValid", f"{field}.rateLimitPolicy")
-    local, shared = scope.rate_limit_policy.local, scope.rate_limit_policy.global_
     configured: dict[str, MaybeGuard] = {}
     if addresses := context.diagnostics.attempt(lambda: addresses_of(scope, field)):
         configured["addresses"] = addresses

@@ -256,7 +256,6 @@ class Upstreams(NamedTuple):
             self.context.warn_ignored("`healthPort` needs a `healthCheckPolicy`.", field)
         return replace(self.pool, slow_start=slow_start, health_check=health_check)
 
-    @reported_as(cause=Cause.TLS)
     def _configured_security(
         self, service: ProxyService, host: object, field: str
     ) -> Security | None:
@@ -264,6 +263,7 @@ class Upstreams(NamedTuple):
         if service.validation is None:
             return Plaintext(consumer.owner) if service.protocol == "h2c" else None
         check = FieldCheck("ServiceError", "TLSUpstreamValidation", f"{field}.validation")
-        check.require(service.protocol != "h2c", "h2c is plaintext, so it has no `validation`.")
         name = host.partition(":")[0] if isinstance(host, str) else None
-        return upstream_tls(world, consumer.owner, service.validation, check, diagnostics, name)
+        with reported_as(cause=Cause.TLS):
+            check.require(service.protocol != "h2c", "h2c is plaintext, so it has no `validation`.")
+            return upstream_tls(world, consumer.owner, service.validation, check, diagnostics, name)
