@@ -1,5 +1,6 @@
 """The incremental core, on a toy problem: teams and the salaries of their members."""
 
+import threading
 import weakref
 
 import pytest
@@ -15,7 +16,6 @@ from ferrule.incremental import (
     derived,
     evict_when_stale,
     for_each,
-    pause_after,
 )
 
 team_of = Table("team_of")
@@ -23,7 +23,6 @@ salary_of = Table("salary_of")
 runs = []
 
 
-@pause_after
 @derived
 def band(world, person):
     runs.append(("band", person))
@@ -94,33 +93,31 @@ def test_work_done_in_parts_is_done_once_and_takes_in_later_writes(world):
     assert len(runs) == len(set(runs)) == 7
 
 
-def test_a_paused_rule_keeps_its_finished_values_and_takes_in_later_writes(world):
-    size = len(world)
-    for person in ("dee", "eve", "fay"):
-        world.put(team_of, person, "green")
-    while not any(name == "band" for name, _ in runs):
-        assert not world.advance(is_late=lambda: True)
-    (first,) = (person for name, person in runs if name == "band")
-    assert band(world, "stranger") == 0  # only `advance` pauses
-    world.put(salary_of, first, 500)
-    while not world.advance(is_late=lambda: True):
-        pass
-    assert world.commit()[totals] == {"green": 5}
-    assert sum(runs.count(("band", person)) for person in ("dee", "eve", "fay")) == 4
+def test_a_write_beside_a_running_function_is_seen_by_its_writer_at_once_and_by_others_later():
+    has_read, may_go_on, seen = threading.Event(), threading.Event(), []
 
-    for person in ("dee", "eve", "fay"):
-        world.put(team_of, person, None)
-    world.put(salary_of, first, None)
-    world.commit()
-    assert len(world) == size
+    @for_each(team_of, writes=[totals])
+    def slow(world, person):
+        first = salary_of.get(world, person)
+        has_read.set()
+        assert may_go_on.wait(60)
+        seen.append((first, salary_of.get(world, person)))
+        yield totals.entry(person, first)
 
-
-def test_a_rule_pauses_only_a_few_times(world):
-    for person in range(100):
-        world.put(team_of, str(person), "green")
-    while not world.advance(is_late=lambda: True):
-        pass
-    assert 1 < runs.count(("total", "green")) < 20
+    world = World(Pipeline(slow))
+    world.put(team_of, "ada", "red")
+    world.put(salary_of, "ada", 1)
+    computing = threading.Thread(target=world.advance)
+    computing.start()
+    assert has_read.wait(60)
+    with world.shared():
+        world.put(salary_of, "ada", 2)
+        assert [salary_of.get(world, "ada"), team_of.get(world, "ada")] == [2, "red"]
+        assert salary_of.get(world, "nobody") is None
+        may_go_on.set()
+        computing.join()
+    assert world.commit()[totals] == {"ada": 2}
+    assert seen == [(1, 1), (2, 2)]
 
 
 def test_a_stale_value_that_is_evicted_is_computed_again_only_if_it_is_still_read():

@@ -3,13 +3,14 @@
 import asyncio
 import os
 import shutil
+import threading
 import time
 from pathlib import Path
 
 import pytest
 import watchfiles
 
-from ferrule.local import folder, watch
+from ferrule.local import folder, manifest, watch
 from ferrule.local.folder import Folder
 from tests.support.folder.disk import relink, save, save_by_renaming, write
 from tests.support.folder.samples import config_map
@@ -24,7 +25,9 @@ class Following:
         self._runner = runner
         self.folder = Folder([Path(path) for path in paths])
         self._batches = []
-        self._task = runner.get_loop().create_task(watch.follow(self.folder, self._take))
+        self._task = runner.get_loop().create_task(
+            watch.follow(self.folder, self._take, asyncio.Lock())
+        )
         assert self.until(lambda: self._batches)  # the watch has begun
 
     def _take(self):
@@ -174,3 +177,21 @@ def test_a_system_that_is_out_of_watches_is_scanned_instead(follow, monkeypatch)
     running = follow(".")
     save("a.yaml", note("a", "2"))
     assert running.comes_to_serve(a="2")
+
+
+def test_the_event_loop_runs_while_a_file_is_parsed_and_misses_no_save(follow, monkeypatch):
+    has_begun, may_end, decode = threading.Event(), threading.Event(), manifest.decode
+
+    def slowly(raw):
+        has_begun.set()
+        assert may_end.wait(30)
+        return decode(raw)
+
+    save("a.yaml", note("a", "0"))
+    running = follow(".")
+    monkeypatch.setattr(manifest, "decode", slowly)
+    save("a.yaml", note("a", "1"))
+    assert running.until(has_begun.is_set)
+    save("b.yaml", note("b", "1"))
+    may_end.set()
+    assert running.comes_to_serve(a="1", b="1")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import threading
 from unittest.mock import Mock
 
 import pytest
@@ -17,6 +18,7 @@ from ferrule.runtime.xds_sink import SERVING, XdsSink
 from ferrule.translate.base import inputs
 from ferrule.translate.base.placement import reports
 from ferrule.translate.policies.oidc import Provider
+from ferrule.translate.routes import index
 from ferrule.xds.ledger import AckState
 from tests.support.auth.builders import secret, site
 from tests.support.builders import gateway, service
@@ -137,6 +139,29 @@ def test_an_oidc_answer_joins_a_long_translation_which_keeps_to_its_turns(
             )
 
     assert asyncio.run(scenario()) == 1
+
+
+def test_the_event_loop_runs_within_one_slow_key_and_no_input_is_lost(monkeypatch):
+    has_begun, may_end, measure = threading.Event(), threading.Event(), index.measure
+
+    def slowly(world, route):
+        has_begun.set()
+        assert may_end.wait(30)
+        return measure(world, route)
+
+    async def scenario():
+        async with serving() as controller:
+            monkeypatch.setattr(index, "measure", slowly)
+            controller.apply(site("large"))
+            await asyncio.to_thread(has_begun.wait, 30)
+            controller.store.put(batch_of(site("meanwhile")))
+            may_end.set()
+            await controller.reconciler.catch_up()
+            return controller.sent()
+
+    sent = asyncio.run(scenario())
+    assert b"large.test" in sent
+    assert b"meanwhile.test" in sent
 
 
 def first_build(*objects):

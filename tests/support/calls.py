@@ -4,10 +4,12 @@ import contextlib
 import inspect
 import sys
 
+from ferrule.runtime import worker
+
 
 @contextlib.contextmanager
 def calls_of(function):
-    """Yields a list that gains the arguments of each call of `function` in this thread."""
+    """Yields a list that gains the arguments of each call of `function`, here or in the worker."""
     calls, code = [], inspect.unwrap(function).__code__
 
     def record(frame, event, _):
@@ -16,7 +18,9 @@ def calls_of(function):
 
     previous = sys.getprofile()
     sys.setprofile(record)
+    worker.THREAD.submit(sys.setprofile, record).result()
     try:
         yield calls
     finally:
         sys.setprofile(previous)
+        worker.THREAD.submit(sys.setprofile, None).result()

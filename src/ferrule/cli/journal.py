@@ -36,7 +36,7 @@ class Journal:
         self._as_json = settings.log_format == "json"
         self._terminal = Terminal()
         self._printed_status: dict[Ref, str] = {}
-        self._printed_problems: dict[Ref, list[Problem]] = {}
+        self._printed_problems: dict[Ref, set[Problem]] = {}
         self._printed_files: dict[str, Finding] = {}
         self._printed_waiting = ""
 
@@ -95,12 +95,12 @@ class Journal:
 
     def _print_problems(self, ref: Ref) -> None:
         findings = self._workspace.findings_of(ref)
-        printed = self._printed_problems.pop(ref, [])
+        printed = self._printed_problems.pop(ref, set())
         for finding in findings:
             if finding.problem not in printed:
                 self._print_finding(finding)
         if findings:
-            self._printed_problems[ref] = [finding.problem for finding in findings]
+            self._printed_problems[ref] = {finding.problem for finding in findings}
 
     def _print_bad_files(self) -> None:
         bad = {finding.file: finding for finding in self._workspace.folder.bad_files.values()}

@@ -22,7 +22,6 @@ from ferrule.incremental.nodes import (
     derived,
     evict_when_stale,
     for_each,
-    pause_after,
 )
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 from ferrule.incremental.world import Changes, World
@@ -42,5 +41,4 @@ __all__ = [
     "derived",
     "evict_when_stale",
     "for_each",
-    "pause_after",
 ]

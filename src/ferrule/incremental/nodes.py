@@ -107,7 +107,6 @@ class Step(Node):
 class Derived(Step, Generic[K, V]):
     """A cached function. It must accept a key whose inputs have just been deleted."""
 
-    may_pause = False
     is_evicted_when_stale = False
 
     def __call__(self, world: World, key: K) -> V:
@@ -140,16 +139,6 @@ class Rule(Step):
 
 def derived(function: Callable[[World, K], V]) -> Derived[K, V]:
     return Derived(function)
-
-
-def pause_after(node: Derived[K, V]) -> Derived[K, V]:
-    """Lets `World.advance` stop after each new value, in the middle of the function that reads it.
-
-    That function starts again later, and finds the value cached. So use this where one reader
-    needs many slow values, and does little else.
-    """
-    node.may_pause = True
-    return node
 
 
 def evict_when_stale(node: Derived[K, V]) -> Derived[K, V]:

@@ -6,6 +6,8 @@ import itertools
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from threading import get_ident
 from typing import Any, cast
 
 from ferrule.incremental.budget import Claim, Queue
@@ -13,12 +15,7 @@ from ferrule.incremental.cell import Cell, Computed, members
 from ferrule.incremental.nodes import Budget, Derived, K, Node, Output, Rule, Table, Tally, V
 from ferrule.incremental.pipeline import Pipeline, PipelineError
 
-_MAX_PAUSES = 16  # for one key, since each pause repeats the work that is not cached
 _EVICTED = object()
-
-
-class _Pause(BaseException):
-    """Unwinds the functions that are running. Their `except Exception` does not catch it."""
 
 
 def _never() -> bool:
@@ -60,8 +57,8 @@ class World:
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self.revision = 0  # counts commits
         self._demand: dict[Node, set[Hashable]] = {}  # keys that may have gained or lost use
-        self._is_late: Callable[[], bool] = _never  # set only while `advance` runs
-        self._pauses = 0  # since a key was last finished
+        self._onlooker: int | None = None  # the thread that is within `shared`
+        self._held: dict[tuple[Any, Hashable], Any] = {}  # its writes, by table and key
 
     def __del__(self) -> None:
         """Breaks the cycles between cells, which the collector cannot see."""
@@ -73,6 +70,9 @@ class World:
         return sum(map(len, self._cells.values()))
 
     def put(self, table: Table[K, V], key: K, value: V | None) -> None:
+        if self._onlooker:
+            self._held[table, key] = value
+            return
         if value is None and key not in self._cells[table]:
             return
         cell = self._cell(table, key)
@@ -82,6 +82,21 @@ class World:
             appeared_or_left = value is None or cell.value is None
             cell.value = value
             self._invalidate(cell, appeared_or_left)
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        """Within this, another thread may compute, while this one puts and reads tables by key.
+
+        This thread sees its own writes at once. The other does not, so no function sees an input
+        change while it runs. It must have finished by the end.
+        """
+        self._onlooker = get_ident()
+        try:
+            yield
+        finally:
+            self._onlooker, held, self._held = None, self._held, {}
+            for (table, key), value in held.items():
+                self.put(table, key, value)
 
     def track_demand(self, table: Table[Any, Any]) -> None:
         """Records which keys of a table are read, for `take_demand`. Call it before any commit."""
@@ -99,25 +114,15 @@ class World:
     def advance(self, most: int = sys.maxsize, is_late: Callable[[], bool] = _never) -> bool:
         """Does the next commit's work for at most `most` keys. Returns whether it has finished.
 
-        Once `is_late` says so, it starts no key, and stops at the next `pause_after`. Until it has
-        finished, indexes and derived values may be stale, so read only tables.
+        Once `is_late` says so, it starts no key. Until it has finished, indexes and derived values
+        may be stale, so read only tables.
         """
-        self._is_late = is_late
-        try:
-            return self._settle_in_order(most)
-        except _Pause:
-            self._pauses += 1
-            return False
-        finally:
-            self._is_late = _never
-
-    def _settle_in_order(self, most: int) -> bool:
         while self._dirty:
             node = min(self._dirty, key=self._pipeline.position.__getitem__)
             keys = self._dirty[node]
             while keys and most:
                 self._settle(node, keys)
-                most = 0 if self._is_late() else most - 1
+                most = 0 if is_late() else most - 1
             if keys:
                 return False
             del self._dirty[node]
@@ -145,10 +150,9 @@ class World:
                 self._evict(self._cells[node].pop(key))
             else:
                 self._recompute(self._cells[node][key])
-        except (Exception, _Pause):
+        except Exception:
             keys[key] = None
             raise
-        self._pauses = 0
 
     def items(self, node: Node) -> Iterator[tuple[Any, Any]]:
         cells = [*self._cells[node].values()]
@@ -162,10 +166,6 @@ class World:
         if type(node) is Derived:
             cell = Computed(node, key)
             cell.value = self._track(cell, node.function)
-            if node.may_pause and self._pauses < _MAX_PAUSES and self._is_late():
-                self._cells[node][key] = cell
-                self._maybe_unused.add(cell)
-                raise _Pause
         else:
             cell = Cell(node, key)
             if node in self._demand:
@@ -174,9 +174,18 @@ class World:
         return cell
 
     def read(self, node: Node, key: Hashable) -> Any:
+        if self._onlooker and self._onlooker == get_ident():
+            return self._peek(node, key)
         cell = self._cells[node].get(key) or self._new_cell(node, key)
         self._reading.add(cell)
         return cell.value
+
+    def _peek(self, node: Node, key: Hashable) -> Any:
+        """A read that changes nothing, since another thread is computing."""
+        if isinstance(node, Derived):
+            return node.function(self, key)
+        cell = self._cells[node].get(key)
+        return self._held.get((node, key), cell and cell.value)
 
     def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
         outer, self._reading = self._reading, set()
@@ -185,7 +194,7 @@ class World:
             if self._reading or cell.reads:
                 self._replace_reads(cell, self._reading)
             return value
-        except (Exception, _Pause):
+        except Exception:
             self._maybe_unused.update(self._reading)
             raise
         finally:

@@ -5,6 +5,7 @@ Nobody asked for that field, so it must not make the objects invalid. An unknown
 other value may be a guard, and stays an error.
 """
 
+import asyncio
 import copy
 import re
 from collections.abc import Iterator
@@ -39,10 +40,11 @@ class CrdDefaults:
     async def read_object(self, ref: Ref, raw: Json) -> Decoded | None:
         """Raises `ApiError` where trying again may help."""
         key = ref.kind, raw["apiVersion"]
-        decoded = _read_without_defaults(ref, raw, self._schemas.get(key, {}))
+        schema = self._schemas.get(key, {})
+        decoded = await asyncio.to_thread(_read_without_defaults, ref, raw, schema)
         if unknown_field(decoded):  # the CRD may have changed since it was fetched
-            self._schemas[key] = await self._fetch_schema(*key)
-            decoded = _read_without_defaults(ref, raw, self._schemas[key])
+            schema = self._schemas[key] = await self._fetch_schema(*key)
+            decoded = await asyncio.to_thread(_read_without_defaults, ref, raw, schema)
         return decoded
 
     async def _fetch_schema(self, kind: str, api_version: str) -> Json:

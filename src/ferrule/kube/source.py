@@ -4,6 +4,7 @@ Nothing is published until every kind has been listed, nor while a Secret or Con
 translation looked up is being fetched: the output would report it as missing.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from http import HTTPStatus
 from pathlib import Path
@@ -41,6 +42,7 @@ SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind not in _READ_ELSEWH
 # Translation starts once all other kinds are listed, so that no route is translated twice.
 LONG_TO_LIST = ("HTTPRoute", "GRPCRoute", "Ingress", "HTTPProxy")
 FETCH_SECONDS = 2  # how long a translation waits for one turn's Secrets before it goes on
+LARGE_BYTES = 32 << 10  # a larger object is decoded in a thread
 
 
 class ClusterSource:
@@ -162,17 +164,23 @@ class ClusterSource:
         self._on_object(ref, raw)
         if self.stand_ins and raw:
             self.stand_ins.see(ref, raw)
-        spec_hash = _spec_hash(raw) if raw else None
+        spec = _without_status(raw) if raw else None
+        spec_hash = hash(spec) if spec else None
         if spec_hash is not None and spec_hash == self._spec_hashes.get(ref):
             return None
+        if raw and spec and len(spec) > LARGE_BYTES:
+            return self._take_slowly(ref, raw, spec_hash)
         decoded = read_object(ref, raw) if raw else None
         if raw and unknown_field(decoded):
-            return self._take_without_defaults(ref, raw, spec_hash)
+            return self._take_slowly(ref, raw, spec_hash)
         self._take_decoded(ref, decoded, spec_hash)
         return None
 
-    async def _take_without_defaults(self, ref: Ref, raw: Json, spec_hash: int | None) -> None:
-        self._take_decoded(ref, await self._crd_defaults.read_object(ref, raw), spec_hash)
+    async def _take_slowly(self, ref: Ref, raw: Json, spec_hash: int | None) -> None:
+        decoded = await asyncio.to_thread(read_object, ref, raw)
+        if unknown_field(decoded):
+            decoded = await self._crd_defaults.read_object(ref, raw)
+        self._take_decoded(ref, decoded, spec_hash)
 
     def _take_decoded(self, ref: Ref, decoded: Decoded | None, spec_hash: int | None) -> None:
         if spec_hash is None:
@@ -201,13 +209,13 @@ class ClusterSource:
         self._on_change()
 
 
-def _spec_hash(raw: Json) -> int | None:
-    """A hash that ignores status, so that status writes (half of all events) cost no decoding."""
+def _without_status(raw: Json) -> bytes | None:
+    """What decoding depends on, so that status writes (half of all events) can skip it."""
     metadata = raw["metadata"]
     if "spec" not in raw or "generation" not in metadata:
         return None
     fields = map(metadata.get, ("uid", "generation", "labels", "annotations"))
-    return hash(msgspec.json.encode([raw["spec"], *fields]))
+    return msgspec.json.encode([raw["spec"], *fields])
 
 
 RESOLV_CONF = Path("/etc/resolv.conf")

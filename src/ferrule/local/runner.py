@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from ferrule.local.workspace import Workspace
 from ferrule.runtime.process import manage_heap, on_stop_signal
 from ferrule.runtime.reconciler import Reconciler
 from ferrule.runtime.store import Commit
+from ferrule.runtime.worker import in_worker
 from ferrule.runtime.xds_sink import XdsSink
 from ferrule.translate.listeners.index import gateways
 from ferrule.xds.server import PrivateSocket
@@ -36,6 +38,8 @@ class Runner:
         self._envoy = envoy
         self._observer = observer
         self._fleet: Fleet | None = None
+        self._unreported: set[Ref] = set()
+        self._has_news = asyncio.Event()
         self._metrics = Metrics()
         self._xds = XdsSink(workspace.world, self._metrics)
         self._reconciler = Reconciler(workspace, [self._xds, self], self._metrics)
@@ -67,8 +71,9 @@ class Runner:
                     fleet = Fleet(tasks, self._envoy, xds_socket, self._observer.notice)
                     fleet.update({ref: True for ref, _ in gateways.items(workspace.world)})
                     self._fleet = fleet
-                    self._observer.started()
-                running.append(tasks.create_task(follow(workspace.folder, reconciler.wake)))
+                    await in_worker(self._observer.started, workspace.world.shared())
+                following = follow(workspace.folder, reconciler.wake, reconciler.commit_lock)
+                running += map(tasks.create_task, (following, self._report()))
                 if self._state:
                     running.append(tasks.create_task(self._state.run()))
                 await stopping.wait()
@@ -83,7 +88,18 @@ class Runner:
     def publish(self, commit: Commit) -> None:
         if self._fleet:
             self._fleet.update(commit.changes[gateways])
-            self._observer.news_of(commit.refs)
+            self._unreported |= commit.refs
+            self._has_news.set()
+
+    async def _report(self) -> None:
+        """Finding the lines of a large object's problems takes as long as parsing it."""
+        while await self._has_news.wait():
+            async with self._reconciler.commit_lock:
+                refs, self._unreported = self._unreported, set()
+                self._has_news.clear()
+                await in_worker(
+                    partial(self._observer.news_of, refs), self._workspace.world.shared()
+                )
 
     async def _proxy_metrics(self, gateway: Ref) -> str:
         proxy = self._fleet.proxies.get(gateway) if self._fleet else None

@@ -17,7 +17,7 @@ from ferrule.resources.base import (
     keep_labels,
     require,
 )
-from ferrule.resources.strings import HOSTNAME, ControllerName, Hostname, ObjectName, ReferencedName
+from ferrule.resources.strings import HOSTNAME, ControllerName, ObjectName, ReferencedName
 
 NETWORKING_GROUP = "networking.k8s.io"
 CLASS_ANNOTATIONS = ("projectcontour.io/ingress.class", "kubernetes.io/ingress.class")
@@ -108,8 +108,13 @@ class IngressRule(Spec, frozen=True):
 
 
 class IngressTls(Spec, frozen=True):
-    hosts: tuple[Hostname, ...] = ()
+    hosts: tuple[str, ...] = ()
     secret_name: str = ""
+
+    def __post_init__(self) -> None:
+        for host in self.hosts:  # not by their type, since msgspec would hold the GIL for them all
+            is_name = len(host) <= 253 and re.fullmatch(HOSTNAME, host)
+            require(is_name, f"{host!r} is not a lower-case host name without a port")
 
 
 class IngressSpec(Spec, frozen=True):

@@ -8,6 +8,7 @@ import gc
 import itertools
 import resource
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ _OLDEST_GENERATION = 2
 _M_MMAP_THRESHOLD = -3
 _LARGE_BYTES = 300 << 10  # above the buffer that every TLS read asks for
 _GROWTH_TO_TRIM = 1.02
+# While the worker thread computes, the event loop waits this long after each system call.
+_SWITCH_SECONDS = 0.001
 
 
 @contextmanager
@@ -95,6 +98,7 @@ def on_stop_signal(action: Callable[[], object]) -> None:
 async def manage_heap() -> None:
     import asyncio
 
+    sys.setswitchinterval(_SWITCH_SECONDS)
     heap = Heap()
     heap.install()
     for number in itertools.count(1):

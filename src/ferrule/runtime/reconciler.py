@@ -1,7 +1,8 @@
 """The loop that translates a source's objects and publishes the changes to sinks.
 
 Code that changes an input never commits: it wakes the reconciler. A long translation yields to the
-event loop between turns, so that xDS and the Lease keep running. A short one never yields.
+event loop between turns, and within a turn that one slow key draws out, so that xDS and the Lease
+keep running. A short one never yields.
 """
 
 import asyncio
@@ -10,16 +11,19 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
+from functools import partial
 from typing import Protocol
 
 from ferrule.admin import Metrics
 from ferrule.runtime.process import long_lived
 from ferrule.runtime.store import Commit, ObjectStore
+from ferrule.runtime.worker import BLOCK_SECONDS, in_worker
 
 log = logging.getLogger("ferrule")
 
-KEYS_PER_TURN = 100
-_SECONDS_PER_TURN = 0.02  # for keys that are slow, such as the tables of a large object
+KEYS_PER_TURN = 400
+_SECONDS_PER_TURN = BLOCK_SECONDS / 2  # so that a turn's last key seldom ends after the blocking
+_PASSES_BETWEEN_TURNS = 8  # of the event loop: enough to accept a connection and answer a request
 _SYSTEM_CA_POLL_SECONDS = 3600
 # A timer misses a suspend or a change of the system clock, so long waits are taken in steps.
 _MAX_TIMER_SECONDS = 60
@@ -78,8 +82,9 @@ class Reconciler:
         self._has_work.clear()
         self.store.clock.set(datetime.now(UTC))
         self._source.begin()
-        while not self._translate_one_turn():
-            await asyncio.sleep(0)
+        while not await self._translate_one_turn():
+            for _ in range(_PASSES_BETWEEN_TURNS):
+                await asyncio.sleep(0)
             await self._source.between_turns()
             if self.between_turns:
                 await self.between_turns()
@@ -96,11 +101,12 @@ class Reconciler:
         self._is_built = True
         published.set()
 
-    def _translate_one_turn(self) -> bool:
+    async def _translate_one_turn(self) -> bool:
         """Returns whether it is time to commit."""
-        deadline = time.monotonic() + _SECONDS_PER_TURN
+        world, deadline = self.store.world, time.monotonic() + _SECONDS_PER_TURN
+        turn = partial(world.advance, KEYS_PER_TURN, lambda: time.monotonic() > deadline)
         try:
-            return self.store.world.advance(KEYS_PER_TURN, lambda: time.monotonic() > deadline)
+            return world.advance(0) or await in_worker(turn, world.shared())
         except Exception as error:  # the commit retries, and closes the object that causes it
             log.warning("Translation raised %r, and is retried.", error)
             return True

@@ -18,7 +18,7 @@ from ferrule.envoy.filters.sharing import NO_CHAIN
 from ferrule.envoy.host_groups import HostGroup
 from ferrule.envoy.resource import merged
 from ferrule.envoy.routes import Encoding
-from ferrule.incremental import World, derived, evict_when_stale, pause_after
+from ferrule.incremental import World, derived, evict_when_stale
 from ferrule.model.base import Value
 from ferrule.model.patches import applying_to
 from ferrule.model.ports import Host
@@ -59,7 +59,6 @@ def _encoded_route(world: World, key: tuple[Route, Encoding]) -> bytes:
     return routes.encode_route(*key, WorldStubs(world))
 
 
-@pause_after
 @evict_when_stale
 @derived
 def _encoded_run(world: World, key: tuple[Run, Encoding]) -> list[bytes]:

@@ -161,3 +161,6 @@ class ProxyRoute(SharedPolicies, frozen=True):
     request_headers_policy: HeadersPolicy | None = None
     response_headers_policy: HeadersPolicy | None = None
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Lets other threads run: msgspec holds the GIL until it calls Python code."""

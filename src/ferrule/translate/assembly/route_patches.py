@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World, derived
 from ferrule.model.actions import Closed
 from ferrule.model.hostnames import covering
 from ferrule.model.patches import applying_to
@@ -27,7 +27,6 @@ def may_have_patched_routes(world: World, listener: ListenerId, hostname: str) -
     return any(_has_patched_route(world, (listener, name)) for name in covering(hostname))
 
 
-@pause_after
 @derived
 def _retried(_: World, key: tuple[Route, Socket]) -> Route:
     from ferrule.envoy.patches import trials  # Envoy's API is slow to load

@@ -63,10 +63,6 @@ class Diagnostics:
     def __init__(self) -> None:
         self.problems, self.referenced = [], set()
 
-    def extend(self, other: "Diagnostics") -> None:
-        self.problems += other.problems
-        self.referenced |= other.referenced
-
     def attempt(self, build: Callable[[], T], **fields: object) -> T | Problem:
         """Returns what `build` returns, or records and returns the problem that it raises.
 

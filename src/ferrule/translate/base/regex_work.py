@@ -4,22 +4,19 @@ A step takes under half a microsecond. The count depends only on the regexes, ne
 a clock, so that every replica refuses the same objects.
 """
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
-from ferrule.incremental import World, derived, pause_after
 from ferrule.model.patterns import Compare
 from ferrule.model.routes import Match
 from ferrule.translate.base.matches import is_well_formed, program_size, regex_error
 from ferrule.urls.char_classes import is_slow_to_probe
 from ferrule.urls.percent_encoding import PATH, QUERY, Place
-from ferrule.urls.regex_rewrite import tokens
+from ferrule.urls.regex_rewrite import all_tokens
 
 # A regex, and the part of the URL that it matches, if any.
 Regex = tuple[str, Place | None]
 _Atom = tuple[str, bool]  # an atom's text, and whether it ignores case
 
-_REGEXES_PER_PART = 64
 _PER_REGEX = 500
 _PER_CHARACTER = 8
 _PER_INSTRUCTION = 2
@@ -43,7 +40,7 @@ def _charges(regex: str, place: Place | None, probed: set[_Atom]) -> Iterator[in
     if not is_well_formed(regex):
         yield _PER_MALFORMED
         return
-    parts = tokens(regex) if place else ()
+    parts = all_tokens(regex) if place else ()
     atoms = {(part["atom"], folds) for part, folds in parts if part["atom"]} - probed
     atoms = {atom for atom in atoms if atom[0] not in PATH.normalised}
     probed |= atoms
@@ -52,50 +49,24 @@ def _charges(regex: str, place: Place | None, probed: set[_Atom]) -> Iterator[in
     yield _PER_INSTRUCTION * (size + max(0, size - _LARGE_PROGRAM))
 
 
-class _Work(NamedTuple):
-    total: int = 0
-    probed: frozenset[_Atom] = frozenset()
-    finished: int = 0  # how many regexes were prepared within the limit
-
-
-def _prepared(regexes: Iterable[Regex], limit: int, before: _Work) -> _Work:
-    """Adds the work of these regexes, and stops once it is past the limit."""
-    total, probed, finished = before.total, set(before.probed), before.finished
-    for regex in regexes:
+def _prepared(regexes: Sequence[Regex], limit: int) -> tuple[int, int]:
+    """The work, which stops once it is past the limit, and how many regexes were finished."""
+    total, probed = 0, set[_Atom]()
+    for finished, regex in enumerate(regexes):
         for charge in _charges(*regex, probed):
             if (total := total + charge) > limit:
-                return _Work(total, frozenset(probed), finished)
-        finished += 1
-    return _Work(total, frozenset(probed), finished)
+                return total, finished
+    return total, len(regexes)
 
 
 def regex_work(regexes: Iterable[Regex], limit: int) -> int:
     """The total, or else the first subtotal that is past the limit."""
-    distinct = dict.fromkeys(regexes)
-    return _prepared(distinct, limit, _Work()).total if distinct else 0
-
-
-@pause_after
-@derived
-def _prepared_part(_: World, key: tuple[tuple[Regex, ...], int, _Work]) -> _Work:
-    return _prepared(*key)
-
-
-def regex_work_in_parts(world: World, regexes: Iterable[Regex], limit: int) -> int:
-    """Like `regex_work`, but translation can pause while it counts many."""
-    distinct = tuple(dict.fromkeys(regexes))
-    if len(distinct) <= _REGEXES_PER_PART:
-        return regex_work(distinct, limit)
-    work = _Work()
-    for first in range(0, len(distinct), _REGEXES_PER_PART):
-        work = _prepared_part(world, (distinct[first : first + _REGEXES_PER_PART], limit, work))
-        if work.total > limit:
-            break
-    return work.total
+    total, _ = _prepared([*dict.fromkeys(regexes)], limit)
+    return total
 
 
 def cheapest(regexes: Iterable[Regex], limit: int) -> set[Regex]:
     """The usable regexes, shortest first, as far as they can be prepared within the limit."""
     in_order = sorted(dict.fromkeys(regexes), key=lambda regex: len(regex[0]))
-    finished = in_order[: _prepared(in_order, limit, _Work()).finished]
-    return {regex for regex in finished if not regex_error(*regex)}
+    _, finished = _prepared(in_order, limit)
+    return {regex for regex in in_order[:finished] if not regex_error(*regex)}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import Budget, Entry, Index, World, derived, for_each, pause_after
+from ferrule.incremental import Budget, Entry, Index, World, derived, for_each
 from ferrule.model.actions import Closed, hops_of
 from ferrule.model.guards import Guard
 from ferrule.model.hops import Hop
@@ -56,7 +56,6 @@ def _index_config_backends(world: World, gateway: Ref) -> Iterator[Entry]:
         yield gateways_of.entry(layer.ref, gateway)
 
 
-@pause_after
 @derived
 def _measured(world: World, ref: Ref) -> Measured:
     return measure(world, ref)

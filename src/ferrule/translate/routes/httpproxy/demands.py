@@ -16,22 +16,29 @@ from ferrule.resources.status import Problem
 from ferrule.translate.base.gateway_config import quotas_of
 from ferrule.translate.base.inputs import ingress_gateway, table
 from ferrule.translate.base.quotas import Quotas, past_matches, past_regex_work
-from ferrule.translate.base.regex_work import Regex, regex_work_in_parts
+from ferrule.translate.base.regex_work import Regex, regex_work
 from ferrule.urls.percent_encoding import PATH, QUERY
 
+_CONDITIONS = (MatchCondition, QueryCondition, HeaderCondition)
 _PLACES = {MatchCondition: PATH, QueryCondition: QUERY, HeaderCondition: None}
 _WITH_REDIRECTS = 3  # to follow redirects, a host needs a copy of each route with more conditions
 _DETAILS_PER_ROUTE = 8  # this many take as long to translate as a plain route
 
 
-def _regexes(value: Struct | tuple[object, ...]) -> Iterator[Regex]:
-    if isinstance(value, MatchCondition | QueryCondition | HeaderCondition) and value.regex:
-        yield value.regex, _PLACES[type(value)]
-    elif isinstance(value, CorsPolicy):
-        yield from ((origin, None) for origin in value.allow_origin)
-    for part in filter(None, value if isinstance(value, tuple) else astuple(value)):
-        if isinstance(part, Struct | tuple):
-            yield from _regexes(part)
+def _regexes(spec: Struct) -> Iterator[Regex]:
+    """Those in any field, in the order of the fields."""
+    pending: list[Struct | tuple[object, ...]] = [spec]
+    seen = set()  # every route has the same objects as its defaults
+    while pending:
+        value = pending.pop()
+        if isinstance(value, _CONDITIONS) and value.regex:
+            yield value.regex, _PLACES[type(value)]
+        elif isinstance(value, CorsPolicy):
+            yield from ((origin, None) for origin in value.allow_origin)
+        for part in filter(None, reversed(value if isinstance(value, tuple) else astuple(value))):
+            if isinstance(part, (Struct, tuple)) and id(part) not in seen:
+                seen.add(id(part))
+                pending.append(part)
 
 
 def _details(route: ProxyRoute) -> int:
@@ -69,4 +76,4 @@ def count_demand(world: World, ref: Ref) -> Demand:
     matches = weight * len(routes) + (halves + 1) // 2
     matches += sum(map(_details, routes)) // _DETAILS_PER_ROUTE
     regexes = _regexes(proxy.spec) if matches <= quotas.object_matches else ()
-    return Demand(matches, regex_work_in_parts(world, regexes, quotas.regex_work), quotas)
+    return Demand(matches, regex_work(regexes, quotas.regex_work), quotas)

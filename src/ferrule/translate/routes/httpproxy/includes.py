@@ -17,7 +17,6 @@ from ferrule.resources.status import Problem
 from ferrule.translate.base.diagnostics import Diagnostics, FieldCheck, ProblemError
 from ferrule.translate.listeners.httpproxy_hosts import our_proxy
 from ferrule.translate.routes.httpproxy.conditions import EVERYTHING, joined_conditions, narrowed
-from ferrule.translate.routes.httpproxy.demands import Demand
 from ferrule.translate.routes.httpproxy.hosts import demand_of
 
 MAX_DEPTH = 10
@@ -36,7 +35,6 @@ class Visit(NamedTuple):
     conditions: tuple[MatchCondition, ...] = ()  # as written, from the root down
     closed: Closed | None = None  # set if the visit takes the place of a broken include
     refusal: Problem | None = None  # set if the proxy is past a quota
-    demand: Demand | None = None  # what the proxy asked for when it was checked against the quotas
 
     @property
     def ref(self) -> Ref:
@@ -45,16 +43,6 @@ class Visit(NamedTuple):
     @property
     def root(self) -> Ref:
         return self.chain[-1]
-
-
-def visited(world: World, visit: Visit) -> HTTPProxy | None:
-    """The visit's proxy, unless an edit has changed its demand since the visit was made.
-
-    What is cached for a visit is recomputed before `walk` replaces that visit, and must not
-    translate an edit that the quotas have yet to check.
-    """
-    is_outdated = visit.demand is not None and visit.demand != demand_of(world, visit.ref)
-    return None if is_outdated else our_proxy(world, visit.ref)
 
 
 def included(
@@ -133,9 +121,8 @@ def walk(world: World, root: HTTPProxy, diagnostics: DiagnosticsByProxy) -> Iter
                 yield visit._replace(closed=Closed("TooManyRoutes", Cause.OTHER, 502))
                 continue
             budget -= sizes[visit.ref]
-            demand = demand_of(world, visit.ref)
-            refusal = demand.refusal(visits[visit.ref])
-            yield visit._replace(refusal=refusal, demand=demand)
+            refusal = demand_of(world, visit.ref).refusal(visits[visit.ref])
+            yield visit._replace(refusal=refusal)
             if refusal:
                 continue
             for branch, child in _children(world, visit, proxy, diagnostics[visit.ref]):

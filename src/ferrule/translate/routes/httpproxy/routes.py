@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World, derived, evict_when_stale
 from ferrule.model.actions import Action, Closed, Forward, ReplacePath
 from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.precedence import Precedence
@@ -24,6 +24,7 @@ from ferrule.translate.base.diagnostics import Diagnostics
 from ferrule.translate.base.host_claims import one_label
 from ferrule.translate.base.inputs import decode_errors
 from ferrule.translate.base.placement import Placement
+from ferrule.translate.listeners.httpproxy_hosts import our_proxy
 from ferrule.translate.routes.host_placement import place_routes
 from ferrule.translate.routes.httpproxy.actions import action_of
 from ferrule.translate.routes.httpproxy.conditions import (
@@ -35,14 +36,13 @@ from ferrule.translate.routes.httpproxy.conditions import (
 from ferrule.translate.routes.httpproxy.edits import edits_of
 from ferrule.translate.routes.httpproxy.guards import broken_guards, route_guards
 from ferrule.translate.routes.httpproxy.hosts import HostSettings, RootHost, host_of
-from ferrule.translate.routes.httpproxy.includes import Visit, visited
+from ferrule.translate.routes.httpproxy.includes import Visit
 from ferrule.translate.routes.httpproxy.services import Context
 from ferrule.translate.routes.refusals import condensed
 from ferrule.translate.upstreams.tls.resolver import Consumer
 
 # Breaks a tie with an HTTPRoute or Ingress of the same age and name, whose rules count from 0.
 _BEFORE_OTHER_KINDS = -1
-_ROUTES_PER_PART = 128
 
 
 class Branch(NamedTuple):
@@ -51,10 +51,11 @@ class Branch(NamedTuple):
     referenced: frozenset[Ref] = frozenset()
 
 
+@evict_when_stale
 @derived
 def _with_both_endings(world: World, visit: Visit) -> frozenset[str]:
     """Each path /a for which the visit's proxy has both /a and /a/."""
-    proxy = visited(world, visit)
+    proxy = our_proxy(world, visit.ref)
     paths = {
         narrowed(visit.match, route.conditions, "", Diagnostics(), False).match.path.value
         for route in (proxy.spec.routes if proxy else ())
@@ -63,40 +64,22 @@ def _with_both_endings(world: World, visit: Visit) -> frozenset[str]:
     return frozenset(path for path, count in counts.items() if count > 1)
 
 
-@pause_after
-@derived
-def _part_of(world: World, key: tuple[Visit, int]) -> tuple[list[Route], Diagnostics]:
-    """Translates some of a large proxy's routes, from the one with this number."""
-    visit, first = key
-    host, proxy, found = host_of(world, visit.root), visited(world, visit), Diagnostics()
-    if host is None or proxy is None or isinstance(host.settings, Problem):
-        return [], found
-    numbers = range(len(proxy.spec.routes))[first : first + _ROUTES_PER_PART]
-    return [*_Translator(world, host, host.settings, visit, found).routes(proxy, numbers)], found
-
-
-@pause_after
+@evict_when_stale
 @derived
 def branch_of(world: World, visit: Visit) -> Branch:
-    """Cached, so that a change to one HTTPProxy translates none of the others again."""
-    host, proxy = host_of(world, visit.root), visited(world, visit)
+    """Cached, so that a change to one HTTPProxy translates none of the others again.
+
+    It is evicted when stale, so an edit is translated only after `walk` has checked its quotas.
+    """
+    host, proxy = host_of(world, visit.root), our_proxy(world, visit.ref)
     if host is None or proxy is None or isinstance(host.settings, Problem):
         return Branch()
     diagnostics = Diagnostics()
-    if visit.closed:
-        routes = [bare_route(host, visit, "include", visit.match, visit.closed)]
-    elif visit.refusal:
+    if visit.refusal:
         diagnostics.problems.append(visit.refusal)
         routes = condensed([*_refused_routes(host, visit, proxy, Closed.by(visit.refusal))])
-    elif len(numbers := range(len(proxy.spec.routes))) <= _ROUTES_PER_PART:
-        translator = _Translator(world, host, host.settings, visit, diagnostics)
-        routes = [*translator.routes(proxy, numbers)]
     else:
-        routes = []
-        for first in numbers[::_ROUTES_PER_PART]:
-            part, found = _part_of(world, (visit, first))
-            routes += part
-            diagnostics.extend(found)
+        routes = [*_Translator(world, host, host.settings, visit, diagnostics).routes(proxy)]
     if not routes:
         return Branch()
     may_permit = not contour_settings_of(world, host.ingress_ports.gateway).disable_permit_insecure
@@ -156,10 +139,10 @@ class _Translator(NamedTuple):
     visit: Visit
     diagnostics: Diagnostics
 
-    def routes(self, proxy: HTTPProxy, numbers: range) -> Iterator[Route]:
+    def routes(self, proxy: HTTPProxy) -> Iterator[Route]:
         decode_error, outer = decode_errors.get(self.world, proxy.ref), self.visit.match
-        for index in numbers:
-            configured, field = proxy.spec.routes[index], f"spec.routes[{index}].conditions"
+        for index, configured in enumerate(proxy.spec.routes):
+            field = f"spec.routes[{index}].conditions"
             match, unusable = narrowed(outer, configured.conditions, field, self.diagnostics, False)
             conditions = joined_conditions(self.visit.conditions, configured.conditions, unusable)
             visit = self.visit._replace(conditions=conditions)

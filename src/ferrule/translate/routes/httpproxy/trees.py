@@ -1,12 +1,12 @@
 """A root HTTPProxy, its includes and its `tcpproxy`, placed on the ingress Gateway."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World, derived
 from ferrule.model.actions import Backend, Closed, Respond
 from ferrule.model.hops import Protocol
 from ferrule.model.pools import Pool
@@ -47,14 +47,6 @@ def translate_proxy(world: World, ref: Ref) -> Translation:
     return tree.translation if tree else Translation([], set(), None)
 
 
-@pause_after
-@derived
-def _walk_of(world: World, ref: Ref) -> tuple[list[Visit], DiagnosticsByProxy]:
-    """The visits under a root. Cached, or each pause between them would repeat the walk."""
-    root, found = our_proxy(world, ref), DiagnosticsByProxy(Diagnostics)
-    return [*walk(world, root, found)] if root else [], found
-
-
 @derived
 def tree_of(world: World, ref: Ref) -> Tree | None:
     root, host = our_proxy(world, ref), host_of(world, ref)
@@ -86,18 +78,22 @@ def _place_tree(
     world: World, host: RootHost, root: HTTPProxy, diagnostics: DiagnosticsByProxy
 ) -> list[Placement]:
     placements = place_tcp_proxy(world, host, root, diagnostics) if root.spec.tcpproxy else []
-    visits: Iterable[Visit]
-    if root.spec.includes:
-        visits, found = _walk_of(world, root.ref)
-        for ref, of_proxy in found.items():
-            diagnostics[ref].extend(of_proxy)
-    else:
-        visits = walk(world, root, diagnostics)
-    for visit in visits:
+    closed = defaultdict(list)  # by chain: the routes that take the place of broken includes
+    for visit in walk(world, root, diagnostics):
+        if visit.closed:
+            closed[visit.chain].append(
+                bare_route(host, visit, "include", visit.match, visit.closed)
+            )
+            continue
         branch = branch_of(world, visit)
         placements += branch.placements
         diagnostics[visit.ref].problems += branch.problems
         diagnostics[visit.ref].referenced |= branch.referenced
+    upgrade = 301 if host.claim.tls else None
+    for (ref, *_), routes in closed.items():
+        placed = place_routes(world, host.ingress_ports, host.claim, routes, lambda _: upgrade)
+        placements += placed.placements
+        diagnostics[ref].problems += placed.problems
     if not any(route.conditions in _CATCH_ALL_CONDITIONS for route in root.spec.routes):
         placements += _place_catch_all(world, host, Respond(404), diagnostics[root.ref])
     return placements

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ferrule.core.causes import Cause
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World
 from ferrule.model.actions import Closed, Redirect
 from ferrule.model.hostnames import ANY_HOST, is_wildcard
 from ferrule.model.routes import Route
@@ -47,12 +47,10 @@ from ferrule.translate.routes.ingress.canaries import canary_problems
 from ferrule.translate.routes.ingress.forwarding import with_forwarded_headers
 from ferrule.translate.routes.ingress.hsts import with_hsts
 from ferrule.translate.routes.ingress.neighbours import alias_conflict, guarded_hosts, unmet_guard
-from ferrule.translate.routes.ingress.refused import ingress_refusal
 from ferrule.translate.routes.ingress.routes import RouteBuilder
 from ferrule.translate.routes.unmatched_patches import closed_by_unmatched_patches
 
 _NGINX_REDIRECT = 308
-_HOSTS_PER_PART = 256
 
 
 def translate_ingress(world: World, ref: Ref) -> Translation:
@@ -65,7 +63,7 @@ def translate_ingress(world: World, ref: Ref) -> Translation:
     if annotations_of(world, ingress).get(nginx.CANARY):
         problems = list(canary_problems(world, ingress))
     elif isinstance(ports, IngressPorts):
-        placements = _place(world, ingress, ports, diagnostics)
+        placements = _HostPlacer(world, ingress, ports, diagnostics).place()
         placements = closed_by_unmatched_patches(world, ref, placements, {ref: diagnostics})
         services = {(ports.gateway, service) for service in diagnostics.referenced}
         decode_error = decode_errors.get(world, ref)
@@ -81,37 +79,6 @@ def translate_ingress(world: World, ref: Ref) -> Translation:
     status = IngressStatus(load_balancer(world), tuple(condition(type, problems) for type in types))
     report = Report(ingress.metadata.generation, status, tuple(dict.fromkeys(problems)))
     return Translation(placements, services, report)
-
-
-@pause_after
-@derived
-def _part_of(world: World, key: tuple[Ref, int]) -> tuple[list[Placement], Diagnostics]:
-    """Places some of a large Ingress's hosts, from the one with this number."""
-    ref, first = key
-    ingress, ports, found = our_ingress(world, ref), ingress_ports_of(world), Diagnostics()
-    if ingress is None or not isinstance(ports, IngressPorts):
-        return [], found
-    if ingress_refusal(world, ref):  # an edit recomputes each part before its reader drops it
-        return [], found
-    placer = _HostPlacer(world, ingress, ports, found)
-    return placer.place(placer.hostnames[first : first + _HOSTS_PER_PART]), found
-
-
-def _place(
-    world: World, ingress: Ingress, ports: IngressPorts, diagnostics: Diagnostics
-) -> list[Placement]:
-    """Places the routes on all hosts: a large Ingress's in parts, so that translation can pause."""
-    if len(ingress.spec.rules) <= _HOSTS_PER_PART:
-        placer = _HostPlacer(world, ingress, ports, diagnostics)
-        return placer.place(placer.hostnames)
-    placements: list[Placement] = []
-    of_rules = (rule.host or ANY_HOST for rule in ingress.spec.rules)
-    hostnames = {ANY_HOST, *of_rules, *tls_plan_of(world, ingress).by_host}
-    for first in range(0, len(hostnames), _HOSTS_PER_PART):
-        part, found = _part_of(world, (ingress.ref, first))
-        placements += part
-        diagnostics.extend(found)
-    return placements
 
 
 def _resolve_annotations(
@@ -143,13 +110,12 @@ class _HostPlacer:
         self._problems = diagnostics.problems
         self._closed_by = decode_errors.get(world, ingress.ref) or closing_problem(self._problems)
         self._placements: list[Placement] = []
-        self.hostnames = [*dict.fromkeys([*self._paths, *self._tls.by_host])]
 
-    def place(self, hostnames: Sequence[str]) -> list[Placement]:
-        for hostname in hostnames:
+    def place(self) -> list[Placement]:
+        for hostname in dict.fromkeys([*self._paths, *self._tls.by_host]):
             self._place_host(self._claim(hostname), self._paths.get(hostname, ()))
         if self._annotations.get(nginx.FROM_TO_WWW_REDIRECT) and not is_solver(self._ingress):
-            for hostname in filter(self._paths.__contains__, hostnames):
+            for hostname in self._paths:
                 self._place_www_redirect(hostname)
         return self._placements
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count, groupby, islice
+from itertools import groupby
 from operator import attrgetter
 
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import World, derived, pause_after
+from ferrule.incremental import World
 from ferrule.model.actions import Closed
 from ferrule.model.patterns import Compare
 from ferrule.model.routes import Route
@@ -19,7 +19,7 @@ from ferrule.translate.base.annotations.reader import annotations_of, is_for_ngi
 from ferrule.translate.base.matches import EVERYTHING
 from ferrule.translate.base.placement import Placement, Translation
 from ferrule.translate.base.quotas import past_regex_work
-from ferrule.translate.base.regex_work import regex_work_in_parts
+from ferrule.translate.base.regex_work import regex_work
 from ferrule.translate.listeners.ingress_hosts import claim_on, our_ingress, tls_plan_of
 from ferrule.translate.listeners.ingress_limits import ingress_quotas
 from ferrule.translate.listeners.ingress_paths import (
@@ -41,8 +41,6 @@ from ferrule.translate.routes.ingress.neighbours import (
 )
 from ferrule.translate.routes.refusals import condensed
 from ferrule.urls.percent_encoding import PATH
-
-_PATHS_PER_PART = 4096
 
 
 def _paths(world: World, ingress: Ingress) -> Iterator[tuple[Path, bool, bool]]:
@@ -68,28 +66,20 @@ def ingress_refusal(world: World, ref: Ref) -> Problem | None:
         return refusal
     quotas = ingress_quotas(world, None)
     regexes = ((regex, PATH) for path in _paths(world, ingress) if (regex := regex_of(*path)))
-    return past_regex_work(regex_work_in_parts(world, regexes, quotas.regex_work), quotas)
+    return past_regex_work(regex_work(regexes, quotas.regex_work), quotas)
 
 
-@pause_after
-@derived
-def _closed_part(world: World, key: tuple[Ref, Problem, int]) -> dict[str, list[Route]]:
-    """By host, a few closed routes for some of the paths, from the one with this number."""
-    ref, problem, first = key
-    if (ingress := our_ingress(world, ref)) is None:
-        return {}
-    closed, age = Closed.by(problem), ingress.age
-    by_host = defaultdict(list)
-    for path, for_nginx, nginx_regex in islice(
-        _paths(world, ingress), first, first + _PATHS_PER_PART
-    ):
+def _closed_paths(world: World, ingress: Ingress, closed: Closed) -> dict[str, list[Route]]:
+    """A closed route for each path, by host."""
+    ref, age, by_host = ingress.ref, ingress.age, defaultdict(list)
+    for path, for_nginx, nginx_regex in _paths(world, ingress):
         pattern, precedence = unchecked_match(path, for_nginx, nginx_regex)
         if nginx_regex and pattern.compare is Compare.REGEX:
             pattern = replace(pattern, value=f"(?i){pattern.value}")
         ranked = replace(precedence, age=age, match=-1)
         route = Route(ref, "refused", ranked, on_host(path.host, pattern), (), closed)
         by_host[path.host].append(route)
-    return {hostname: condensed(routes) for hostname, routes in by_host.items()}
+    return by_host
 
 
 def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
@@ -98,12 +88,7 @@ def refused_ingress(world: World, ref: Ref, problem: Problem) -> Translation:
     assert ingress
     assert isinstance(ports, IngressPorts)
     closed, age = Closed.by(problem), ingress.age
-    by_host: defaultdict[str, list[Route]] = defaultdict(list)
-    for start in count(step=_PATHS_PER_PART):
-        if not (part := _closed_part(world, (ref, problem, start))):
-            break
-        for hostname, routes in part.items():
-            by_host[hostname] += routes
+    by_host = _closed_paths(world, ingress, closed)
     # The host's other Ingresses rely on this one's routes to refuse some of their requests.
     annotations = annotations_of(world, ingress)
     is_canary = annotations.get(nginx.CANARY)
