@@ -2,10 +2,13 @@
 
 from collections import Counter
 
+import pytest
+
 from ferrule import xds_cache
 from ferrule.envoy.resource import XdsType
 from ferrule.xds import stream
 from ferrule.xds.ledger import Ledger
+from ferrule.xds.server import XdsServer
 from tests.support import builders as b
 from tests.support.running import PORT_OFFSET, Load, trusting_client
 from tests.support.waiting import eventually
@@ -55,3 +58,49 @@ def test_no_response_is_much_larger_than_a_batch_and_no_request_fails(
     assert outcomes == {"app", "next"}
     assert min(counts[XdsType.CHAIN], counts[XdsType.ROUTES]) > 4
     assert max(before_last) < BATCH_BYTES
+
+
+@pytest.mark.parametrize("has_own_chain", [False, True])
+def test_a_later_change_goes_between_many_chains_unless_it_needs_a_chain_too(
+    ferrule, app, ca, monkeypatch, tmp_path_factory, has_own_chain
+):
+    certificate = b.tls_secret("infra/cert", ca.issue_cert(*HOSTS, "later.test"))
+    secure = {"port": 443, "tls": trusting_client(ca)}
+
+    def serving(tls_hosts, *plain_hosts):
+        listeners = (b.listener(f"l{n}", 443, host, ["cert"]) for n, host in enumerate(tls_hosts))
+        routes = [b.route(host, b.rule("app"), host=host) for host in {*tls_hosts, *plain_hosts}]
+        gateway, service = b.gateway(b.listener(), *listeners), b.service("app", app.port)
+        settings = {"bind": ferrule.address, "port_offset": PORT_OFFSET}
+        translated = Translated(gateway, certificate, service, routes, **settings)
+        return translated.changes[xds_cache.resources]
+
+    before, large = serving(HOSTS[:1]), serving(HOSTS)
+    later = serving([*HOSTS, *["later.test"] * has_own_chain], "later.test")
+    sent, servers, respond, publish_to = [], [], Ledger.respond, XdsServer.publish
+
+    def recording(ledger, kind, update):
+        if kind is XdsType.CHAIN and len(update) > 1:
+            if not sent:
+                publish_to(servers[0], {k: new for k, new in later.items() if new != large.get(k)})
+            sent.append("chains")
+        elif kind is XdsType.ROUTES and any(b"later.test" in it.body for it in update.values()):
+            sent.append("later")
+        return respond(ledger, kind, update)
+
+    def story(publish, _):
+        monkeypatch.setattr(Ledger, "respond", recording)
+        with Load(ferrule, HOSTS[0], sni=HOSTS[0], **secure) as load:
+            publish(large)
+            ferrule.comes_to("app", "later.test")
+            for host in HOSTS:
+                ferrule.comes_to("app", host, sni=host, **secure)
+            load.runs_on()
+        return set(load.outcomes)
+
+    monkeypatch.setattr(
+        XdsServer, "publish", lambda server, new: servers.append(server) or publish_to(server, new)
+    )
+    gateway, folder = ref("Gateway infra/edge"), tmp_path_factory.mktemp("envoy")
+    assert with_own_envoy(story, gateway, before, folder) == {"app"}
+    assert sent.index("later") == (4 if has_own_chain else 1)

@@ -14,6 +14,9 @@ Endpoints and other secrets need no order, and are sent as soon as they are aske
 Envoy subscribes to a cluster's endpoints before it reads the next response. So an idle one is sent
 them right after the cluster, and a new route takes no round trip.
 
+Many chains take Envoy seconds to load. They go a few at a time, and steps 1 to 3 of later changes
+go in between, unless those changes have a step 4 or 5 too.
+
 A starting Envoy asks for no listener until every cluster that it has is warm, and a tenant decides
 how long a health check takes. So clusters that warm slowly are sent only once it has asked.
 """
@@ -22,7 +25,7 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import AsyncIterable, Awaitable, Callable, Collection, Iterable
 from functools import partial
 
 from envoy.service.discovery.v3.discovery_pb2 import DeltaDiscoveryRequest, DeltaDiscoveryResponse
@@ -41,6 +44,7 @@ from ferrule.envoy.resource import (
 from ferrule.xds import provisional
 from ferrule.xds.ledger import UNSUPPORTED_PROXY, WILDCARD_TYPES, AckState, Ledger, Update
 from ferrule.xds.store import LINGERING_TYPES, Store
+from ferrule.xds.updates import batches, needs_of, present
 
 _UNORDERED_TYPES = (XdsType.ENDPOINTS, XdsType.SECRET)
 SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
@@ -51,6 +55,7 @@ _WITHDRAWAL_SECONDS = 5  # how long routes wait for the patch of a refused clust
 # Cap on unacknowledged responses, plus one per secret. A warming cluster can delay ACKs by 15 s.
 MAX_UNANSWERED = 20_000
 BATCH_BYTES = 256 << 10
+CHAINS_AT_ONCE = 10  # Envoy takes about 4 ms to load one
 
 
 class UnansweredError(Exception):
@@ -154,13 +159,13 @@ class Stream:
         if self._is_keeping:
             self._has_work.set()
 
-    def _take_dirty(self) -> dict[XdsType, set[str]]:
-        """The names for this round. Those that wait for a provisional table stay dirty."""
+    def _take_dirty(self, only_routes: bool) -> dict[XdsType, set[str]]:
+        """The names for this round. Those that must wait for a table or for chains stay dirty."""
         dirty, self._dirty = self._dirty, defaultdict(set)
         current, held = self._store.resources, self._ledger.held[XdsType.ROUTES]
         kept = provisional.kept_tables(current[XdsType.ROUTES], held) if self._keeps_tables else ()
         self._is_keeping = bool(kept)
-        for kind, names in dirty.items() if kept else ():
+        for kind, names in dirty.items() if kept or only_routes else ():
             self._dirty[kind] = {
                 name
                 for name in names
@@ -229,12 +234,12 @@ class Stream:
                 self._in_round = False
                 self._record_sync()
 
-    async def _send_round(self) -> None:
+    async def _send_round(self, only_routes: bool = False) -> None:
         has_tables = partial(self._ledger.has_asked_for, XdsType.ROUTES)
         # A reconnecting proxy reports its route tables after its scopes.
         if self._ledger.held[XdsType.SCOPE] and not has_tables():
             await self._until(has_tables, SUBSCRIBE_SECONDS)
-        dirty = self._take_dirty()
+        dirty = self._take_dirty(only_routes)
         owed, self._owed_first_answer = self._owed_first_answer, set()
         changed = defaultdict[XdsType, Update](dict)
         changed.update((kind, self._current(kind, names)) for kind, names in dirty.items())
@@ -245,7 +250,7 @@ class Stream:
             clusters = {name: cluster for name, cluster in clusters.items() if name not in slow}
         held_scopes = self._ledger.held[XdsType.SCOPE]
         new_scopes = {n: s for n, s in changed[XdsType.SCOPE].items() if s and n not in held_scopes}
-        new_tables = self._current(XdsType.ROUTES, (name for _, name in _needs(new_scopes)))
+        new_tables = self._current(XdsType.ROUTES, (name for _, name in needs_of(new_scopes)))
         onto_new_tables = {
             name: scope
             for name, scope in changed[XdsType.SCOPE].items()
@@ -258,7 +263,7 @@ class Stream:
             await self._send_current(kind, dirty[kind].difference(client_cas))
         patched = {name: new for name, new in clusters.items() if new and new.is_patched}
         on_trial = self._ledger.missing(XdsType.CLUSTER, patched)
-        await self._load(XdsType.CLUSTER, _present(clusters), XdsType.CLUSTER in owed)
+        await self._load(XdsType.CLUSTER, present(clusters), XdsType.CLUSTER in owed)
         if on_trial and not owed and await self._was_refused(on_trial):
             for kind, names in dirty.items():  # start again, so that no route moves to it
                 self._dirty[kind] |= names
@@ -275,12 +280,15 @@ class Stream:
         await self._send(XdsType.SCOPE, onto_new_tables)
         await self._send_in_batches(XdsType.ROUTES, changed[XdsType.ROUTES])
         await self._send(XdsType.SCOPE, changed[XdsType.SCOPE])
+        if only_routes:
+            return
         await self._send(XdsType.SECRET, new_cas)
         await self._send_listeners(listeners, chains, XdsType.LISTENER in owed)
         self._is_starting &= XdsType.LISTENER not in owed
         # Last, because a slow proxy's routes may have used these clusters until this round.
-        gone = {name: None for name, cluster in clusters.items() if not cluster}
-        await self._send(XdsType.CLUSTER, gone)
+        gone = (name for name, cluster in clusters.items() if not cluster)
+        current = self._store.resources[XdsType.CLUSTER]  # one may have come back meanwhile
+        await self._send(XdsType.CLUSTER, {name: None for name in gone if name not in current})
 
     async def _was_refused(self, clusters: Update) -> bool:
         """If the proxy refused a patched cluster, returns once its patch has been withdrawn."""
@@ -306,12 +314,12 @@ class Stream:
 
     def _replaces_listeners(self, listeners: Update) -> bool:
         kind = XdsType.LISTENER
-        return bool(self._ledger.held[kind] and self._ledger.missing(kind, _present(listeners)))
+        return bool(self._ledger.held[kind] and self._ledger.missing(kind, present(listeners)))
 
     async def _preload_secrets(self, chains: Update) -> None:
         """Preloads the chains' secrets, even loaded ones, whose last user may be about to go."""
-        needs = {name for _, name in _needs(chains)}
-        if secrets := _present(self._current(XdsType.SECRET, sorted(needs))):
+        needs = {name for _, name in needs_of(chains)}
+        if secrets := present(self._current(XdsType.SECRET, sorted(needs))):
             preload = sds_preload.cluster(filter(None, secrets.values()))
             # `_load` would send the others again, and a newer client CA must wait for its routes.
             lacking = (name for name in secrets if not self._ledger.wants(XdsType.SECRET, name))
@@ -322,8 +330,14 @@ class Stream:
         if not (listeners or chains or even_empty):
             return
         if self._replaces_listeners(listeners):
-            await self._warm_chains(_present(chains))
-        await self._send_in_batches(XdsType.CHAIN, _present(chains))
+            await self._warm_chains(chains)
+        await self._send_chains(present(chains), chains)
+        if self._ledger.held[
+            XdsType.LISTENER
+        ]:  # internal ones went first, and may have newer versions
+            current = self._current(XdsType.LISTENER, listeners)
+            newer = {name for name, now in current.items() if now and now.is_internal}
+            listeners = {name: new for name, new in listeners.items() if name not in newer}
         await self._send(XdsType.LISTENER, listeners, even_empty)
         # Envoy drains a chain only on an explicit removal.
         await self._send_in_batches(XdsType.CHAIN, chains)
@@ -336,11 +350,35 @@ class Stream:
         they would close connections for a new hostname, which a wildcard may have been serving.
         """
         held = self._ledger.held[XdsType.CHAIN]
-        if lacking := {name: chain for name, chain in chains.items() if name not in held}:
+        if lacking := {name: chain for name, chain in present(chains).items() if name not in held}:
             warmup = self._warmup_listener(lacking)
             await self._load(XdsType.LISTENER, {warmup.name: warmup}, even_empty=False)
-            nonce = await self._send_in_batches(XdsType.CHAIN, lacking)
-            await self._until(lambda: nonce not in self._ledger.unanswered, SUBSCRIBE_SECONDS)
+            await self._until_answered(await self._send_chains(lacking, chains), SUBSCRIBE_SECONDS)
+
+    async def _send_chains(self, chains: Update, of_round: Update) -> str | None:
+        """Sends some of a round's chains, and returns the last nonce."""
+        missing, nonce = self._ledger.missing(XdsType.CHAIN, chains), None
+        is_paced = self.has_synced and len(missing) > CHAINS_AT_ONCE
+        for batch in batches(missing, BATCH_BYTES, CHAINS_AT_ONCE if is_paced else None):
+            nonce = await self._send(XdsType.CHAIN, batch) or nonce
+            is_paced = is_paced and await self._until_answered(nonce, _WARMING_SECONDS)
+            if is_paced and self._have_only_routes_changed(of_round):
+                await self._send_round(only_routes=True)
+        return nonce
+
+    def _have_only_routes_changed(self, chains: Update) -> bool:
+        """Routes that went ahead of their own chain or client CA would answer 421 meanwhile."""
+        dirty = self._dirty
+        return (
+            any(names for kind, names in dirty.items() if kind is not XdsType.CHAIN)
+            and not any(opens_port(XdsType.LISTENER, name) for name in dirty[XdsType.LISTENER])
+            and not any(name.startswith(CLIENT_CAS_PREFIX) for name in dirty[XdsType.SECRET])
+            and self._current(XdsType.CHAIN, dirty[XdsType.CHAIN]).items() <= chains.items()
+        )
+
+    async def _until_answered(self, nonce: str | None, seconds: float) -> bool:
+        await self._until(lambda: nonce not in self._ledger.unanswered, seconds)
+        return nonce not in self._ledger.unanswered
 
     def _current(self, kind: XdsType, names: Iterable[str]) -> Update:
         return {name: self._store.resources[kind].get(name) for name in names}
@@ -353,7 +391,7 @@ class Stream:
         if not (update or even_empty):
             return
         update = self._ledger.missing(kind, update)
-        needs = _needs(update)
+        needs = needs_of(update)
         asked_before = {need for need in needs if self._ledger.wants(*need)}
         # Waiting for a busy proxy merges the changes that come meanwhile.
         is_idle = self.has_synced and not self._ledger.unanswered
@@ -384,7 +422,7 @@ class Stream:
         await self._until(is_loaded, SUBSCRIBE_SECONDS)
         if any(resource and resource.warms_slowly for resource in update.values()):
             seconds = _FIRST_WARMING_SECONDS if self._is_starting else _WARMING_SECONDS
-            await self._until(lambda: nonce not in self._ledger.unanswered, seconds)
+            await self._until_answered(nonce, seconds)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
         if condition():
@@ -418,7 +456,7 @@ class Stream:
         Not for the wildcard types, since a starting Envoy takes their first response as complete.
         """
         nonce = None
-        for batch in _batches(update):
+        for batch in batches(update, BATCH_BYTES):
             nonce = await self._send(kind, batch) or nonce
         return nonce
 
@@ -442,25 +480,3 @@ class Stream:
             for response in responses:
                 await self._write(response)
         return responses[-1].nonce
-
-
-def _batches(update: Update) -> Iterator[Update]:
-    batch: dict[str, XdsResource | None] = {}
-    size = 0
-    for name, resource in update.items():
-        batch[name] = resource
-        size += resource.size if resource else 0
-        if size >= BATCH_BYTES:
-            yield batch
-            batch, size = {}, 0
-    if batch:
-        yield batch
-
-
-def _present(update: Update) -> Update:
-    """The update without its removals."""
-    return {name: resource for name, resource in update.items() if resource}
-
-
-def _needs(update: Update) -> list[Key]:
-    return [need for resource in update.values() if resource for need in resource.needs]
