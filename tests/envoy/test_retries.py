@@ -1,16 +1,20 @@
 """With no setting, a request that can have had no effect is tried on another endpoint."""
 
+import contextlib
+import json
 import socket
 import struct
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from tests.support import builders as b
-from tests.support.auth.builders import site
+from tests.support.auth.builders import Issuer, limit, secret, site
+from tests.support.auth.servers import Document, Limiter, closed_port
 from tests.support.httpproxy import builders as contour
 from tests.support.ingress.builders import ingress, nginx
 from tests.support.running import Load
@@ -19,6 +23,7 @@ from tests.support.servers import Backend, GrpcAuth, HttpAuth
 AUTH_PROTOCOLS = ("GRPC", "HTTP", "ForwardAuth")
 TOKEN = {"authorization": "authz"}
 AT_ONCE = 20
+ISSUER = Issuer()
 SERVE = """
 from tests.support.servers import Backend
 server = Backend("doomed")
@@ -37,6 +42,16 @@ class Resetter(Backend):
     def shutdown_request(self, connection):
         connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         connection.close()
+
+
+class Restarting(Document):
+    """Closes its first connection before the TLS handshake."""
+
+    is_up = False
+
+    def finish_request(self, connection, address):
+        was_up, self.is_up = self.is_up, True
+        return super().finish_request(connection, address) if was_up else None
 
 
 class Crowded(Backend):
@@ -83,12 +98,44 @@ def asking(protocol, *ports):
 
 
 @pytest.fixture(scope="module")
-def edge(shared_ferrule, launch, app, refusing, resetter, doomed):
+def issuer_sites(launch, ca):
+    def restarting(text):
+        server = launch("issuer", ca.issue_cert("localhost"), kind=Restarting).serves(text)
+        return f"https://localhost:{server.port}/"
+
+    tls = {"tls": {"validation": b.trusting("roots", hostname="localhost")}}
+    tokens = restarting(json.dumps({"access_token": "a", "expires_in": 60}))
+    client = {"issuer": ISSUER.name, "clientID": "shop", "clientSecretRef": {"name": "client"}}
+    return [
+        b.ca_bundle("shop/roots", ca),
+        secret("shop/client", {"client-secret": "secret"}),
+        site("keys", jwt=ISSUER.required({"url": restarting(ISSUER.jwks)} | tls)),
+        site(
+            "login", oidc=client | tls | {"endpoints": {"authorization": tokens, "token": tokens}}
+        ),
+    ]
+
+
+@pytest.fixture(scope="module")
+def edge(shared_ferrule, launch, app, refusing, resetter, doomed, issuer_sites):
     http_auth = launch("authz", kind=HttpAuth).port
     never = {"projectcontour.io/retry-on": "5xx", "projectcontour.io/num-retries": "-1"}
+    limiter = {"backendRef": b.backend("limiter"), "timeout": "20s"}
+    replaced = nginx(default_backend="refusing", custom_http_errors=503)
     return shared_ferrule.start(
         b.gateway(path="ferrule-system/ingress"),
-        b.gateway(b.listener(port=81), b.listener("tcp", 82, protocol="TCP")),
+        b.gateway(
+            b.listener(port=81),
+            b.listener("tcp", 82, protocol="TCP"),
+            infrastructure={"parametersRef": b.parameters("settings")},
+        ),
+        b.gateway_config("infra/settings", rateLimitService=limiter),
+        b.service("infra/limiter", launch("limiter", kind=Limiter).port, *refusing),
+        b.override("infra/plain", "limiter", consumer="GatewayConfig/settings"),
+        site("limited", limits=[limit(1000)], scope="Global"),
+        issuer_sites,
+        b.service("shop/dead", closed_port()),
+        ingress("shop/replaced", "dead", notes=replaced),
         b.service("shop/app", app.port),
         b.service("shop/refusing", app.port, *refusing),
         b.service("shop/resetting", app.port, resetter.port),
@@ -127,10 +174,14 @@ def test_a_request_that_no_server_took_goes_to_another(edge, host, port):
     assert outcomes(edge, f"{host}.test", port=port, method="POST", body="order") == {"app"}
 
 
-def test_a_hashing_balancer_finds_the_one_server_that_is_left(edge):
-    """A request with no cookie gets a random hash, and few hashes pick badly many times running."""
-    with ThreadPoolExecutor(8) as pool:
-        replies = pool.map(lambda _: edge.outcome("hashed.test", port=80), range(1000))
+@pytest.mark.parametrize(
+    ("host", "port", "requests"),
+    [("hashed", 80, 1000), ("tcp", 82, 200), ("refusing", 81, 200), ("limited", 81, 200)],
+)
+def test_the_one_server_that_is_left_is_found_in_a_crowd(edge, host, port, requests):
+    """A random hash, or other requests' turns, can lead a balancer to dead endpoints many times."""
+    with ThreadPoolExecutor(16) as pool:
+        replies = pool.map(lambda _: edge.outcome(f"{host}.test", port=port), range(requests))
     assert set(replies) == {"app"}
 
 
@@ -185,6 +236,28 @@ def test_an_auth_check_goes_to_another_server(edge, protocol):
     host = f"{protocol.lower()}.test"
     assert outcomes(edge, host, TOKEN, method="POST") == {"app"}
     assert outcomes(edge, host) == {401}
+
+
+def test_a_key_set_is_asked_for_again(edge):
+    assert edge.outcome("keys.test", ISSUER.bearer(), port=81) == "app"
+
+
+def test_a_login_goes_on_if_the_token_endpoint_did_not_take_its_code(edge):
+    with contextlib.closing(edge.client(81)) as client:
+        client.request("GET", "/", headers={"host": "login.test"})
+        headers = client.getresponse().headers
+    asked = parse_qs(urlsplit(headers["location"]).query)
+    cookies = "; ".join(each.partition(";")[0] for each in headers.get_all("set-cookie"))
+    path, state = urlsplit(asked["redirect_uri"][0]).path, asked["state"][0]
+    callback = f"login.test{path}?code=c&state={state}"
+    assert edge.outcome(callback, {"cookie": cookies}, port=81) == 302
+
+
+def test_an_error_page_comes_from_another_server(edge, app):
+    assert {edge.get("replaced.test", port=80).headers.get("x-backend") for _ in range(12)} == {
+        "app"
+    }
+    assert not [name for name in app.requests[-1]["headers"] if name.startswith("x-envoy-retry")]
 
 
 def test_many_requests_can_be_retried_at_once(edge):

@@ -51,10 +51,29 @@ VIRTUAL_HOST_FIELDS: dict[str, Any] = {
     # A body is kept for a retry until it is longer than this.
     "request_body_buffer_limit": {"value": 1 << 20},
 }
+
+
+def _call_policy(retry: Retry) -> dict[str, Any]:
+    """The policy of a call that a filter makes to a server."""
+    policy = _policy(retry)
+    # Envoy also uses the longest backoff as the timeout of each attempt.
+    policy["retry_back_off"]["max_interval"] = seconds(lifetimes.STREAM_SECONDS)
+    return policy
+
+
 # An auth check only asks a question, so it is safe to repeat whatever the request's method.
-AUTH_POLICY = _policy(replace(DEFAULT_RETRY, on=(RetryOn.RESET,)))
-# For ext_authz, Envoy also uses the longest backoff as the timeout of each attempt.
-AUTH_POLICY["retry_back_off"]["max_interval"] = seconds(lifetimes.STREAM_SECONDS)
+AUTH_POLICY = _call_policy(replace(DEFAULT_RETRY, on=(RetryOn.RESET,)))
+# For a call that has an effect, such as counting a request or spending a login's code.
+IF_NOT_TAKEN = _call_policy(DEFAULT_RETRY)
+
+# Neither the TCP proxy nor a Lua script can avoid the endpoints that it has tried, and other
+# requests move the balancer on between its picks. So both need more attempts to find a live one.
+CONNECT_ATTEMPTS = 20
+# For a script's GET. Envoy waits 25 ms before the first retry, and longer before each later one.
+SCRIPT_HEADERS = {
+    _RETRY_ON: ",".join(each.value for each in (*NOT_TAKEN, RetryOn.RESET)),
+    "x-envoy-max-retries": "5",
+}
 
 
 def route_policy(forwarding: ForwardingPolicy) -> dict[str, Any] | None:

@@ -8,10 +8,10 @@ from envoy.config.endpoint.v3.endpoint_pb2 import ClusterLoadAssignment
 from envoy.extensions.filters.network.tcp_proxy.v3.tcp_proxy_pb2 import TcpProxy
 from envoy.extensions.filters.udp.udp_proxy.v3 import route_pb2, udp_proxy_pb2
 
-from ferrule.envoy import clusters, lifetimes, pools
+from ferrule.envoy import clusters, lifetimes, pools, retries
 from ferrule.envoy.access_log import stream_logs
 from ferrule.envoy.resource import XdsResource, XdsType, extension, seconds, serialise
-from ferrule.model.actions import DEFAULT_RETRY, Backend, hops_of
+from ferrule.model.actions import Backend, hops_of
 from ferrule.model.hops import Address, Hop, Protocol
 from ferrule.model.pools import DEFAULT_POOL, Balancing
 from ferrule.model.ports import StreamRoute
@@ -34,7 +34,7 @@ def tcp_proxy(route: StreamRoute, logs: Logs, checks_clients: bool) -> dict[str,
         weighted_clusters={"clusters": shares or [{"name": clusters.NO_CLUSTER, "weight": 1}]},
         hash_policy=[{"source_ip": {}}] if hashes else [],
         access_log=stream_logs(logs, str(route.origin)),
-        max_connect_attempts={"value": 1 + DEFAULT_RETRY.attempts},
+        max_connect_attempts={"value": retries.CONNECT_ATTEMPTS},
         max_downstream_connection_duration=max_duration,
     )
     return extension("envoy.filters.network.tcp_proxy", proxy)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
+from ferrule.envoy import retries
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.filters.internal_authz import connection_manager, internal_cluster, listener_for
 from ferrule.envoy.filters.newer_api import new_message
@@ -56,13 +57,14 @@ def remote_jwks(keys: RemoteKeys) -> dict[str, Any]:
 @lru_cache(maxsize=64)
 def resources(keys: RemoteKeys) -> tuple[XdsResource, ...]:
     name, url = _listener_name(keys), urlsplit(keys.url)
+    path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
+    request = {":method": "GET", ":authority": url.netloc, ":path": path, "user-agent": "ferrule"}
     script = lua_filter(
         "jwks",
         key=_cache_key(keys),
         own_cluster=name,
         issuer_cluster=cluster_name(keys.hop),
-        authority=url.netloc,
-        path=url._replace(scheme="", netloc="", path=url.path or "/").geturl(),
+        issuer_request=request | retries.SCRIPT_HEADERS,
         timeout=keys.timeout,
         margin=_MARGIN,
         refreshed_after=keys.cache_duration * _REFRESHED_AFTER / 1000,

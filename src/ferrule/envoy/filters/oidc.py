@@ -10,6 +10,7 @@ from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import
 from envoy.extensions.filters.http.oauth2.v3.oauth_pb2 import OAuth2
 from envoy.extensions.transport_sockets.tls.v3.secret_pb2 import Secret
 
+from ferrule.envoy import retries
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.filters import any_method
 from ferrule.envoy.filters.filter_chain import Filter, named
@@ -141,6 +142,7 @@ def parts(guard: Oidc) -> Parts:
         "auth_scopes": list(guard.scopes),
         "authorization_endpoint": guard.authorization_url,
         "token_endpoint": token_endpoint | {"timeout": seconds(10)},
+        "retry_policy": retries.IF_NOT_TAKEN,
         "end_session_endpoint": guard.end_session_url or "",
         "redirect_uri": f"%REQ(X-FORWARDED-PROTO)%://%REQ(:AUTHORITY)%{literal(guard.redirect_path)}",
         "redirect_path_matcher": {"path": {"exact": guard.redirect_path}},

@@ -10,6 +10,7 @@ from envoy.extensions.matching.common_inputs.network.v3.network_inputs_pb2 impor
 from envoy.extensions.matching.input_matchers.ip.v3.ip_pb2 import Ip
 from google.protobuf.message import Message
 
+from ferrule.envoy import retries
 from ferrule.envoy.client_address import ranges
 from ferrule.envoy.clusters import authority, cluster_name
 from ferrule.envoy.filters.internal_authz import (
@@ -200,9 +201,10 @@ def _ratelimit(guard: GlobalRateLimit, keys: _Keys) -> Message:
     limiter = guard.limiter
     rules = [_rule(keys.actions(rule.entries), rule.rate) for rule in guard.descriptors]
     server = {"cluster_name": cluster_name(limiter.hop), "authority": authority(limiter.hop)}
+    service = {"envoy_grpc": server, "retry_policy": retries.IF_NOT_TAKEN}
     config = rate_limit_pb2.RateLimit(
         domain=limiter.domain,
-        rate_limit_service={"grpc_service": {"envoy_grpc": server}},
+        rate_limit_service={"grpc_service": service},
         timeout=seconds(limiter.timeout / 1000),
         failure_mode_deny=True,  # the route decides what a failure means, and counts it
         enable_x_ratelimit_headers="DRAFT_VERSION_03" if limiter.sends_headers else "OFF",

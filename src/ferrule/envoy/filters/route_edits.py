@@ -3,6 +3,7 @@
 from envoy.extensions.filters.http.header_mutation.v3.header_mutation_pb2 import HeaderMutation
 from msgspec.structs import asdict
 
+from ferrule.envoy import retries
 from ferrule.envoy.clusters import cluster_name
 from ferrule.envoy.filters.filter_chain import Filter, named
 from ferrule.envoy.filters.parts import lua_filter
@@ -47,6 +48,7 @@ def replacing_errors(service: ErrorService | None) -> list[Filter]:
         statuses={str(status): True for status in service.statuses},
         replaces_backends=service.replaces_backends,
         carriers=carriers,
+        request={":method": "GET", ":path": "/"} | retries.SCRIPT_HEADERS,
     )
     copies = [{"append": overwrite(carrier, values[name])} for carrier, name in carriers.items()]
     return named(

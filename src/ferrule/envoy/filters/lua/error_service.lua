@@ -7,7 +7,8 @@ local NOT_KEPT = {
 
 function envoy_on_response(response)
   local headers, context = response:headers(), response:filterContext()
-  local call = {[":method"] = "GET", [":path"] = "/", ["x-code"] = headers:get(":status")}
+  local call = context:get("request")
+  call["x-code"] = headers:get(":status")
   for carrier, name in pairs(context:get("carriers")) do
     call[name] = headers:get(carrier)
     headers:remove(carrier)

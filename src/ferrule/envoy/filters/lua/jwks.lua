@@ -15,12 +15,9 @@ local function setting(request, name) return request:filterContext():get(name) e
 
 -- Only a key set is cached, so that an error page cannot replace the last good keys.
 local function fetch_from_issuer(request)
-  local headers, body = request:httpCall(setting(request, "issuer_cluster"), {
-    [":method"] = "GET",
-    [":authority"] = setting(request, "authority"),
-    [":path"] = setting(request, "path"),
-    ["user-agent"] = "ferrule",
-  }, "", {timeout_ms = setting(request, "timeout"), send_xff = false})
+  local cluster, call = setting(request, "issuer_cluster"), setting(request, "issuer_request")
+  local options = {timeout_ms = setting(request, "timeout"), send_xff = false}
+  local headers, body = request:httpCall(cluster, call, "", options)
   local is_whole = headers[":status"] == "200" and body and #body <= MAX_BYTES
   if is_whole and body:find('^%s*{') and body:find('"keys"%s*:%s*%[') then
     request:respond({[":status"] = "200", ["cache-control"] = "max-age=2000000000"}, body)
