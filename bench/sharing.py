@@ -26,6 +26,7 @@ _PROBED_HOSTS = 20
 class _Edit(NamedTuple):
     objects: list
     shows_in: Callable  # whether a reply comes from the edited configuration
+    headers: dict | None = None
 
 
 class _Footprint(NamedTuple):
@@ -68,7 +69,8 @@ def _seconds_until_live(ferrule, hosts, edit):
     started = time.perf_counter()
     ferrule.save(edit.objects, file="subject.yaml")
     for host in hosts:
-        answers_before(True, lambda host=host: edit.shows_in(ferrule.get(f"{host}/api")))
+        url = f"{host}/api"
+        answers_before(True, lambda url=url: edit.shows_in(ferrule.get(url, edit.headers)))
     return time.perf_counter() - started
 
 
@@ -86,7 +88,7 @@ def _key_set(count):
     return json.dumps({"keys": keys})
 
 
-def _gateway_policies(provider, ca):
+def _gateway_policies(provider, ca, auth_port):
     """Each kind of policy, an edit of it, and how a reply shows that edit."""
 
     def guard(**spec):
@@ -116,13 +118,12 @@ def _gateway_policies(provider, ca):
     def is_refused(reply):
         return reply.status == 403
 
-    tokens = auth.Issuer().required()
+    issuer = auth.Issuer()
+    other_audience = _Edit(guard(jwt=issuer.required(audiences=["x"])), is_refused, issuer.bearer())
+    server = {"protocol": "HTTP", "url": f"http://127.0.0.1:{auth_port}"}
     yield "1,000 addresses", addresses("127.0.0.0/8"), _Edit(addresses("11.0.0.0/8"), is_refused)
-    yield (
-        "JWT",
-        guard(jwt=tokens),
-        _Edit(guard(jwt=tokens, addresses={"allow": ["::1"]}), is_refused),
-    )
+    yield "JWT", guard(jwt=issuer.required()), other_audience
+    yield "An auth server", guard(external=server), None
     yield "OIDC", login("before"), _Edit(login("after"), has("client_id=after"))
     yield "Rate limit", limit(987_654), _Edit(limit(876_543), has("876543"))
 
@@ -132,8 +133,10 @@ def gateway_policy(routes):
     with contextlib.ExitStack() as stack:
         provider = Provider("id", ca)
         stack.callback(provider.stop)
+        server = Backend("auth")
+        stack.callback(server.stop)
         base = _footprint(routes)
-        for name, policy, edit in _gateway_policies(provider, ca):
+        for name, policy, edit in _gateway_policies(provider, ca, server.port):
             yield _compared(name, _footprint(routes, policy, edit), base)
 
 

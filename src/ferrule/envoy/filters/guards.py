@@ -41,6 +41,7 @@ from ferrule.model.patterns import Compare, Pattern
 from ferrule.model.routes import Route
 from ferrule.urls.ambiguity import MAY_LEAVE_FOLDER
 from ferrule.urls.readings import HAS_SEVERAL_READINGS, may_miss_in_a_reading
+from ferrule.urls.repeated_slashes import HAS_REPEATED_SLASH
 
 _Tests = tuple[tuple[str, Pattern], ...]
 
@@ -102,12 +103,13 @@ def _unguarded(identity_patterns: tuple[Pattern, ...]) -> list[Filter]:
 def _cases(route: Route, first: list[Filter], stubs: Stubs) -> Iterator[tuple[Route, list[Filter]]]:
     filters_for = stubs.enforcing if has_stubs(route.guards) else enforcing
     for tests, skipped in (*_exemptions(route.guards), ((), ())):
-        case, checks = (
-            _narrowed(route, tests),
-            Checks(route.guards, skipped, route.identity_patterns),
-        )
+        case = _narrowed(route, tests)
+        checks = Checks(route.guards, skipped, route.identity_patterns)
         if any(isinstance(guard, ExternalAuth) and guard not in skipped for guard in route.guards):
             thorough = filters_for(replace(checks, asks_every_reading=True))
+            if HAS_REPEATED_SLASH in route.match.headers:  # so it need not test for such paths
+                yield case, first + thorough
+                continue
             yield _narrowed(case, _HAS_SEVERAL_READINGS), first + thorough
         yield case, first + filters_for(checks)
 
