@@ -6,9 +6,14 @@ import pytest
 
 from ferrule import xds_cache
 from ferrule.envoy.shards import shard_of
-from ferrule.model.guards import Network
+from ferrule.inspect.placement import placed_routes
 from ferrule.model.ports import GatewayPort
 from ferrule.translate.assembly.virtual_hosts import host_at
+from ferrule.translate.base.placement import reports
+from ferrule.translate.policies import route_guards
+from ferrule.translate.policies.resolved import resolve_policy
+from ferrule.translate.routes.rule_states import rule_counts
+from ferrule.xds_cache.passwords import password_files
 from tests.support.auth.builders import (
     Issuer,
     auth_policy,
@@ -68,6 +73,10 @@ POLICIES = {
     "exempt paths": lambda n: passwords(n, exceptPaths=[{"value": "/app/health"}]),
     "rules": lambda n: passwords(0, rules=[{"paths": [{"value": "/a"}], "users": [f"u{n}"]}]),
     "any method": lambda n: passwords(n, satisfy="Any", addresses=addresses(n)),
+    "salted passwords": lambda n: [
+        guard(basic=secret_ref("users")),
+        secret("infra/users", {".htpasswd": f"ada:$apr1$salt{n}${'a' * 21}."}),
+    ],
     "API keys": lambda n: [guard(apiKey=secret_ref("keys")), secret("infra/keys", {"a": f"k{n}"})],
     "JWT keys": lambda n: guard(jwt=ISSUER.required({"inline": Issuer().jwks})),
     "JWT issuer": lambda n: guard(jwt=ISSUER.required({"url": f"{SERVER}/{n}"}, issuer=f"i{n}")),
@@ -118,7 +127,7 @@ def test_the_work_of_an_edit_does_not_grow_with_the_routes(name, shape):
 
 def neighbourhood():
     """Routes that inherit a Gateway's policy in each of the ways that differ in their encoding."""
-    own = {"apiKey": secret_ref("own", clientHeader="x-client")}
+    own = {"apiKey": secret_ref("own", header="x-own", clientHeader="x-client")}
     return [
         [gateway(), service("app", 1), secret("own", {"a": "b"})],
         [site(host) for host in (*HOSTS[:12], "alone.test")],
@@ -126,13 +135,13 @@ def neighbourhood():
         auth_policy("own", f"HTTPRoute/{HOSTS[0]}", **own),
         auth_policy("open", f"HTTPRoute/{HOSTS[1]}", disabled=True),
         rate_limit_policy("own", f"HTTPRoute/{HOSTS[2]}", limits=[limit(7, {"jwtClaim": "a"})]),
-        envoy_patch("patch", f"HTTPRoute/{HOSTS[3]}", stamp("patched")),
     ]
 
 
 @pytest.mark.parametrize("seed", range(scaled(4)))
 def test_any_run_of_edits_gives_what_a_fresh_build_does(seed):
-    chance, objects = random.Random(seed), batch_of(neighbourhood())
+    patch = envoy_patch("patch", f"HTTPRoute/{HOSTS[3]}", stamp("patched"))
+    chance, objects = random.Random(seed), batch_of(neighbourhood(), patch)
     follower, name = Follower().apply(objects), None
     for _ in range(30):
         name = name if name and chance.random() < 0.5 else chance.choice([*POLICIES])
@@ -147,10 +156,27 @@ def test_any_run_of_edits_gives_what_a_fresh_build_does(seed):
         assert len(follower.world) == len(fresh.world)
 
 
-def test_a_host_that_is_inspected_has_the_settings():
-    world = Translated(gateway(), service("app", 1), site("a.test"), guard(addresses=addresses(1)))
-    (found,) = host_at(world.world, GatewayPort(ref("Gateway infra/edge"), 80), "a.test").routes
-    assert Network("10.1.39.0", 24) in found.guards[0].allow
+def what_is_seen(objects):
+    translated = Translated(objects)
+    world, port = translated.world, GatewayPort(ref("Gateway infra/edge"), 80)
+    return {
+        "hosts": [host_at(world, port, name) for name in HOSTS[:5]],
+        "routes": set(placed_routes(world)),
+        "secrets to hide": set(xds_cache.served_guards(world)),
+        "rules": {key: sorted(counts) for key, counts in rule_counts.items(world)},
+        "status": translated.changes[reports],
+        "passwords": translated.changes[password_files],
+        "resources": translated.changes[xds_cache.resources],
+    }
+
+
+@pytest.mark.parametrize("name", POLICIES)
+def test_stubs_change_nothing_that_a_proxy_or_a_user_sees(name, monkeypatch):
+    objects = neighbourhood(), POLICIES[name](1)
+    with_stubs = what_is_seen(objects)
+    monkeypatch.setattr(route_guards, "stubbed_policy", lambda w, key: resolve_policy(w, key[:2]))
+    for part, expected in what_is_seen(objects).items():
+        assert with_stubs[part] == expected, part
 
 
 def test_a_policy_runs_once_however_many_of_a_routes_levels_it_targets():
