@@ -160,6 +160,19 @@ def test_a_read_of_a_missing_key_is_tracked(world):
     assert world.commit()[totals] == {"blue": 4}
 
 
+def test_a_rule_that_yields_nothing_from_its_own_key_takes_no_cell_and_still_sees_an_edit():
+    @for_each(salary_of, writes=[totals])
+    def high(world, person):
+        if (salary := salary_of.require(world, person)) > 100:
+            yield totals.entry(person, salary)
+
+    world = World(Pipeline(high))
+    for salary, changes, cells in [(1, {}, 1), (200, {"ada": 200}, 3), (2, {"ada": None}, 1)]:
+        world.put(salary_of, "ada", salary)
+        assert world.commit()[totals] == changes
+        assert len(world) == cells
+
+
 def test_a_value_that_changes_readers_is_not_computed_again(world):
     world.put(team_of, "cy", "red")
     assert world.commit()[totals] == {"blue": None}

@@ -45,6 +45,9 @@ class World:
         self._pipeline = pipeline
         # By reader: the nodes that the pipeline has confirmed it may read.
         self._checked: defaultdict[Node, set[Node]] = defaultdict(set)
+        # Rules and the tables in which they read their own keys. These reads are so common that
+        # no cell records them: the rule runs again for any key whose value changes.
+        self._own_key_reads: set[tuple[Node, Node]] = set()
         self._cells: defaultdict[Node, dict[Hashable, Any]] = defaultdict(dict)  # of `Cell`s
         # Dicts and not sets: insertion order follows the objects' order in memory, which is faster.
         self._dirty: defaultdict[Node, dict[Hashable, None]] = defaultdict(dict)
@@ -187,10 +190,16 @@ class World:
         cell = self._cells[node].get(key)
         return self._held.get((node, key), cell and cell.value)
 
-    def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
+    def _track(
+        self, cell: Computed, function: Callable[[World, Any], V], own: Cell | None = None
+    ) -> V:
+        """Calls the function and records its reads. `own` is the source of a rule's key."""
         outer, self._reading = self._reading, set()
         try:
             value = function(self, cell.key)
+            if own and own in self._reading and type(own.node) is Table:
+                self._reading.remove(own)
+                self._own_key_reads.add((cell.node, own.node))
             if self._reading or cell.reads:
                 self._replace_reads(cell, self._reading)
             return value
@@ -218,8 +227,8 @@ class World:
         if cell.read_by:
             for reader in cell.readers:
                 self._dirty[reader.node][reader.key] = None
-        if appeared_or_left:
-            for rule in self._pipeline.rules_over.get(cell.node, ()):
+        for rule in self._pipeline.rules_over.get(cell.node, ()):
+            if appeared_or_left or (rule, cell.node) in self._own_key_reads:
                 self._dirty[rule][cell.key] = None
 
     def _recompute(self, cell: Computed) -> None:
@@ -237,8 +246,8 @@ class World:
         cells = self._cells[rule]
         cell = cells.get(key) or cells.setdefault(key, Computed(rule, key))
         entries: set[tuple[Cell, Hashable]] = set()
-        if self._is_due(rule, key):
-            for index, at, member in self._track(cell, rule.entries):
+        if source := self._source_of(rule, key):
+            for index, at, member in self._track(cell, rule.entries, source):
                 if index not in rule.writes:
                     raise PipelineError(f"{rule} yields to {index}, which is not in its `writes`.")
                 entries.add((self._cells[index].get(at) or self._new_cell(index, at), member))
@@ -258,12 +267,13 @@ class World:
             if step:
                 self._count({(self._cell(denials, claim.name), claim)}, step)
 
-    def _is_due(self, rule: Rule, key: Hashable) -> bool:
+    def _source_of(self, rule: Rule, key: Hashable) -> Cell | None:
+        """The first of the rule's sources that has the key."""
         for source in rule.sources:
-            cell = self._cells[source].get(key)
+            cell: Cell | None = self._cells[source].get(key)
             if cell and cell.value is not None:
-                return True
-        return False
+                return cell
+        return None
 
     def _count(self, entries: Iterable[tuple[Cell, Hashable]], step: int) -> None:
         for cell, member in entries:
