@@ -61,6 +61,15 @@ def _encoded_route(world: World, key: tuple[Route, Encoding]) -> bytes:
 
 @evict_when_stale
 @derived
+def _encoded_together(world: World, key: tuple[tuple[Route, ...], Encoding]) -> bytes:
+    """For a few routes of one object, which would each take more memory to cache than to hold."""
+    together, encoding = key
+    stubs = WorldStubs(world)
+    return merged(*[routes.encode_route(route, encoding, stubs) for route in together])
+
+
+@evict_when_stale
+@derived
 def _encoded_run(world: World, key: tuple[Run, Encoding]) -> list[bytes]:
     run, encoding = key
     return [_encoded_route(world, (route, encoding)) for route in run.routes]
@@ -107,8 +116,10 @@ def encoded_routes(world: World, group: HostGroup, encoding: Encoding) -> Iterab
     """The host's routes, as serialised parts of a virtual host."""
     host = group.host
     if len(host.routes) <= _FEW_ROUTES:
-        encoded = (_encoded_route(world, (route, encoding)) for route in host.routes)
-        return routes.encode_first_routes(host, encoding), *encoded
+        first = routes.encode_first_routes(host, encoding)
+        if len({route.origin for route in host.routes}) == 1:
+            return first, _encoded_together(world, (host.routes, encoding))
+        return first, *(_encoded_route(world, (route, encoding)) for route in host.routes)
     runs = runs_of(world, host)
     # A patch can change a route's match, or give it a filter whose state a copy would not share.
     is_tree = len(host.routes) > match_tree.SHORT_LIST and not any(
