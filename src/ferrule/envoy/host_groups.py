@@ -7,7 +7,6 @@ wildcard that covers it. In a group, each host's own routes come first and test 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,7 +25,7 @@ _FEW_OWN_ROUTES = 16
 _SHARED_PER_OWN_ROUTE = 4
 
 
-class SplitHost(NamedTuple):
+class SplitHost(Value, frozen=True):
     own: tuple[Route, ...]
     shared: Host  # it has no name, so it is equal for the hosts that can share it
 

@@ -49,8 +49,8 @@ def _split_host(world: World, key: tuple[GatewayPort, str]) -> SplitHost | None:
             host = internal_redirects.with_targets(host, port.socket, trusts_proxies)
         if internal_redirects.has_targets(host):  # they name the host, so it can share nothing
             return SplitHost((), replace(host, name=""))
-    own, shared = host_groups.split(host, routes_at.get(world, (listener, host.name)))
-    return SplitHost(own, _one_copy(world, shared) if own else shared)
+    split = host_groups.split(host, routes_at.get(world, (listener, host.name)))
+    return SplitHost(split.own, _one_copy(world, split.shared)) if split.own else split
 
 
 @evict_when_stale

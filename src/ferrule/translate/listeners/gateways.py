@@ -137,7 +137,7 @@ class Attachment(NamedTuple):
 
 
 def attach(
-    world: World, route: Ref, hostnames: Sequence[str], parent_ref: ParentRef, field: str
+    world: World, route: Ref, hostnames: tuple[str, ...], parent_ref: ParentRef, field: str
 ) -> Attachment | None:
     """Returns `None` if the parent is not, or may not be, this controller's."""
     if parent_ref.group != GATEWAY_GROUP or parent_ref.kind not in ("Gateway", "ListenerSet"):
@@ -185,8 +185,9 @@ def attach(
 
 
 def _intersecting_hostnames(
-    listener: AttachableListener, hostnames: Sequence[str]
+    listener: AttachableListener, hostnames: tuple[str, ...]
 ) -> tuple[str, ...]:
     """Hostnames are not narrowed to the listener's, because the route's own decide precedence."""
     names = dict.fromkeys(hostnames or (ANY_HOST,))
-    return tuple(name for name in names if intersection(listener.id.hostname, name))
+    shared = tuple(name for name in names if intersection(listener.id.hostname, name))
+    return hostnames if shared == hostnames else shared  # one copy is enough

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse, groupby
 from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
@@ -63,7 +64,7 @@ _GUARDING_KINDS = (AuthPolicy, RateLimitPolicy, EnvoyPatch)
 Part = tuple[Ref, Ref]
 
 
-class Measured(NamedTuple):
+class Measured(Struct, frozen=True, gc=False):
     """An object's translation, and the estimated bytes of each of its parts."""
 
     translation: Translation
@@ -125,10 +126,10 @@ class Checked(NamedTuple):
 
 def apply_quotas(world: World, ref: Ref, measured: Measured, denials: Iterable[Claim]) -> Checked:
     """Closes each part that is too large, or for which its namespace has no room."""
-    asked, sizes = measured
+    asked = measured.translation
     denied = {claim.rank[-1] for claim in denials}
     refusals = dict(_beside_dropped_hosts(world, ref, asked.placements))
-    for part, size in sizes:
+    for part, size in measured.sizes:
         quotas = quotas_of(world, part[0])
         if problem := past_object_size(size, quotas):
             refusals[part] = problem
