@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import threading
 
 import pytest
 import trustme
@@ -26,6 +27,7 @@ from tests.support.builders import (
     gateway,
     listener,
     manifest,
+    request_headers,
     route,
     rule,
     tls_policy,
@@ -33,6 +35,7 @@ from tests.support.builders import (
     trusting,
 )
 from tests.support.cluster.cluster import PATIENCE
+from tests.support.greedy import long_headers
 from tests.support.kube.clients import CONTROLLER, service
 
 ROUTES = 30
@@ -258,3 +261,23 @@ def test_a_late_event_does_not_bring_back_an_old_certificate(k8s, https, monkeyp
     monkeypatch.setattr(Api, "watch", lagging)
     old, sent = asyncio.run(sent_after_the_fetch())
     assert old not in sent
+
+
+def test_a_large_object_is_decoded_beside_the_event_loop(k8s, monkeypatch):
+    large, threads, read = Ref("HTTPRoute", "shop", "large"), {}, source_module.read_object
+    headers = request_headers(set=long_headers())
+
+    def noting(ref, raw):
+        threads[ref] = threading.current_thread()
+        return read(ref, raw)
+
+    async def scenario():
+        async with following(k8s) as follower:
+            made = route(large.path, rule("web", filters=[headers]), host="large.test")
+            await asyncio.to_thread(k8s.apply, made)
+            while large not in (await follower.commits.get()).changes[reports]:
+                pass
+
+    monkeypatch.setattr(source_module, "read_object", noting)
+    asyncio.run(scenario())
+    assert [ref for ref, thread in threads.items() if thread != threading.main_thread()] == [large]

@@ -21,6 +21,11 @@ assert len(gc.get_objects()) < len(configuration) / 4, "the next collection woul
 del cycle
 heap.sweep()
 assert seen() is None, "a frozen cycle was never freed"
+few = [[number] for number in range(400_000)]
+gc.collect()
+passes = gc.get_stats()[2]["collections"]
+heap.sweep()
+assert gc.get_stats()[2]["collections"] == passes, "a little growth caused a long pause"
 """
 RELEASING = """
 import psutil

@@ -23,6 +23,7 @@ from ferrule.translate.assembly.ports import ports_of
 from ferrule.translate.base.inputs import IMPLICIT_GATEWAY, Settings
 
 _MAX_LISTED = 20  # in a larger batch, healthy objects are counted instead of listed
+_MAX_PROBLEMS = 100  # of one object. Every other change waits while their lines are looked up
 
 
 def _truncated(items: list[str]) -> str:
@@ -94,11 +95,13 @@ class Journal:
         )
 
     def _print_problems(self, ref: Ref) -> None:
-        findings = self._workspace.findings_of(ref)
+        findings = self._workspace.findings_of(ref, _MAX_PROBLEMS)
         printed = self._printed_problems.pop(ref, set())
         for finding in findings:
             if finding.problem not in printed:
                 self._print_finding(finding)
+        if len(findings) >= _MAX_PROBLEMS > len(printed):
+            self.notice("Any further problems are left out. `ferrule check` lists all.", ref)
         if findings:
             self._printed_problems[ref] = {finding.problem for finding in findings}
 

@@ -26,6 +26,7 @@ _REQUEST_SECONDS = 30
 _KEEPALIVE_SECONDS = 5
 _DISCOVERY_SECONDS = 2
 _MAX_THROTTLED = 10  # as in client-go
+LARGE_BYTES = 32 << 10  # the event loop runs between the steps of reading a larger object
 _WATCH_SECONDS = 120  # a watch that outlasts this in silence has lost its connection
 _READS_AT_ONCE = 64
 _HANDSHAKES_AT_ONCE = 16
@@ -180,7 +181,10 @@ class Api:
             self._request("GET", path, query, {"Accept": accept}, None, seconds) as response,
         ):
             async for line in lines(response.content.iter_any()):
-                yield decode(line)
+                event = decode(line)
+                if len(line) > LARGE_BYTES:
+                    await asyncio.sleep(0)
+                yield event
 
     @asynccontextmanager
     async def websocket(

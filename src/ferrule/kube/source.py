@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
 from ferrule.incremental import Table
-from ferrule.kube.api import Api, ApiError, Collection, Json
+from ferrule.kube.api import LARGE_BYTES, Api, ApiError, Collection, Json
 from ferrule.kube.crd_defaults import CrdDefaults, unknown_field
 from ferrule.kube.file_limit import fit_file_limit
 from ferrule.kube.installed_apis import installed_api_watches
@@ -42,7 +42,6 @@ SERVED_KINDS = tuple(kind for kind in KINDS.values() if kind not in _READ_ELSEWH
 # Translation starts once all other kinds are listed, so that no route is translated twice.
 LONG_TO_LIST = ("HTTPRoute", "GRPCRoute", "Ingress", "HTTPProxy")
 FETCH_SECONDS = 2  # how long a translation waits for one turn's Secrets before it goes on
-LARGE_BYTES = 32 << 10  # a larger object is decoded in a thread
 
 
 class ClusterSource:

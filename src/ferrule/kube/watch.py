@@ -114,7 +114,7 @@ class Watch:
             async for page in pages:
                 for number, item in enumerate(page.items or (), 1):
                     seen.add(await self._put(typed | api.decode(item)))
-                    if number % _ITEMS_PER_TURN == 0:
+                    if number % _ITEMS_PER_TURN == 0 or len(item) > api.LARGE_BYTES:
                         await asyncio.sleep(0)
         self._keep_only(seen)
         return str(page.metadata["resourceVersion"])

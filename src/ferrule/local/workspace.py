@@ -38,10 +38,11 @@ class Workspace:
     def file_of(self, ref: Ref) -> str:
         return self.folder.catalogue.file_of(ref)
 
-    def findings_of(self, ref: Ref) -> list[Finding]:
+    def findings_of(self, ref: Ref, most: int | None = None) -> list[Finding]:
+        """With `most`, translation's problems after that many are left out."""
         catalogue = self.folder.catalogue
         report = self.store.report_of(ref) if ref in catalogue else None
-        problems = report.problems if report else ()
+        problems = report.problems[:most] if report else ()
         translated = (catalogue.locate(ref, problem) for problem in problems)
         return list(dict.fromkeys([*catalogue.findings(ref), *translated]))
 

@@ -19,6 +19,7 @@ _OLDEST_GENERATION = 2
 _M_MMAP_THRESHOLD = -3
 _LARGE_BYTES = 300 << 10  # above the buffer that every TLS read asks for
 _GROWTH_TO_TRIM = 1.02
+_GROWTH_TO_SWEEP = 1.25
 # While the worker thread computes, the event loop waits this long after each system call.
 _SWITCH_SECONDS = 0.001
 
@@ -45,7 +46,7 @@ class Heap:
 
     def __init__(self) -> None:
         self._began = 0.0
-        self._has_grown = False
+        self._known_live: int | None = None  # a count of frozen objects with no garbage in it
         self._libc = ctypes.CDLL(None)
         self._trimmed_pages = 0
 
@@ -64,11 +65,17 @@ class Heap:
             self._trimmed_pages = _resident_pages()
 
     def sweep(self) -> None:
-        """Frees reference cycles among frozen objects. This is one long pause, so do it rarely."""
-        if self._has_grown:
+        """Frees reference cycles among frozen objects.
+
+        This is one long pause, so it is taken only once they have grown much in number. No single
+        Kubernetes object adds that many.
+        """
+        live = self._known_live
+        if live is not None and gc.get_freeze_count() > live * _GROWTH_TO_SWEEP:
             gc.unfreeze()
             gc.collect()
-            self._has_grown = False
+            gc.freeze()
+            self._known_live = gc.get_freeze_count()
 
     def _on_collection(self, phase: str, info: dict[str, int]) -> None:
         if info["generation"] != _OLDEST_GENERATION:
@@ -76,8 +83,9 @@ class Heap:
         if phase == "start":
             self._began = time.thread_time()
         elif time.thread_time() - self._began > _SLOW_SECONDS:
+            if self._known_live is None:
+                self._known_live = gc.get_freeze_count()
             gc.freeze()
-            self._has_grown = True
 
 
 def _resident_pages() -> int:

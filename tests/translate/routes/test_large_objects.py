@@ -6,6 +6,7 @@ from tests.support import builders as b
 from tests.support import greedy
 from tests.support.httpproxy import builders as contour
 from tests.support.ingress import builders as ingress
+from tests.support.waiting import eventually
 
 
 def _large_ingress(last):
@@ -28,3 +29,11 @@ def test_every_part_of_a_large_object_is_served_and_follows_edits(ferrule, app, 
     assert {*map(ferrule.outcome, urls)} == {"app"}
     ferrule.save(contour.front(), *services, large("new")[0])
     ferrule.comes_to("new", urls[-1])
+
+
+def test_run_prints_only_the_first_problems_of_one_object(ferrule):
+    broken = [contour.include("greedy/missing", f"/{number}") for number in range(150)]
+    ferrule.start(contour.front(), contour.root(greedy.NAME, includes=broken))
+    eventually(lambda: "further problems are left out" in ferrule.output)
+    assert len(ferrule.events("problem")) == 100
+    assert ferrule.outcome(f"{greedy.HOST}/149") == 502

@@ -120,7 +120,8 @@ def _path(outer: Pattern, paths: Sequence[Pattern], check: FieldCheck, is_includ
     joined = _under(outer.value, path)
     fits = len(joined.value.encode()) <= _MAX_PATH
     check.require(fits, f"A path may have {_MAX_PATH} bytes, with the prefixes above it.")
-    _require_usable(Match(joined), check)
+    if joined != path:
+        _require_usable(Match(joined), check)
     return joined
 
 
