@@ -21,5 +21,6 @@ def matcher(hop: Hop) -> bytes:
         kept += ("outlier_detection.ejections_active", "outlier_detection.ejections_enforced_total")
     # A prefix that ends in a dot also matches the name before that dot. With any other kind of
     # pattern, Envoy stores the name of each statistic that it rejects, at 6 KB a cluster.
-    patterns = [{"prefix": f"cluster.{backend_name(hop)}.{name}."} for name in kept]
+    backend = backend_name(hop)
+    patterns = [{"prefix": f"cluster.{backend}.{name}."} for name in kept]
     return stats_matcher_field(StatsMatcher(inclusion_list={"patterns": patterns}))

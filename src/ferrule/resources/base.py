@@ -169,8 +169,9 @@ def require_unique_names(items: Sequence[Any], what: str) -> None:
 
 def require_union(struct: Partial, tag: str, field_by_tag: dict[str, str]) -> None:
     """Checks that the field which the tag selects is set, and the union's other fields are not."""
+    attributes = _attribute_names(type(struct))
     for choice, field in field_by_tag.items():
-        if field_value(struct, field) is None:
+        if getattr(struct, attributes[field]) is None:
             if choice == tag:
                 raise ValueError(f"{tag} needs `{field}`")
         elif choice != tag:

@@ -124,7 +124,8 @@ def _is_crowded(world: World, owner: ListenerId, name: str) -> bool:
 @derived
 def _crowded_host(world: World, key: tuple[GatewayPort, str]) -> Host | None:
     """A host with many routes, cached while it is served so that the page can reuse it."""
-    return _assembled(world, *key, shadowed=False)
+    chain = chain_over(world, *key)
+    return _assembled(world, *key, chain, shadowed=False) if chain else None
 
 
 def host_at(
@@ -146,19 +147,24 @@ def stubbed_host_at(
     one are not read, so that a change to their routes does not recompute this host.
     """
     chain = chain_over(world, gateway_port, name)
-    if chain and _is_crowded(world, chain[1], name):
+    if chain is None:
+        return None
+    if _is_crowded(world, chain[1], name):
         host = _crowded_host(world, (gateway_port, name))
         has_routes = (bool(routes_at.get(world, (chain[1], it))) for it in covering(name))
         may_shadow = host and host.routes and host.routes[-1].match.takes_everything
         if not (shadowed and may_shadow and sum(has_routes) > 1):
             return host
-    return _assembled(world, gateway_port, name, shadowed)
+    return _assembled(world, gateway_port, name, chain, shadowed)
 
 
-def _assembled(world: World, gateway_port: GatewayPort, name: str, shadowed: bool) -> Host | None:
-    chain = chain_over(world, gateway_port, name)
-    if chain is None:
-        return None
+def _assembled(
+    world: World,
+    gateway_port: GatewayPort,
+    name: str,
+    chain: tuple[str, ListenerId],
+    shadowed: bool,
+) -> Host:
     chain_hostname, owner = chain
     routes: list[Route] = []
     patches: list[Patch] = []

@@ -116,6 +116,7 @@ def _query_error(pattern: Pattern) -> str | None:
     return _pattern_error(pattern, QUERY)
 
 
+@lru_cache(maxsize=256)  # many routes have the same matches
 def match_error(match: Match) -> str | None:
     if _has_parameters(match.path):
         return "A path cannot be matched on its ;parameters."

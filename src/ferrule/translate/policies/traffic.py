@@ -220,12 +220,12 @@ def _may_have_traffic_policy(
 
 def apply_policies(world: World, listener: ListenerId, routes: Sequence[Route]) -> Guarded:
     """The routes of one object on one listener, under all the policies that cover them."""
-    guarded = guard_routes(world, listener, routes)
     services = {hop.server.service for route in routes for hop in route.hops()}
     if has_no_policy(world, listener, routes) and not any(
         attachments_by_target.get(world, service) for service in services
     ):
-        return guarded
+        return Guarded(routes)
+    guarded = guard_routes(world, listener, routes)
     routes, problems = guarded.routes, iter(guarded.problems)
     if _may_have_traffic_policy(world, listener, routes, services):
         results = [_with_traffic(world, listener, r, route_levels(world, r)) for r in routes]
