@@ -17,7 +17,7 @@ from bench.sampling import PATIENCE, answers_before, await_idle, cpu_seconds, se
 from ferrule.local.folder import WEAKENING_DELAY
 from tests.support import builders as b
 from tests.support import greedy
-from tests.support.apis import open_site
+from tests.support.apis import FRONT, open_site
 from tests.support.httpproxy.builders import front
 from tests.support.running import Ferrule
 from tests.support.servers import Backend
@@ -53,9 +53,12 @@ def _neighbours_delays(ferrule, due):
     """
     time.sleep(max(0, due + _HEAD_START - time.perf_counter()))
     for name in (f"neighbour-{number}" for number in range(_CHANGES)):
-        route = [*b.flattened([open_site("route", f"shop/{name}")])]
+        # `run` would hold a route for `/`, which takes requests from a guarded hostless route.
+        route = b.route(
+            f"shop/{name}", b.rule("app", match="/own"), host=f"{name}.test", parent=FRONT
+        )
         ferrule.save(file=f"{name}.json", text=json.dumps(route))
-        answers_before("bench", partial(ferrule.outcome, f"{name}.test"), 0.005)
+        answers_before("bench", partial(ferrule.outcome, f"{name}.test/own"), 0.005)
         yield time.perf_counter() - due
         due = time.perf_counter()
 
