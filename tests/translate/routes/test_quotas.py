@@ -327,6 +327,12 @@ def test_the_copies_for_internal_redirects_count(quotas, figure):
     assert figure in str(found(internalRedirectPolicy={}))
 
 
+def test_an_ingresss_rules_with_no_paths_count():
+    made = greedy.ingress_hosts(1)
+    made["spec"]["rules"] += [{}] * 2000
+    assert "2,001 matches" in problems(Translated(front(), made))[f"Ingress {greedy.NAME}"][0]
+
+
 def test_the_services_of_an_included_tcp_proxy_count():
     leaf = contour.proxy("greedy/leaf", tcpproxy={"services": [contour.to("app")] * 8})
     host, tcp = {"tls": {"passthrough": True}}, {"include": {"name": "leaf"}}
@@ -357,13 +363,13 @@ _REGEXES = [{"regex": f"{each}/[a-z]+"} for each in _PATHS]
 _REWRITE = {"pathRewritePolicy": {"replacePrefix": [{"replacement": "/new"}]}}
 _EDITS = {
     "an included proxy": lambda: (_included(["/"]), _included(_REGEXES)),
-    "an included proxy in parts": lambda: (_included(_PATHS), _included(_REGEXES)),
+    "a large included proxy": lambda: (_included(_PATHS), _included(_REGEXES)),
     "a proxy that is included often": lambda: (_included(["/"], 16), _included(_PATHS[:100], 16)),
     "a root with a rewrite": lambda: (
         greedy.proxy_routes(["/old"], **_REWRITE),
         greedy.proxy_routes(_REGEXES),
     ),
-    "an Ingress in parts": lambda: (
+    "a large Ingress": lambda: (
         greedy.ingress_hosts(300),
         greedy.ingress_paths(f"/{number}" for number in range(1100)),
     ),

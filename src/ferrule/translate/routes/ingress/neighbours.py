@@ -59,7 +59,7 @@ def count_refusal(world: World, ingress: Ingress) -> Problem | None:
     """The problem of an Ingress that has more hosts or paths than its quotas allow."""
     if trimmed := trimmed_ingress(world, ingress.ref):
         return trimmed.refusal
-    count = sum(len(rule.http.paths) for rule in ingress.spec.rules if rule.http)
+    count = sum(len(rule.http.paths) if rule.http else 1 for rule in ingress.spec.rules)
     return past_matches(count, ingress_quotas(world, None))
 
 
