@@ -316,3 +316,4 @@ class World:
                 self._cells[cell.node].pop(cell.key, None)
                 if isinstance(cell, Computed):
                     self._replace_reads(cell, set())
+        self._maybe_unused.clear()  # or it would keep its largest size, all of which `pop` searches
