@@ -14,6 +14,7 @@ from ferrule.cli.printing import (
     status_data,
     summary,
 )
+from ferrule.core.copies import one_copy
 from ferrule.core.ref import Ref
 from ferrule.local.manifest import Finding
 from ferrule.local.workspace import Workspace
@@ -80,7 +81,7 @@ class Journal:
         urls = self._urls(ref) if is_gateway and style == "green" else ""
         if self._printed_status.get(ref) == text + urls:
             return False
-        self._printed_status[ref] = text + urls
+        self._printed_status[ref] = one_copy(text + urls)
         if brief and style == "green" and not is_gateway:
             return True
         data = {"event": "status", **ref_data(ref), "status": status_data(report)}

@@ -112,10 +112,9 @@ class Ledger:
         response = DeltaDiscoveryResponse(type_url=kind, nonce=str(next(self._nonces)))
         for name, resource in update.items():
             if resource:
-                # The resource's copy of the name, so that a request's can be freed.
-                self.held[kind][resource.name] = version = resource.version
+                self._hold(kind, resource)
                 body = {"type_url": kind, "value": resource.body}
-                response.resources.add(name=name, version=version, resource=body)
+                response.resources.add(name=name, version=resource.version, resource=body)
             else:
                 self.forget(kind, [name])
                 response.removed_resources.append(name)
@@ -124,6 +123,13 @@ class Ledger:
             {name: self.held[kind].get(name, "") for name in update},
         )
         return response
+
+    def _hold(self, kind: XdsType, resource: XdsResource) -> None:
+        """Keeps the resource's copy of the name, and frees that of the proxy's request."""
+        self.held[kind][resource.name] = resource.version
+        if resource.name in (wanted := self._wanted.get(kind, set())):
+            wanted.remove(resource.name)
+            wanted.add(resource.name)
 
     def record_answer(self, nonce: str, error: str | None) -> Collection[str]:
         """Records an ACK or a NACK, and returns the names of the refused resources."""
