@@ -173,6 +173,15 @@ def test_a_rule_that_yields_nothing_from_its_own_key_takes_no_cell_and_still_see
         assert len(world) == cells
 
 
+def test_a_missing_key_takes_no_cell_if_it_is_the_readers_own(world):
+    size = len(world)
+    world.put(salary_of, "cy", 400)
+    world.put(salary_of, "stranger", 400)
+    assert world.commit()[totals] == {"blue": 4}
+    assert runs == [("band", "cy"), ("total", "blue")]
+    assert len(world) == size + 2
+
+
 def test_a_value_that_changes_readers_is_not_computed_again(world):
     world.put(team_of, "cy", "red")
     assert world.commit()[totals] == {"blue": None}

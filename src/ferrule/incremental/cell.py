@@ -1,6 +1,6 @@
 """One key of one node: its value, what it read, and what reads it.
 
-A route takes about thirty cells, so their layout sets much of the controller's memory. Most have
+A route takes about 25 cells, so their layout sets much of the controller's memory. Most have
 one reader, and most index keys have one member. Those are stored bare, with no container.
 """
 

@@ -45,9 +45,10 @@ class World:
         self._pipeline = pipeline
         # By reader: the nodes that the pipeline has confirmed it may read.
         self._checked: defaultdict[Node, set[Node]] = defaultdict(set)
-        # Rules and the tables in which they read their own keys. These reads are so common that
-        # no cell records them: the rule runs again for any key whose value changes.
-        self._own_key_reads: set[tuple[Node, Node]] = set()
+        # By table or index: the functions that look their own key up in it. That is so common that
+        # no cell records it. A change of any key makes those functions stale at that key.
+        self._own_key_readers: defaultdict[Node, set[Node]] = defaultdict(set)
+        self._running: Computed | None = None
         self._cells: defaultdict[Node, dict[Hashable, Any]] = defaultdict(dict)  # of `Cell`s
         # Dicts and not sets: insertion order follows the objects' order in memory, which is faster.
         self._dirty: defaultdict[Node, dict[Hashable, None]] = defaultdict(dict)
@@ -179,9 +180,23 @@ class World:
     def read(self, node: Node, key: Hashable) -> Any:
         if self._onlooker and self._onlooker == get_ident():
             return self._peek(node, key)
+        if (
+            type(node) is not Derived
+            and (running := self._running)
+            and key == running.key
+            and node not in self._demand
+        ):
+            return self._read_own_key(node, running)
         cell = self._cells[node].get(key) or self._new_cell(node, key)
         self._reading.add(cell)
         return cell.value
+
+    def _read_own_key(self, node: Node, reader: Computed) -> Any:
+        if reader.node not in self._own_key_readers[node]:
+            self._pipeline.check_read(reader.node, node)
+            self._own_key_readers[node].add(reader.node)
+        cell = self._cells[node].get(reader.key)
+        return cell and cell.value
 
     def _peek(self, node: Node, key: Hashable) -> Any:
         """A read that changes nothing, since another thread is computing."""
@@ -190,16 +205,11 @@ class World:
         cell = self._cells[node].get(key)
         return self._held.get((node, key), cell and cell.value)
 
-    def _track(
-        self, cell: Computed, function: Callable[[World, Any], V], own: Cell | None = None
-    ) -> V:
-        """Calls the function and records its reads. `own` is the source of a rule's key."""
-        outer, self._reading = self._reading, set()
+    def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
+        outer = self._running, self._reading
+        self._running, self._reading = cell, set()
         try:
             value = function(self, cell.key)
-            if own and own in self._reading and type(own.node) is Table:
-                self._reading.remove(own)
-                self._own_key_reads.add((cell.node, own.node))
             if self._reading or cell.reads:
                 self._replace_reads(cell, self._reading)
             return value
@@ -207,7 +217,7 @@ class World:
             self._maybe_unused.update(self._reading)
             raise
         finally:
-            self._reading = outer
+            self._running, self._reading = outer
 
     def _replace_reads(self, cell: Computed, reads: set[Cell]) -> None:
         for source in cell.reads:
@@ -227,8 +237,12 @@ class World:
         if cell.read_by:
             for reader in cell.readers:
                 self._dirty[reader.node][reader.key] = None
-        for rule in self._pipeline.rules_over.get(cell.node, ()):
-            if appeared_or_left or (rule, cell.node) in self._own_key_reads:
+        for node in self._own_key_readers.get(cell.node, ()):
+            # A rule that yields nothing and records no read has no cell.
+            if type(node) is Rule or cell.key in self._cells[node]:
+                self._dirty[node][cell.key] = None
+        if appeared_or_left:
+            for rule in self._pipeline.rules_over.get(cell.node, ()):
                 self._dirty[rule][cell.key] = None
 
     def _recompute(self, cell: Computed) -> None:
@@ -246,8 +260,8 @@ class World:
         cells = self._cells[rule]
         cell = cells.get(key) or cells.setdefault(key, Computed(rule, key))
         entries: set[tuple[Cell, Hashable]] = set()
-        if source := self._source_of(rule, key):
-            for index, at, member in self._track(cell, rule.entries, source):
+        if self._is_due(rule, key):
+            for index, at, member in self._track(cell, rule.entries):
                 if index not in rule.writes:
                     raise PipelineError(f"{rule} yields to {index}, which is not in its `writes`.")
                 entries.add((self._cells[index].get(at) or self._new_cell(index, at), member))
@@ -267,13 +281,12 @@ class World:
             if step:
                 self._count({(self._cell(denials, claim.name), claim)}, step)
 
-    def _source_of(self, rule: Rule, key: Hashable) -> Cell | None:
-        """The first of the rule's sources that has the key."""
+    def _is_due(self, rule: Rule, key: Hashable) -> bool:
         for source in rule.sources:
-            cell: Cell | None = self._cells[source].get(key)
+            cell = self._cells[source].get(key)
             if cell and cell.value is not None:
-                return cell
-        return None
+                return True
+        return False
 
     def _count(self, entries: Iterable[tuple[Cell, Hashable]], step: int) -> None:
         for cell, member in entries:

@@ -80,7 +80,7 @@ def _index_likely(_: World, ref: Ref) -> Iterator[Entry]:
 
 @for_each(table(ConfigMap), writes=[_config_maps])
 def _index_from_files(world: World, ref: Ref) -> Iterator[Entry]:
-    # In a cluster, the table has only the ConfigMaps that something else has asked for.
+    # In a cluster, this read would keep every ConfigMap that was ever fetched in the cache.
     if not settings_of(world).in_cluster:
         found = table(ConfigMap).require(world, ref)
         if is_nginx_config(ref, found.metadata.labels) or CONTOUR_FILE in found.data:
