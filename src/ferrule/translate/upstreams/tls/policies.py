@@ -81,15 +81,23 @@ def tls_targets_of(policy: TlsPolicy) -> Iterator[TlsTarget]:
 tls_targets: Index[Subject, TlsTarget] = Index("tls_targets")
 # For each Service, the kinds of consumer that have a TLS policy for it. Hops look up only those.
 consumer_kinds: Index[Ref, str] = Index("consumer_kinds")
+# By consumer: the targets that cover all its backends. A route looks up its own key at no cost.
+all_backend_targets: Index[Ref, TlsTarget] = Index("all_backend_targets")
 
 
-@for_each(table(BackendTLSPolicy), table(BackendTLSOverride), writes=[consumer_kinds, tls_targets])
+@for_each(
+    table(BackendTLSPolicy),
+    table(BackendTLSOverride),
+    writes=[all_backend_targets, consumer_kinds, tls_targets],
+)
 def _index_targets(world: World, ref: Ref) -> Iterator[Entry]:
     if policy := find_policy(world, ref):
         for target in tls_targets_of(policy):
             yield tls_targets.entry(target.subject, target)
             if target.subject.service:
                 yield consumer_kinds.entry(target.subject.service, target.subject.consumer.kind)
+            else:
+                yield all_backend_targets.entry(target.subject.consumer, target)
 
 
 class ResolvedTls(NamedTuple):

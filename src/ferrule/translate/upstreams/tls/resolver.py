@@ -18,6 +18,7 @@ from ferrule.translate.upstreams.tls import pem
 from ferrule.translate.upstreams.tls.policies import (
     Subject,
     TlsTarget,
+    all_backend_targets,
     consumer_kinds,
     resolve_tls,
     tls_of_policy,
@@ -67,7 +68,7 @@ def ranked_tls_targets(world: World, consumer: Consumer, server: Server) -> Iter
         if scope.kind in kinds:
             found += tls_targets.get(world, Subject(scope, server.service))
         if scope.kind != "Namespace" and not consumer.extension_service:
-            found += tls_targets.get(world, Subject(scope, None))
+            found += all_backend_targets.get(world, scope)
         if not found:
             continue
         yield from sorted(
