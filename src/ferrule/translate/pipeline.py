@@ -17,7 +17,6 @@ STAGES = {
         "annotations.defaults",
         "grants",
         "ingress_classes",
-        "inputs",
         "merge_rules",
         "policy_targets",
         "patches",

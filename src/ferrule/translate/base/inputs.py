@@ -1,6 +1,5 @@
 """Everything that translation reads: the users' objects, and facts about this installation."""
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
@@ -8,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ferrule.core.ref import Ref
-from ferrule.incremental import Entry, Index, Table, World, for_each
+from ferrule.incremental import Table, World
 from ferrule.model.proxy_options import LogFormat
 from ferrule.resources.base import FERRULE_GROUP, Resource
 from ferrule.resources.gateway import (
@@ -109,17 +108,9 @@ def table(kind: type[R]) -> Table[Ref, R]:
     return _objects[kind.__name__]
 
 
-# A sparse copy of `nacks`: they are rare, so the objects of a namespace share one tracked read.
-_sparse_nacks: Index[Ref, str] = Index("sparse_nacks", sparse_by=lambda ref: ref.namespace)
-
-
-@for_each(nacks, writes=[_sparse_nacks])
-def _index_nack(world: World, ref: Ref) -> Iterator[Entry]:
-    yield _sparse_nacks.entry(ref, nacks.require(world, ref))
-
-
 def nack_problems(world: World, ref: Ref) -> list[Problem]:
-    return [Problem("Accepted", "RefusedByProxy", text) for text in _sparse_nacks.get(world, ref)]
+    text = nacks.get(world, ref)
+    return [] if text is None else [Problem("Accepted", "RefusedByProxy", text)]
 
 
 def find(world: World, ref: Ref) -> Resource | None:
