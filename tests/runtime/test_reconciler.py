@@ -12,7 +12,7 @@ from ferrule.admin import Metrics
 from ferrule.envoy import shards
 from ferrule.envoy.resource import XdsType
 from ferrule.incremental import Changes, PipelineError, World
-from ferrule.runtime import reconciler
+from ferrule.runtime import reconciler, worker
 from ferrule.runtime.store import ObjectStore
 from ferrule.runtime.xds_sink import SERVING, XdsSink
 from ferrule.translate.base import inputs
@@ -83,6 +83,13 @@ def _own_collector(monkeypatch):
     monkeypatch.setattr(reconciler, "long_lived", contextlib.nullcontext)
 
 
+@pytest.fixture(autouse=True)
+def _untimed_turns(monkeypatch):
+    """A busy machine would end turns early, and let the event loop run within them."""
+    monkeypatch.setattr(reconciler, "_SECONDS_PER_TURN", 600)
+    monkeypatch.setattr(worker, "BLOCK_SECONDS", 600)
+
+
 @pytest.fixture
 def answer(monkeypatch):
     """The provider answers once this is set."""
@@ -141,16 +148,19 @@ def test_an_oidc_answer_joins_a_long_translation_which_keeps_to_its_turns(
     assert asyncio.run(scenario()) == 1
 
 
-def test_the_event_loop_runs_within_one_slow_key_and_no_input_is_lost(monkeypatch):
+def test_an_input_that_arrives_within_one_slow_key_is_translated_by_the_worker_too(monkeypatch):
     has_begun, may_end, measure = threading.Event(), threading.Event(), index.measure
+    threads = set()
 
     def slowly(world, route):
+        threads.add(threading.current_thread())
         has_begun.set()
         assert may_end.wait(30)
         return measure(world, route)
 
     async def scenario():
         async with serving() as controller:
+            monkeypatch.setattr(worker, "BLOCK_SECONDS", 0)
             monkeypatch.setattr(index, "measure", slowly)
             controller.apply(site("large"))
             await asyncio.to_thread(has_begun.wait, 30)
@@ -162,6 +172,25 @@ def test_the_event_loop_runs_within_one_slow_key_and_no_input_is_lost(monkeypatc
     sent = asyncio.run(scenario())
     assert b"large.test" in sent
     assert b"meanwhile.test" in sent
+    assert threading.main_thread() not in threads
+
+
+def test_a_slow_key_that_raises_stop_iteration_does_not_hang_its_caller(monkeypatch):
+    """An asyncio future refuses that exception, and would never be done."""
+    may_end = threading.Event()
+
+    def work():
+        assert may_end.wait(30)
+        return next(iter(()))
+
+    async def scenario():
+        asyncio.get_running_loop().call_soon(may_end.set)
+        async with asyncio.timeout(10):
+            await worker.in_worker(work)
+
+    monkeypatch.setattr(worker, "BLOCK_SECONDS", 0)
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        asyncio.run(scenario())
 
 
 def first_build(*objects):

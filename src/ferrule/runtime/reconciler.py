@@ -106,7 +106,9 @@ class Reconciler:
         world, deadline = self.store.world, time.monotonic() + _SECONDS_PER_TURN
         turn = partial(world.advance, KEYS_PER_TURN, lambda: time.monotonic() > deadline)
         try:
-            return world.advance(0) or await in_worker(turn, world.shared())
+            if not world.advance(0):
+                await in_worker(turn, world.shared())
+            return world.advance(0)  # inputs that were held during the turn may need another
         except Exception as error:  # the commit retries, and closes the object that causes it
             log.warning("Translation raised %r, and is retried.", error)
             return True

@@ -25,14 +25,13 @@ async def in_worker(
     The work has ended when this returns or raises, even if the caller is cancelled.
     """
     job = THREAD.submit(work)
-    try:
+    with contextlib.suppress(TimeoutError):
         job.exception(BLOCK_SECONDS)
-    except TimeoutError:
+    if not job.done():
         with meanwhile or contextlib.nullcontext():
             try:
-                await asyncio.wrap_future(job)
-            except asyncio.CancelledError:
-                if not job.cancel():
-                    job.exception()
-                raise
+                # Not `wrap_future(job)`, which never ends if the work raises StopIteration.
+                await asyncio.wrap_future(THREAD.submit(job.exception))
+            finally:
+                job.exception()
     return job.result()
