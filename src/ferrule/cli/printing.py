@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any, Literal, TextIO
@@ -45,9 +46,10 @@ class Terminal:
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file or sys.stdout
         self._in_colour = may_be_terminal(self._file) and _has_colour(self._file)
+        self._lock = threading.Lock()  # a text file loses lines that two threads write at once
 
     def line(self, *parts: Part) -> None:
-        self._file.write("".join(map(self._render, parts)) + "\n")
+        self._write_line("".join(map(self._render, parts)))
 
     def _render(self, part: Part) -> str:
         text, style = (part, "") if isinstance(part, str) else part
@@ -60,10 +62,15 @@ class Terminal:
             self.line(*finding_parts(finding))
 
     def json(self, value: Any, indent: int | None = None) -> None:
-        self._file.write(json.dumps(value, indent=indent) + "\n")
+        self._write_line(json.dumps(value, indent=indent))
+
+    def _write_line(self, text: str) -> None:
+        with self._lock:
+            self._file.write(text + "\n")
 
     def flush(self) -> None:
-        self._file.flush()
+        with self._lock:
+            self._file.flush()
 
 
 def finding_parts(finding: Finding) -> list[Part]:

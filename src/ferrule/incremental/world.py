@@ -61,8 +61,8 @@ class World:
         self._reading = self._maybe_unused  # outside a computation, a read keeps nothing alive
         self.revision = 0  # counts commits
         self._demand: dict[Node, set[Hashable]] = {}  # keys that may have gained or lost use
-        self._onlooker: int | None = None  # the thread that is within `shared`
-        self._held: dict[tuple[Any, Hashable], Any] = {}  # its writes, by table and key
+        self._sharing_thread: int | None = None  # the one that is within `shared`
+        self._deferred_puts: dict[tuple[Any, Hashable], Any] = {}  # by table and key
 
     def __del__(self) -> None:
         """Breaks the cycles between cells, which the collector cannot see."""
@@ -74,8 +74,8 @@ class World:
         return sum(map(len, self._cells.values()))
 
     def put(self, table: Table[K, V], key: K, value: V | None) -> None:
-        if self._onlooker:
-            self._held[table, key] = value
+        if self._sharing_thread:
+            self._deferred_puts[table, key] = value
             return
         if value is None and key not in self._cells[table]:
             return
@@ -94,12 +94,12 @@ class World:
         This thread sees its own writes at once. The other does not, so no function sees an input
         change while it runs. It must have finished by the end.
         """
-        self._onlooker = get_ident()
+        self._sharing_thread = get_ident()
         try:
             yield
         finally:
-            self._onlooker, held, self._held = None, self._held, {}
-            for (table, key), value in held.items():
+            self._sharing_thread, puts, self._deferred_puts = None, self._deferred_puts, {}
+            for (table, key), value in puts.items():
                 self.put(table, key, value)
 
     def track_demand(self, table: Table[Any, Any]) -> None:
@@ -178,7 +178,7 @@ class World:
         return cell
 
     def read(self, node: Node, key: Hashable) -> Any:
-        if self._onlooker and self._onlooker == get_ident():
+        if self._sharing_thread and self._sharing_thread == get_ident():
             return self._peek(node, key)
         if (
             type(node) is not Derived
@@ -203,7 +203,7 @@ class World:
         if isinstance(node, Derived):
             return node.function(self, key)
         cell = self._cells[node].get(key)
-        return self._held.get((node, key), cell and cell.value)
+        return self._deferred_puts.get((node, key), cell and cell.value)
 
     def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
         outer = self._running, self._reading

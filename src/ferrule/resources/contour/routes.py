@@ -163,4 +163,8 @@ class ProxyRoute(SharedPolicies, frozen=True):
     cookie_rewrite_policies: tuple[CookieRewritePolicy, ...] = ()
 
     def __post_init__(self) -> None:
-        """Lets other threads run: msgspec holds the GIL until it calls Python code."""
+        """Checks nothing, but lets the event loop run between the routes of a large object.
+
+        msgspec holds the GIL until it calls Python code, and one object has room for 500,000
+        empty routes, which take over 100 ms to decode.
+        """
