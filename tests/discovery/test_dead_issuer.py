@@ -15,9 +15,9 @@ from ferrule.translate.base import inputs
 from ferrule.xds import provisional
 from ferrule.xds.server import PrivateSocket
 from tests.support import builders as b
-from tests.support.auth.builders import secret, site
+from tests.support.auth.builders import auth_policy, secret, site
 from tests.support.auth.servers import Document
-from tests.support.running import PORT_OFFSET, Load
+from tests.support.running import PORT_OFFSET, Load, trusting_client
 from tests.support.waiting import eventually
 from tests.support.worlds import batch_of, ref
 from tests.support.xds import envoy_of
@@ -57,16 +57,26 @@ def objects(issuers, app):
 
 
 class Controller:
-    """Serves fixed objects to a proxy that outlives it, and has kept only the `known` answers."""
+    """Serves objects to a proxy that outlives it, and has kept only the `known` answers."""
 
     def __init__(self, settings, objects, known):
         self.store = ObjectStore(settings, SERVING)
         self.store.put(batch_of(*objects))
         self.xds = XdsSink(self.store.world, Metrics())
         self.xds.discovery.restore(known)
+        self._reconciler = reconciler.Reconciler(self, [self.xds], Metrics())
+        self._edits = {}
+
+    def apply(self, *objects):
+        def take():
+            self._edits |= batch_of(*objects)
+            self._reconciler.wake()
+
+        self._loop.call_soon_threadsafe(take)
 
     def begin(self):
-        pass
+        edits, self._edits = self._edits, {}
+        self.store.put(edits)
 
     async def between_turns(self):
         pass
@@ -75,7 +85,7 @@ class Controller:
         return self.store.commit()
 
     async def serve(self, socket, stopped):
-        reconciling = reconciler.Reconciler(self, [self.xds], Metrics())
+        self._loop, reconciling = asyncio.get_running_loop(), self._reconciler
         async with asyncio.TaskGroup() as group:
             tasks = [*map(group.create_task, (reconciling.run(), self.xds.run(reconciling)))]
             await self.xds.first_build(reconciling)
@@ -99,7 +109,7 @@ def controller(ferrule, tmp_path_factory, monkeypatch):
         thread = threading.Thread(target=asyncio.run, args=[started.serve(socket, stopped)])
         thread.start()
         try:
-            yield started.xds.discovery
+            yield started
         finally:
             stopped.set()
             thread.join()
@@ -121,10 +131,10 @@ def test_a_new_proxy_serves_all_other_routes_while_an_issuer_hangs(
 
 
 def serve_once(ferrule, controller, objects):
-    with controller(*objects) as discovery:
+    with controller(*objects) as started:
         for host in ("slow.test", "live.test"):
             ferrule.comes_to(302, host)
-        return discovery.known
+        return started.xds.discovery.known
 
 
 def test_a_running_proxy_keeps_an_awaited_issuers_routes_and_gets_other_changes(
@@ -160,10 +170,48 @@ def test_an_issuer_that_had_failed_before_a_restart_holds_nothing_back(
 ):
     slow, _ = issuers
     slow.answer = (503, {}, b"")
-    with controller(*objects) as discovery:
+    with controller(*objects) as started:
         ferrule.comes_to(302, "live.test")
-        eventually(lambda: len(discovery.known) == 2)
-        known = discovery.known
+        eventually(lambda: len(started.xds.discovery.known) == 2)
+        known = started.xds.discovery.known
     slow.is_up.clear()
     with controller(*objects, TWO_PORTS, known=known):
         ferrule.comes_to("app", "plain.test", port=81)
+
+
+@pytest.mark.parametrize("is_other_awaited", [False, True])
+def test_a_login_that_is_added_after_a_restart_closes_its_route_at_once(
+    ferrule, controller, issuers, objects, is_other_awaited
+):
+    slow, _ = issuers
+    known = serve_once(ferrule, controller, objects)
+    slow.is_up.clear()
+    client = {"issuer": f"{slow.url}/new", "clientID": "a", "clientSecretRef": {"name": "client"}}
+    with controller(*objects, site("new"), known=() if is_other_awaited else known) as started:
+        ferrule.comes_to("app", "new.test")
+        started.apply(site("plain", oidc=client))
+        ferrule.comes_to(500, "plain.test")
+        assert ferrule.outcome("slow.test") == 302
+
+
+def test_a_new_client_certificate_check_closes_its_host_while_the_listeners_are_kept(
+    ferrule, controller, issuers, objects, ca
+):
+    slow, _ = issuers
+    https = b.listener("https", 443, "plain.test", ["site"])
+    objects = [*objects, b.gateway(b.listener(), https), b.ca_bundle("infra/clients", ca)]
+    objects.append(b.tls_secret("infra/site", ca.issue_cert("plain.test")))
+    check = {"caCertificateRefs": [{"kind": "ConfigMap", "name": "clients"}]}
+    policy = auth_policy("infra/clients", "Gateway/edge/https", clientCertificate=check)
+    stranger, member = (
+        {"port": 443, "sni": "plain.test", "tls": trusting_client(ca)} for _ in "ab"
+    )
+    ca.issue_cert("member.test").configure_cert(member["tls"])
+    serve_once(ferrule, controller, objects)
+    ferrule.comes_to("app", "plain.test", **stranger)
+    slow.is_up.clear()
+    with Load(ferrule, "slow.test") as load, controller(*objects, policy):
+        ferrule.comes_to(421, "plain.test", **stranger)
+        slow.is_up.set()
+        ferrule.comes_to("app", "plain.test", **member)
+    assert set(load.outcomes) == {302}

@@ -89,8 +89,9 @@ class Stream:
         self._send_alone: set[Key] = set()  # NACKed together: resending each finds the bad one
         self._refused_nonce = ""
         self._is_starting = False  # the proxy connected with no clusters, and has had no listeners
-        self._keeps_tables: bool | None = None  # set if the proxy connected with routes
-        self._is_keeping = False  # whether changes wait for a provisional table
+        # Set if the proxy connected with routes. It only shrinks: a table that turns provisional
+        # later has a new guard, which must not wait.
+        self._kept_tables: set[str] | None = None
         self.ack_state = AckState()
         self.has_synced = False  # whether the proxy has ever been in sync
 
@@ -143,8 +144,8 @@ class Stream:
         has_routes = (
             kind in (XdsType.LISTENER, XdsType.ROUTES) and request.initial_resource_versions
         )
-        if has_routes and self._keeps_tables is None:
-            self._keeps_tables = True
+        if has_routes and self._kept_tables is None:
+            self._kept_tables = self._tables_to_keep()
             asyncio.get_running_loop().call_later(provisional.KEEP_SECONDS, self._stop_keeping)
         if kind in _UNORDERED_TYPES:
             await self._send_current(kind, sorted(request.resource_names_subscribe))
@@ -154,17 +155,21 @@ class Stream:
         elif first:
             self._start_wildcard(kind)
 
+    def _tables_to_keep(self) -> set[str]:
+        kind = XdsType.ROUTES
+        return provisional.kept_tables(self._store.resources[kind], self._ledger.held[kind])
+
     def _stop_keeping(self) -> None:
-        self._keeps_tables = False
-        if self._is_keeping:
+        if self._kept_tables:
+            self._kept_tables.clear()
             self._has_work.set()
 
     def _take_dirty(self, only_routes: bool) -> dict[XdsType, set[str]]:
         """The names for this round. Those that must wait for a table or for chains stay dirty."""
         dirty, self._dirty = self._dirty, defaultdict(set)
-        current, held = self._store.resources, self._ledger.held[XdsType.ROUTES]
-        kept = provisional.kept_tables(current[XdsType.ROUTES], held) if self._keeps_tables else ()
-        self._is_keeping = bool(kept)
+        if self._kept_tables:
+            self._kept_tables &= self._tables_to_keep()
+        current, kept = self._store.resources, self._kept_tables or ()
         for kind, names in dirty.items() if kept or only_routes else ():
             self._dirty[kind] = {
                 name
@@ -180,7 +185,7 @@ class Stream:
         ledger = self._ledger
         is_busy = self._in_round or self._has_work.is_set() or ledger.unanswered
         has_subscribed = all(map(ledger.has_asked_for, WILDCARD_TYPES))
-        return has_subscribed and not (is_busy or self._is_keeping or self.ack_state.refusals)
+        return has_subscribed and not (is_busy or self._kept_tables or self.ack_state.refusals)
 
     def has_refused(self, kind: XdsType, name: str) -> bool:
         return self._ledger.has_refused(kind, name)
@@ -332,9 +337,8 @@ class Stream:
         if self._replaces_listeners(listeners):
             await self._warm_chains(chains)
         await self._send_chains(present(chains), chains)
-        if self._ledger.held[
-            XdsType.LISTENER
-        ]:  # internal ones went first, and may have newer versions
+        # Internal listeners went first, and may have newer versions.
+        if self._ledger.held[XdsType.LISTENER]:
             current = self._current(XdsType.LISTENER, listeners)
             newer = {name for name, now in current.items() if now and now.is_internal}
             listeners = {name: new for name, new in listeners.items() if name not in newer}
