@@ -67,7 +67,7 @@ def test_outside_a_pod_the_api_servers_certificate_gives_it():
 
 async def watched(api):
     source, changed = ClusterSource(api, ObjectStore(Settings(in_cluster=True))), asyncio.Event()
-    watching = asyncio.create_task(source.watch(changed.set))
+    watching = asyncio.create_task(source.watch(changed.set, asyncio.Lock()))
     while await changed.wait():
         changed.clear()
         source.begin()

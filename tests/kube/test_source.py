@@ -21,6 +21,7 @@ from ferrule.runtime.store import ObjectStore
 from ferrule.runtime.xds_sink import SERVING
 from ferrule.translate.base.inputs import Settings, table
 from ferrule.translate.base.placement import reports
+from tests.support.auth.builders import auth_policy
 from tests.support.builders import (
     GATEWAY_API,
     ca_bundle,
@@ -57,7 +58,9 @@ class Follower:
     """A sink that queues what it is given."""
 
     def __init__(self, api):
-        self.source = ClusterSource(api, ObjectStore(Settings(in_cluster=True), SERVING))
+        store = ObjectStore(Settings(in_cluster=True), SERVING)
+        self.on_object = lambda ref: None
+        self.source = ClusterSource(api, store, on_object=lambda ref, _: self.on_object(ref))
         self.reconciler = reconciler.Reconciler(self.source, [self], Metrics())
         self.commits = asyncio.Queue()
 
@@ -71,7 +74,8 @@ async def following(k8s):
     login = login_for(str(k8s.cluster.kubeconfig), None)
     async with asyncio.timeout(PATIENCE), Api(login) as api, asyncio.TaskGroup() as group:
         follower = Follower(api)
-        work = follower.source.watch(follower.reconciler.wake), follower.reconciler.run()
+        reconciling = follower.reconciler
+        work = follower.source.watch(reconciling.wake, reconciling.commit_lock), reconciling.run()
         tasks = [*map(group.create_task, work)]
         follower.first_build, _ = await follower.commits.get()
         yield follower
@@ -281,3 +285,56 @@ def test_a_large_object_is_decoded_beside_the_event_loop(k8s, monkeypatch):
     monkeypatch.setattr(source_module, "read_object", noting)
     asyncio.run(scenario())
     assert [ref for ref, thread in threads.items() if thread != threading.main_thread()] == [large]
+
+
+def test_a_route_does_not_overtake_its_large_policy(k8s, monkeypatch):
+    guard, guarded = Ref("AuthPolicy", "shop", "guard"), Ref("HTTPRoute", "shop", "guarded")
+    policy = auth_policy(guard.path, "HTTPRoute/guarded", addresses={"allow": ["10.0.0.0/8"]})
+    has_begun, has_route, read = threading.Event(), threading.Event(), source_module.read_object
+
+    def slowly(ref, raw):
+        if ref == guard:
+            has_begun.set()
+            assert has_route.wait(PATIENCE)
+        return read(ref, raw)
+
+    def let_the_policy_follow(ref):
+        if ref == guarded:  # the delay can only help a route to overtake
+            asyncio.get_running_loop().call_later(0.2, has_route.set)
+
+    async def first_with_the_route():
+        async with following(k8s) as follower:
+            monkeypatch.setattr(source_module, "LARGE_BYTES", 0)
+            await asyncio.to_thread(k8s.apply, policy)
+            await asyncio.to_thread(has_begun.wait, PATIENCE)
+            monkeypatch.setattr(source_module, "LARGE_BYTES", 1 << 20)
+            follower.on_object = let_the_policy_follow
+            await asyncio.to_thread(k8s.apply, route(guarded.path, rule("web"), host="a.test"))
+            while guarded not in (commit := await follower.commits.get()).refs:
+                pass
+            return commit
+
+    monkeypatch.setattr(source_module, "read_object", slowly)
+    assert guard in asyncio.run(first_with_the_route()).refs
+
+
+def test_a_secret_that_keeps_changing_does_not_keep_a_translation_from_ending(
+    k8s, https, monkeypatch
+):
+    renewals = []
+
+    async def renewing(source):
+        if len(renewals) < 5:
+            renewals.append(await asyncio.to_thread(renew, k8s))
+            await source.on_demand.fetch(SITE)
+
+    async def scenario():
+        async with following(k8s) as follower:
+            monkeypatch.setattr(reconciler, "KEYS_PER_TURN", 1)
+            monkeypatch.setattr(ClusterSource, "between_turns", renewing)
+            await until_sent(follower, await asyncio.to_thread(renew, k8s))
+            assert renewals
+            monkeypatch.undo()
+            await until_sent(follower, await asyncio.to_thread(renew, k8s))
+
+    asyncio.run(scenario())

@@ -72,7 +72,8 @@ def with_controller(k8s, scenario):
             writer, store = StatusSink(api, CONTROLLER), ObjectStore(Settings(in_cluster=True))
             source = ClusterSource(api, store, on_object=writer.see)
             reconciler = Reconciler(source, [writer], Metrics())
-            tasks = [*map(group.create_task, (source.watch(reconciler.wake), reconciler.run()))]
+            work = source.watch(reconciler.wake, reconciler.commit_lock), reconciler.run()
+            tasks = [*map(group.create_task, work)]
             await reconciler.catch_up()
             tasks.append(group.create_task(writer.run()))
             result = await asyncio.to_thread(scenario)

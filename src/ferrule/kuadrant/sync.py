@@ -41,7 +41,8 @@ class Sync:
         stopping = asyncio.Event()
         on_stop_signal(stopping.set)
         async with admin_server(admin_host, admin_port, lambda: self._is_ready, self._metrics):
-            work = self._source.watch(self._reconciler.wake), self._reconciler.run(), self._follow()
+            watching = self._source.watch(self._reconciler.wake, self._reconciler.commit_lock)
+            work = watching, self._reconciler.run(), self._follow()
             await first_of(stopping.wait(), manage_heap(), *work)
 
     async def _follow(self) -> None:

@@ -5,10 +5,10 @@ Nobody asked for that field, so it must not make the objects invalid. An unknown
 other value may be a guard, and stays an error.
 """
 
-import asyncio
 import copy
 import re
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -18,6 +18,12 @@ from ferrule.kube.logs import log
 from ferrule.kube.reading import read_object
 from ferrule.resources.decode import is_unknown_field
 from ferrule.resources.kinds import KINDS, Decoded, Invalid
+
+_Decode = Callable[[], Decoded | None]
+
+
+async def _at_once(decode: _Decode) -> Decoded | None:
+    return decode()
 
 
 def unknown_field(decoded: Decoded | None) -> str | None:
@@ -37,14 +43,16 @@ class CrdDefaults:
         self._api = api
         self._schemas: dict[tuple[str, str], Json] = {}  # by kind and API version
 
-    async def read_object(self, ref: Ref, raw: Json) -> Decoded | None:
+    async def read_object(
+        self, ref: Ref, raw: Json, run: Callable[[_Decode], Awaitable[Decoded | None]] = _at_once
+    ) -> Decoded | None:
         """Raises `ApiError` where trying again may help."""
         key = ref.kind, raw["apiVersion"]
         schema = self._schemas.get(key, {})
-        decoded = await asyncio.to_thread(_read_without_defaults, ref, raw, schema)
+        decoded = await run(partial(_read_without_defaults, ref, raw, schema))
         if unknown_field(decoded):  # the CRD may have changed since it was fetched
             schema = self._schemas[key] = await self._fetch_schema(*key)
-            decoded = await asyncio.to_thread(_read_without_defaults, ref, raw, schema)
+            decoded = await run(partial(_read_without_defaults, ref, raw, schema))
         return decoded
 
     async def _fetch_schema(self, kind: str, api_version: str) -> Json:

@@ -113,9 +113,9 @@ class OnDemand:
             self._versions.pop(ref, None)
             if raw:
                 self._versions[ref] = _version_of(raw)
+            self._on_object(ref, raw)
             self.awaited.discard(ref)
             self._delivered.set()
-            self._on_object(ref, raw)
 
     def _may_exist(self, ref: Ref) -> bool:
         is_watched = not self._namespaces or ref.namespace in self._namespaces

@@ -85,7 +85,7 @@ class Replica:
                 stopping.wait(),
                 manage_heap(),
                 self._note_own_state(),
-                self._source.watch(reconciler.wake),
+                self._source.watch(reconciler.wake, reconciler.commit_lock),
                 self._source.old_controllers.run(),
                 self._authority.run(),
                 self._accepted.watch.run(),

@@ -6,6 +6,7 @@ translation looked up is being fetched: the output would report it as missing.
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ from ferrule.resources.kinds import KINDS, KUADRANT_KINDS, Batch, Decoded
 from ferrule.resources.old_controllers import OLD_CONTROLLER_KINDS
 from ferrule.runtime.process import long_lived
 from ferrule.runtime.store import Commit, ObjectStore
+from ferrule.runtime.worker import in_worker
 from ferrule.translate.base import inputs
 from ferrule.translate.base.inputs import DEFAULT_CLUSTER_DOMAIN
 from ferrule.translate.status.migration.reports import likely_config_maps
@@ -64,6 +66,7 @@ class ClusterSource:
         self._overlay: Batch = {}
         self._held: Commit | None = None  # committed, and not yet published
         self._on_change: Callable[[], None] = lambda: None
+        self._commit_lock = asyncio.Lock()
         self._is_listed = self._began_listed = self._waits_for_fetches = False
         self.on_demand = OnDemand(api, store.world, namespaces, self._take_fetched)
         self.old_controllers = OldControllers(api, namespaces, self._take_old_controller)
@@ -107,7 +110,8 @@ class ClusterSource:
             if kind is GatewayClass:  # it is listed first, so that the routes' status is seen
                 self.stand_ins = StandIns(inputs.settings_of(self.store.world))
 
-    async def watch(self, on_change: Callable[[], None]) -> None:
+    async def watch(self, on_change: Callable[[], None], commit_lock: asyncio.Lock) -> None:
+        self._commit_lock = commit_lock
         fit_file_limit(self.watches, self._namespaces)
         watches = [*self.watches, *self.on_demand.watches]
 
@@ -168,18 +172,26 @@ class ClusterSource:
         if spec_hash is not None and spec_hash == self._spec_hashes.get(ref):
             return None
         if raw and spec and len(spec) > LARGE_BYTES:
-            return self._take_slowly(ref, raw, spec_hash)
+            return self._take_large(ref, raw, spec_hash)
         decoded = read_object(ref, raw) if raw else None
         if raw and unknown_field(decoded):
-            return self._take_slowly(ref, raw, spec_hash)
+            return self._take_without_defaults(ref, raw, spec_hash)
         self._take_decoded(ref, decoded, spec_hash)
         return None
 
-    async def _take_slowly(self, ref: Ref, raw: Json, spec_hash: int | None) -> None:
-        decoded = await asyncio.to_thread(read_object, ref, raw)
+    async def _take_without_defaults(self, ref: Ref, raw: Json, spec_hash: int | None) -> None:
+        self._take_decoded(ref, await self._crd_defaults.read_object(ref, raw), spec_hash)
+
+    async def _take_large(self, ref: Ref, raw: Json, spec_hash: int | None) -> None:
+        decoded = await self._decode_in_worker(partial(read_object, ref, raw))
         if unknown_field(decoded):
-            decoded = await self._crd_defaults.read_object(ref, raw)
+            decoded = await self._crd_defaults.read_object(ref, raw, self._decode_in_worker)
         self._take_decoded(ref, decoded, spec_hash)
+
+    async def _decode_in_worker(self, decode: Callable[[], Decoded | None]) -> Decoded | None:
+        """No translation begins meanwhile, or a route could be served before its large policy."""
+        async with self._commit_lock:
+            return await in_worker(decode)
 
     def _take_decoded(self, ref: Ref, decoded: Decoded | None, spec_hash: int | None) -> None:
         if spec_hash is None:
@@ -190,9 +202,18 @@ class ClusterSource:
         self._on_change()
 
     def _take_fetched(self, ref: Ref, raw: Json | None) -> None:
+        """Only an object that translation is waiting for joins it.
+
+        Edits wait for the next one, or an object that kept changing would keep it from ending.
+        """
         self._on_object(ref, raw)
         if ref not in self._overlay:
-            self.store.put({ref: read_object(ref, raw) if raw else None})
+            decoded = read_object(ref, raw) if raw else None
+            if ref in self.on_demand.awaited:
+                self._waiting.pop(ref, None)
+                self.store.put({ref: decoded})
+            else:
+                self._waiting[ref] = decoded
         self._on_change()
 
     def _take_fact(self, table: Table[None, Any], value: object) -> None:
