@@ -224,7 +224,7 @@ def _refuse_misspelled_scope(raw: dict[str, Any], ref: Ref) -> None:
         ("metadata", raw.get("metadata"), {"namespace", "name"}),
         ("spec", spec, {parents, "hostnames", "rules", "targetRefs", *patches}),
     ]
-    if isinstance(rules, list):
+    if isinstance(rules, list) and ref.kind != "AuthPolicy":  # its rules do not set its scope
         own = {"host", "http"} if ref.kind == "Ingress" else {"matches", "name"}
         places += [(f"spec.rules[{i}]", rule, own) for i, rule in enumerate(rules)]
     for path, mapping, in_place in places:

@@ -156,6 +156,11 @@ SERVER = {"protocol": "GRPC", "backendRef": backend("app")}
 FAULTS = {
     "empty": ({"exceptPaths": []}, {}, "or one or more of"),
     "misspelt": ({"basik": STORED}, {}, "unknown field"),
+    "misspelt beside rules": (
+        {"basik": STORED, "rules": [{"paths": [{"value": "/a"}], "users": ["ada"]}]},
+        {},
+        "basik: unknown field",
+    ),
     "half disabled": ({"disabled": True, "basic": STORED}, {}, "permits nothing but"),
     "mandatory on a route": ({"mandatory": True, "addresses": NEARBY}, {}, "only for a Gateway"),
     "bad address": ({"addresses": {"allow": ["10.0.0.0/33"]}}, {}, "10.0.0.0/33"),
