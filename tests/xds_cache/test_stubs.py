@@ -24,10 +24,10 @@ from tests.support.auth.builders import (
     secret_ref,
     users,
 )
-from tests.support.builders import gateway, route, rule, service
+from tests.support.builders import gateway, listener, redirect, route, rule, service
 from tests.support.effort import scaled
 from tests.support.incremental import Follower, calls_to_apply
-from tests.support.patches import envoy_patch, stamp
+from tests.support.patches import envoy_patch, operation, stamp
 from tests.support.running import Load
 from tests.support.worlds import Translated, batch_of, ref
 
@@ -174,9 +174,34 @@ def what_is_seen(objects):
 def test_stubs_change_nothing_that_a_proxy_or_a_user_sees(name, monkeypatch):
     objects = neighbourhood(), POLICIES[name](1)
     with_stubs = what_is_seen(objects)
-    monkeypatch.setattr(route_guards, "stubbed_policy", lambda w, key: resolve_policy(w, key[:2]))
+    monkeypatch.setattr(route_guards, "stubbed_policy", resolve_policy)
     for part, expected in what_is_seen(objects).items():
         assert with_stubs[part] == expected, part
+
+
+def test_listeners_share_the_filters_of_a_policy_that_targets_each_of_them():
+    listeners = [listener(name, hostname=host) for name, host in zip("abc", HOSTS, strict=False)]
+    objects = gateway(*listeners), service("app", 1), [site(host) for host in HOSTS[:3]]
+
+    def served(*targets):
+        policy = auth_policy("infra/all", *targets, addresses={"allow": [OFFICE]})
+        return Translated(objects, policy).changes[xds_cache.resources]
+
+    assert served("Gateway/edge/a", "Gateway/edge/b", "Gateway/edge/c") == served("Gateway/edge")
+
+
+def test_a_rule_that_a_patch_skips_has_the_same_guards_as_its_neighbours():
+    """Or paths that a backend could read as either route's would get 400."""
+    moved = rule(match="/old/page", filters=[redirect(hostname="new.test")])
+    patch = operation("Route", "add", "/route/idle_timeout", "5s")
+    translated = Translated(
+        [gateway(), service("app", 1), guard(addresses={"allow": [OFFICE]})],
+        route("patched", moved, rule("app", match="/app"), host="a.test"),
+        envoy_patch("patch", "HTTPRoute/patched", patch),
+        site("a.test", "plain", "/old"),
+    )
+    routes = host_at(translated.world, GatewayPort(ref("Gateway infra/edge"), 80), "a.test").routes
+    assert [each.match.path.value for each in routes] == ["/old/page", "/app", "/old"]
 
 
 def test_a_policy_runs_once_however_many_of_a_routes_levels_it_targets():

@@ -74,6 +74,14 @@ def _with_known_filters(patch: Patch, beside: Patches) -> Patch:
     return patch
 
 
+def _editing(route: Route, patches: Patches) -> Patches:
+    """The patches that edit this route itself."""
+    if isinstance(route.action, Closed):
+        return ()
+    forwards = isinstance(route.action, Forward)
+    return tuple(p for p in applying_to("Route", patches) if forwards or not p.needs_backend)
+
+
 class _Patcher:
     """Patches one route, and collects what fails."""
 
@@ -122,13 +130,7 @@ class _Patcher:
         return hop
 
     def route(self, route: Route, patches: Patches) -> Patches:
-        forwards = isinstance(route.action, Forward)
-        of_route = tuple(
-            p for p in applying_to("Route", patches) if forwards or not p.needs_backend
-        )
-        of_host = applying_to("VirtualHost", patches)
-        if isinstance(route.action, Closed):
-            of_route = ()
+        of_route, of_host = _editing(route, patches), applying_to("VirtualHost", patches)
         if not (of_route or of_host):
             return ()
         from ferrule.envoy.patches import trials
@@ -154,7 +156,7 @@ def _edits_guards(world: World, listener: ListenerId, route: Route, patches: Pat
         return False
     hops = (hop for guard in route.guards for hop in guard.hops)
     patched_hops = (_Patcher(world, listener).hop(hop).patches for hop in hops)
-    return bool(applying_to("Route", patches)) or any(patched_hops)
+    return bool(_editing(route, patches)) or any(patched_hops)
 
 
 def _patched(world: World, listener: ListenerId, route: Route) -> tuple[Route, list[Problem]]:

@@ -72,10 +72,9 @@ class EffectivePolicies(NamedTuple):
 
 def _resolved(world: World, listener: ListenerId, attachment: PolicyAttachment) -> ResolvedPolicy:
     """A policy that covers the whole listener has stubs, so that its edits spare the routes."""
-    gateway, levels = listener.gateway_port.gateway, reversed(listener_levels(world, listener))
-    if inherited := [it for level in levels for it in level if it.policy == attachment.policy]:
-        return stubbed_policy(world, (attachment, gateway, tuple(inherited)))
-    return resolve_policy(world, (attachment, gateway))
+    inherited = (each.policy for level in listener_levels(world, listener) for each in level)
+    resolve = stubbed_policy if attachment.policy in inherited else resolve_policy
+    return resolve(world, (attachment, listener.gateway_port.gateway))
 
 
 def effective_policies(

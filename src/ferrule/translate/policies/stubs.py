@@ -18,6 +18,7 @@ from ferrule.model.routes import Route
 from ferrule.translate.base.access import restricts_addresses
 from ferrule.translate.base.inputs import find
 from ferrule.translate.base.merge_rules import PolicyAttachment
+from ferrule.translate.base.policy_targets import attachments_of
 from ferrule.translate.policies.resolved import ResolvedPolicy, resolve_policy
 
 _NO_SECRET = Credential("")
@@ -74,18 +75,19 @@ def _blank_rule(rule: model.AccessRule) -> model.AccessRule:
 
 
 @derived
-def stubbed_policy(
-    world: World, key: tuple[PolicyAttachment, Ref, tuple[PolicyAttachment, ...]]
-) -> ResolvedPolicy:
-    """Like `resolve_policy`, with stubs. The key ends in the policy's attachments to the listener.
+def stubbed_policy(world: World, key: tuple[PolicyAttachment, Ref]) -> ResolvedPolicy:
+    """Like `resolve_policy`, with stubs.
 
-    Stubs refer to the first of those that gives the same guards. So two stubs are equal if their
-    guards are, however many of a route's levels the policy targets.
+    They refer to the policy's first target that gives the same guards. So two stubs are equal if
+    their guards are, however many listeners and routes the policy targets.
     """
-    attachment, gateway, inherited = key
-    resolved = resolve_policy(world, (attachment, gateway))
-    same = (each for each in inherited if resolve_policy(world, (each, gateway)) == resolved)
-    if resolved.problems or (first := next(same, None)) is None:
+    attachment, gateway = key
+    resolved, policy = resolve_policy(world, key), find(world, attachment.policy)
+    if resolved.problems or policy is None:
+        return resolved
+    targets = sorted(attachments_of(policy))
+    same = (each for each in targets if resolve_policy(world, (each, gateway)) == resolved)
+    if (first := next(same, None)) is None:
         return resolved
     source = GuardSource(first.policy, first.target, first.section, gateway)
     stubs = (
