@@ -180,30 +180,30 @@ class World:
     def read(self, node: Node, key: Hashable) -> Any:
         if self._sharing_thread and self._sharing_thread == get_ident():
             return self._peek(node, key)
-        if (
-            type(node) is not Derived
-            and (running := self._running)
-            and key == running.key
-            and node not in self._demand
-        ):
-            return self._read_own_key(node, running)
+        if type(node) is not Derived:
+            if (running := self._running) is None:
+                return self._stored(node, key)
+            if key == running.key and node not in self._demand:
+                self._note_own_key_reader(node, running.node)
+                return self._stored(node, key)
         cell = self._cells[node].get(key) or self._new_cell(node, key)
         self._reading.add(cell)
         return cell.value
 
-    def _read_own_key(self, node: Node, reader: Computed) -> Any:
-        if reader.node not in self._own_key_readers[node]:
-            self._pipeline.check_read(reader.node, node)
-            self._own_key_readers[node].add(reader.node)
-        cell = self._cells[node].get(reader.key)
+    def _stored(self, node: Node, key: Hashable) -> Any:
+        cell = self._cells[node].get(key)
         return cell and cell.value
+
+    def _note_own_key_reader(self, node: Node, reader: Node) -> None:
+        if reader not in self._own_key_readers[node]:
+            self._pipeline.check_read(reader, node)
+            self._own_key_readers[node].add(reader)
 
     def _peek(self, node: Node, key: Hashable) -> Any:
         """A read that changes nothing, since another thread is computing."""
         if isinstance(node, Derived):
             return node.function(self, key)
-        cell = self._cells[node].get(key)
-        return self._deferred_puts.get((node, key), cell and cell.value)
+        return self._deferred_puts.get((node, key), self._stored(node, key))
 
     def _track(self, cell: Computed, function: Callable[[World, Any], V]) -> V:
         outer = self._running, self._reading
