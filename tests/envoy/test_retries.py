@@ -98,18 +98,20 @@ def asking(protocol, *ports):
 
 
 @pytest.fixture(scope="module")
-def issuer_sites(launch, ca):
+def issuer_sites(launch, ca, resetter):
     def restarting(text):
         server = launch("issuer", ca.issue_cert("localhost"), kind=Restarting).serves(text)
         return f"https://localhost:{server.port}/"
 
     tls = {"tls": {"validation": b.trusting("roots", hostname="localhost")}}
     tokens = restarting(json.dumps({"access_token": "a", "expires_in": 60}))
+    spent = dict.fromkeys(("authorization", "token"), f"http://127.0.0.1:{resetter.port}/")
     client = {"issuer": ISSUER.name, "clientID": "shop", "clientSecretRef": {"name": "client"}}
     return [
         b.ca_bundle("shop/roots", ca),
         secret("shop/client", {"client-secret": "secret"}),
         site("keys", jwt=ISSUER.required({"url": restarting(ISSUER.jwks)} | tls)),
+        site("spent", oidc=client | {"endpoints": spent}),
         site(
             "login", oidc=client | tls | {"endpoints": {"authorization": tokens, "token": tokens}}
         ),
@@ -242,22 +244,31 @@ def test_a_key_set_is_asked_for_again(edge):
     assert edge.outcome("keys.test", ISSUER.bearer(), port=81) == "app"
 
 
-def test_a_login_goes_on_if_the_token_endpoint_did_not_take_its_code(edge):
+def callback_outcome(edge, host):
     with contextlib.closing(edge.client(81)) as client:
-        client.request("GET", "/", headers={"host": "login.test"})
+        client.request("GET", "/", headers={"host": host})
         headers = client.getresponse().headers
     asked = parse_qs(urlsplit(headers["location"]).query)
     cookies = "; ".join(each.partition(";")[0] for each in headers.get_all("set-cookie"))
     path, state = urlsplit(asked["redirect_uri"][0]).path, asked["state"][0]
-    callback = f"login.test{path}?code=c&state={state}"
-    assert edge.outcome(callback, {"cookie": cookies}, port=81) == 302
+    return edge.outcome(f"{host}{path}?code=c&state={state}", {"cookie": cookies}, port=81)
+
+
+def test_a_login_goes_on_if_the_token_endpoint_did_not_take_its_code(edge):
+    assert callback_outcome(edge, "login.test") == 302
+
+
+def test_a_code_that_the_token_endpoint_took_is_not_sent_again(edge, resetter):
+    before = len(resetter.requests)
+    assert callback_outcome(edge, "spent.test") == 503
+    assert len(resetter.requests) == before + 1
 
 
 def test_an_error_page_comes_from_another_server(edge, app):
     assert {edge.get("replaced.test", port=80).headers.get("x-backend") for _ in range(12)} == {
         "app"
     }
-    assert not [name for name in app.requests[-1]["headers"] if name.startswith("x-envoy-retry")]
+    assert not {"x-envoy-retry-on", "x-envoy-max-retries"} & app.requests[-1]["headers"].keys()
 
 
 def test_many_requests_can_be_retried_at_once(edge):

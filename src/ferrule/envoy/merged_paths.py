@@ -39,7 +39,8 @@ def can_precede(inherited: Chain) -> bool:
     """Whether the merging route can go first on a host whose routes inherit these filters.
 
     Not with a body limit, which would run on the merging route. Nor with a filter that clears the
-    route cache: Envoy would then choose a third time, by the unmerged path.
+    route cache: Envoy would then choose a third time, by the unmerged path. Only a listener's own
+    auth has one. No policy does, so a stub hides none.
     """
     configs = (value for member in inherited.members for _, value in member.filter.config)
     reroutes = any(isinstance(value, bytes) and b"clearRouteCache" in value for value in configs)
