@@ -10,6 +10,7 @@ from ferrule.xds import stream
 from ferrule.xds.ledger import Ledger
 from ferrule.xds.server import XdsServer
 from tests.support import builders as b
+from tests.support.auth.builders import auth_policy
 from tests.support.running import PORT_OFFSET, Load, trusting_client
 from tests.support.waiting import eventually
 from tests.support.worlds import Translated, ref
@@ -105,3 +106,57 @@ def test_a_later_change_goes_between_many_chains_unless_it_needs_a_chain_too(
     gateway, folder = ref("Gateway infra/edge"), tmp_path_factory.mktemp("envoy")
     assert with_own_envoy(story, gateway, before, folder) == {"app"}
     assert sent.index("later") == (4 if has_own_chain else 1)
+
+
+def test_a_client_certificate_check_that_comes_between_many_chains_lets_no_stranger_in(
+    ferrule, app, launch, ca, monkeypatch, tmp_path_factory
+):
+    guarded, other = HOSTS[:2]
+    check = {"caCertificateRefs": [{"kind": "ConfigMap", "name": "clients"}]}
+    policy = auth_policy("infra/clients", "Gateway/edge/l0", clientCertificate=check)
+    certificates = (
+        b.tls_secret("infra/cert", ca.issue_cert(*HOSTS)),
+        b.ca_bundle("infra/clients", ca),
+    )
+    services = b.service("app", app.port), b.service("private", launch("private").port)
+    stranger, member = trusting_client(ca), trusting_client(ca)
+    ca.issue_cert("member.test").configure_cert(member)
+
+    def serving(hosts, backend, *more):
+        listeners = (b.listener(f"l{n}", 443, host, ["cert"]) for n, host in enumerate(hosts))
+        routes = [b.route(host, b.rule("app"), host=host) for host in hosts[1:]]
+        routes.append(b.route(guarded, b.rule(backend), host=guarded))
+        objects = b.gateway(*listeners), certificates, services, routes, *more
+        translated = Translated(*objects, bind=ferrule.address, port_offset=PORT_OFFSET)
+        return translated.changes[xds_cache.resources]
+
+    before, large = serving(HOSTS[:2], "app"), serving(HOSTS, "app")
+    later = serving(HOSTS, "private", policy)
+    edit = {key: new for key, new in later.items() if new != large.get(key)}
+    servers, respond, publish_to = [], Ledger.respond, XdsServer.publish
+
+    def interrupting(ledger, kind, update):
+        if kind is XdsType.CHAIN and len(update) > 1:
+            publish_to(servers[0], edit)
+            edit.clear()
+        return respond(ledger, kind, update)
+
+    def story(publish, _):
+        monkeypatch.setattr(Ledger, "respond", interrupting)
+        with (
+            Load(ferrule, other, port=443, sni=other, tls=stranger) as neighbours,
+            Load(ferrule, guarded, port=443, sni=guarded, tls=stranger) as strangers,
+        ):
+            publish(large)
+            ferrule.comes_to("private", guarded, port=443, sni=guarded, tls=member)
+            eventually(lambda: 421 in strangers.outcomes)
+            neighbours.runs_on()
+        return set(neighbours.outcomes), set(strangers.outcomes)
+
+    monkeypatch.setattr(
+        XdsServer, "publish", lambda server, new: servers.append(server) or publish_to(server, new)
+    )
+    gateway, folder = ref("Gateway infra/edge"), tmp_path_factory.mktemp("envoy")
+    neighbours, strangers = with_own_envoy(story, gateway, before, folder)
+    assert neighbours == {"app"}
+    assert "private" not in strangers
