@@ -59,7 +59,7 @@ def slow_login(k8s):
     endpoints = {"authorization_endpoint": f"{issuer}/login", "token_endpoint": f"{issuer}/token"}
 
     def respond(_):
-        time.sleep(4)
+        time.sleep(3)  # a fetch gives up after 5 s, and a busy machine needs some of the rest
         return 200, {}, json.dumps({"issuer": issuer} | endpoints).encode()
 
     provider.respond = respond
