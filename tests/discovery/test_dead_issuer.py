@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from ferrule import xds_cache
 from ferrule.admin import Metrics
 from ferrule.runtime import reconciler
 from ferrule.runtime.store import ObjectStore
@@ -19,7 +20,7 @@ from tests.support.auth.builders import auth_policy, secret, site
 from tests.support.auth.servers import Document
 from tests.support.running import PORT_OFFSET, Load, trusting_client
 from tests.support.waiting import eventually
-from tests.support.worlds import batch_of, ref
+from tests.support.worlds import Translated, batch_of, ref
 from tests.support.xds import envoy_of
 
 TWO_PORTS = b.gateway(b.listener(), b.listener("other", 81))
@@ -215,3 +216,19 @@ def test_a_new_client_certificate_check_closes_its_host_while_the_listeners_are_
         slow.is_up.set()
         ferrule.comes_to("app", "plain.test", **member)
     assert set(load.outcomes) == {302}
+
+
+@pytest.mark.parametrize("host", ["a.test", "*.a.test"])
+def test_only_a_route_that_awaits_its_issuer_makes_a_table_provisional(host):
+    def is_provisional(*more, filters=()):
+        route = b.route("shop/a", b.rule("app", filters=filters), host=host)
+        built = Translated(
+            b.gateway(), b.service("shop/app", 8000), route, *more, runs_proxies=True
+        )
+        return any(each.is_provisional for each in built.changes[xds_cache.resources].values())
+
+    login = {"issuer": "http://127.0.0.1", "clientID": "a", "clientSecretRef": {"name": "client"}}
+    client = secret("shop/client", {"client-secret": "hush"})
+    assert is_provisional(client, auth_policy("shop/a", "HTTPRoute/a", oidc=login))
+    lookalike = b.request_headers(set={"x-a": "a (closed: DiscoveryPending)"})
+    assert not is_provisional(filters=[lookalike])

@@ -13,7 +13,7 @@ from envoy.config.route.v3.route_components_pb2 import RouteList, RouteMatch, Vi
 from envoy.config.route.v3.route_pb2 import RouteConfiguration
 from msgspec.structs import replace
 
-from ferrule.core.causes import DISCOVERY_PENDING, Cause
+from ferrule.core.causes import Cause
 from ferrule.envoy import (
     actions,
     internal_redirects,
@@ -55,8 +55,6 @@ from ferrule.urls.repeated_slashes import RepeatedSlashes, route_variants
 _STATED_HTTPS = ("x-forwarded-proto", Pattern(Compare.EXACT, "https"))
 _HOST_HAS_PORT = (":authority", Pattern(Compare.REGEX, ".*:[0-9]+"))
 _DEFAULT_RETRIES = serialise(VirtualHost(**retries.VIRTUAL_HOST_FIELDS))
-_CLOSED = " (closed: {})"  # ends the name of a closed route
-_AWAITS_DISCOVERY = _CLOSED.format(DISCOVERY_PENDING).encode()
 _VIRTUAL_HOST_TAG = b"\x12"  # protobuf's tag of RouteConfiguration.virtual_hosts
 _COMMON = serialise(
     RouteConfiguration(
@@ -135,7 +133,7 @@ def _variants(route: Route, config: dict[str, Any], socket: Socket) -> Iterator[
     """Envoy's routes for one of ours. A redirect needs several if its port can vary."""
     action, name = route.action, f"{route.origin} rule {route.rule}"
     if isinstance(action, Closed):
-        name = name + _CLOSED.format(action.reason)
+        name = f"{name} (closed: {action.reason})"
     if route.is_redirect_target:
         name = internal_redirects.TARGET_NAME
     common: dict[str, Any] = {"name": name, "match": _matcher(route.match)}
@@ -257,6 +255,4 @@ def encode_host(
 
 def route_table(name: str, encoded_hosts: Iterable[bytes], chain: Chain = NO_CHAIN) -> XdsResource:
     head = RouteConfiguration(name=name, typed_per_filter_config=sharing.table_config(chain))
-    pieces = (serialise(head), _COMMON, *encoded_hosts)
-    is_provisional = _AWAITS_DISCOVERY in b"".join(pieces)
-    return XdsResource(XdsType.ROUTES, name, pieces, is_provisional=is_provisional)
+    return XdsResource(XdsType.ROUTES, name, (serialise(head), _COMMON, *encoded_hosts))

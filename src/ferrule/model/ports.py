@@ -139,3 +139,4 @@ class Host(Value, frozen=True):
     routes: tuple[Route, ...]
     sni_binding: SniBinding = DEFAULT_BINDING
     patches: Patches = ()
+    awaits_discovery: bool = False  # a route is closed until its OIDC provider first answers

@@ -1,6 +1,7 @@
 """Route tables and their scopes, from hosts."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -139,11 +140,25 @@ def _is_needed(world: World, key: tuple[GatewayPort, Table | None]) -> bool:
     return table is None or any(_hostnames.get(world, (gateway_port, at)) for at in table.shards)
 
 
+def _await_discovery(groups: Iterable[HostGroup]) -> bool:
+    return any(group.host.awaits_discovery for group in groups)
+
+
 @derived
-def _exact_hosts(
-    world: World, key: tuple[GatewayPort, Table | None]
-) -> tuple[Chain, tuple[bytes, ...]]:
-    """A table's shared filters and its own hosts, which a new wildcard seldom changes."""
+def _wildcards_await_discovery(world: World, gateway_port: GatewayPort) -> bool:
+    return _await_discovery(_wildcard_groups(world, gateway_port))
+
+
+class _ExactHosts(NamedTuple):
+    """The parts of a table that a new wildcard seldom changes."""
+
+    chain: Chain
+    pieces: tuple[bytes, ...]
+    await_discovery: bool
+
+
+@derived
+def _exact_hosts(world: World, key: tuple[GatewayPort, Table | None]) -> _ExactHosts:
     gateway_port, table = key
     names = _hostnames_in(world, gateway_port, table.shards if table else ())
     groups = groups_of(world, gateway_port, names)
@@ -154,7 +169,7 @@ def _exact_hosts(
     pieces = _encoded_hosts(world, gateway_port, groups, chain)
     if any(internal_redirects.has_targets(group.host) for group in groups):
         pieces += (internal_redirects.KEEP_PRIVATE_HEADERS,)
-    return chain, pieces
+    return _ExactHosts(chain, pieces, _await_discovery(groups))
 
 
 @for_each(_tables, writes=[resources])
@@ -171,8 +186,11 @@ def _compile_scopes(world: World, key: tuple[GatewayPort, Table | None]) -> Iter
 def _compile_table(world: World, key: tuple[GatewayPort, Table | None]) -> Iterator[Entry]:
     gateway_port, table = key
     if _is_needed(world, key):
-        chain, exact = _exact_hosts(world, key)
+        chain, exact, is_provisional = _exact_hosts(world, key)
         hosts = exact + _encoded_wildcards(world, (gateway_port, chain))
         name = shards.table_name(gateway_port.port, table)
         full_chain = sharing.without_stubs(chain, WorldStubs(world).full)
-        yield serve(gateway_port.gateway, routes.route_table(name, hosts, full_chain))
+        resource = routes.route_table(name, hosts, full_chain)
+        if is_provisional or _wildcards_await_discovery(world, gateway_port):
+            resource = replace(resource, is_provisional=True)
+        yield serve(gateway_port.gateway, resource)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from ferrule.core.causes import DISCOVERY_PENDING
 from ferrule.core.copies import one_copy
 from ferrule.envoy import host_groups, internal_redirects, login_routes, routes, shards
 from ferrule.envoy.filters import sharing
@@ -40,7 +41,10 @@ def _split_host(world: World, key: tuple[GatewayPort, str]) -> SplitHost | None:
     if host.routes and host.routes[0].precedence.is_login:
         host = replace(host, routes=login_routes.without_redundant(host.routes))
     takes_everything = host.routes and host.routes[-1].match.takes_everything
-    has_open_route = any(not isinstance(route.action, Closed) for route in host.routes)
+    reasons = [route.action.reason for route in host.routes if isinstance(route.action, Closed)]
+    has_open_route = len(reasons) < len(host.routes)
+    if DISCOVERY_PENDING in reasons:
+        host = replace(host, awaits_discovery=True)
     if not takes_everything and (not_found := not_found_route(world, (listener, has_open_route))):
         host = replace(host, routes=(*host.routes, not_found))
     if any(map(internal_redirects.asks_to_follow, host.routes)):
