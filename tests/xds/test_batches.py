@@ -65,7 +65,7 @@ def test_no_response_is_much_larger_than_a_batch_and_no_request_fails(
 def test_a_later_change_goes_between_many_chains_unless_it_needs_a_chain_too(
     ferrule, app, ca, monkeypatch, tmp_path_factory, has_own_chain
 ):
-    monkeypatch.setattr(stream, "_WARMING_SECONDS", 60)  # a slower ACK would end the pacing
+    monkeypatch.setattr(stream, "WARMING_SECONDS", 60)  # a slower ACK would end the pacing
     certificate = b.tls_secret("infra/cert", ca.issue_cert(*HOSTS, "later.test"))
     secure = {"port": 443, "tls": trusting_client(ca)}
 

@@ -48,7 +48,7 @@ from ferrule.xds.updates import batches, needs_of, present
 
 _UNORDERED_TYPES = (XdsType.ENDPOINTS, XdsType.SECRET)
 SUBSCRIBE_SECONDS = 30  # a backstop: Envoy either asks for what a resource needs, or refuses it
-_WARMING_SECONDS = 2  # how long one tenant's slow DNS name may hold back the others' changes
+WARMING_SECONDS = 2  # how long one tenant's slow DNS name may hold back the others' changes
 _FIRST_WARMING_SECONDS = 5  # and how long it may keep a starting proxy's ports closed
 _RETRY_SECONDS = 1
 _WITHDRAWAL_SECONDS = 5  # how long routes wait for the patch of a refused cluster to be withdrawn
@@ -365,7 +365,7 @@ class Stream:
         is_paced = self.has_synced and len(missing) > CHAINS_AT_ONCE
         for batch in batches(missing, BATCH_BYTES, CHAINS_AT_ONCE if is_paced else None):
             nonce = await self._send(XdsType.CHAIN, batch) or nonce
-            is_paced = is_paced and await self._until_answered(nonce, _WARMING_SECONDS)
+            is_paced = is_paced and await self._until_answered(nonce, WARMING_SECONDS)
             if is_paced and self._have_only_routes_changed(of_round):
                 await self._send_round(only_routes=True)
         return nonce
@@ -425,7 +425,7 @@ class Stream:
             await self._got_request.wait()
         await self._until(is_loaded, SUBSCRIBE_SECONDS)
         if any(resource and resource.warms_slowly for resource in update.values()):
-            seconds = _FIRST_WARMING_SECONDS if self._is_starting else _WARMING_SECONDS
+            seconds = _FIRST_WARMING_SECONDS if self._is_starting else WARMING_SECONDS
             await self._until_answered(nonce, seconds)
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> None:
