@@ -86,7 +86,7 @@ def _own_collector(monkeypatch):
 @pytest.fixture(autouse=True)
 def _untimed_turns(monkeypatch):
     """A busy machine would end turns early, and let the event loop run within them."""
-    monkeypatch.setattr(reconciler, "_SECONDS_PER_TURN", 600)
+    monkeypatch.setattr(reconciler, "SECONDS_PER_TURN", 600)
     monkeypatch.setattr(worker, "BLOCK_SECONDS", 600)
 
 

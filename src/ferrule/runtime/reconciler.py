@@ -22,7 +22,7 @@ from ferrule.runtime.worker import BLOCK_SECONDS, in_worker
 log = logging.getLogger("ferrule")
 
 KEYS_PER_TURN = 400
-_SECONDS_PER_TURN = BLOCK_SECONDS / 2  # so that a turn's last key seldom ends after the blocking
+SECONDS_PER_TURN = BLOCK_SECONDS / 2  # so that a turn's last key seldom ends after the blocking
 _PASSES_BETWEEN_TURNS = 8  # of the event loop: enough to accept a connection and answer a request
 _SYSTEM_CA_POLL_SECONDS = 3600
 # A timer misses a suspend or a change of the system clock, so long waits are taken in steps.
@@ -103,7 +103,7 @@ class Reconciler:
 
     async def _translate_one_turn(self) -> bool:
         """Returns whether it is time to commit."""
-        world, deadline = self.store.world, time.monotonic() + _SECONDS_PER_TURN
+        world, deadline = self.store.world, time.monotonic() + SECONDS_PER_TURN
         turn = partial(world.advance, KEYS_PER_TURN, lambda: time.monotonic() > deadline)
         try:
             if not world.advance(0):
