@@ -12,7 +12,7 @@ def batches(update: Update, most_bytes: int, most: int | None = None) -> Iterato
     size = 0
     for name, resource in update.items():
         batch[name] = resource
-        size += len(resource.body) if resource else 0
+        size += resource.size if resource else 0
         if size >= most_bytes or len(batch) == most:
             yield batch
             batch, size = {}, 0
